@@ -1,0 +1,1 @@
+//! The `Tree` derive macro. Use it through `dualcast`, which documents it.

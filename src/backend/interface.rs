@@ -1,0 +1,88 @@
+//! The small interface that every back end implements.
+
+use super::counters::Tally;
+use super::pool::Pool;
+use crate::error::{Error, Result, error};
+use crate::plan::{Indexed, Slot, SlotId, Step};
+
+/// One open device. It lives as long as the process, and any thread may use it.
+///
+/// Work on a device happens in the order in which it was submitted, so memory can be reused as
+/// soon as the last work on it has been submitted.
+pub(crate) trait Backend: Send + Sync {
+    /// The hardware, in words.
+    fn name(&self) -> &str;
+
+    fn pool(&self) -> &Pool;
+
+    fn tally(&self) -> &Tally;
+
+    /// Compiles what `steps` need. They run in this order, and index into `slots`.
+    fn prepare(&'static self, steps: &[Step], slots: &[Slot]) -> Result<Box<dyn Executable>>;
+
+    /// Copies host bytes to `address`. `bytes` is free to change once this returns.
+    ///
+    /// # Safety
+    /// `address` is this device's memory, of at least that length, that no array holds yet.
+    unsafe fn write(&self, address: usize, bytes: &[u8]) -> Result<()>;
+
+    /// Waits for submitted work, and copies from `address` to host bytes.
+    ///
+    /// # Safety
+    /// `address` is this device's memory, of at least that length.
+    unsafe fn read(&self, address: usize, bytes: &mut [u8]) -> Result<()>;
+
+    /// Waits for submitted work.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Drops cached library plans and whatever else holds memory outside the pool.
+    fn release_caches(&self);
+}
+
+/// Steps that are ready to run, any number of times and from several threads at once.
+pub(crate) trait Executable: Send + Sync {
+    /// Submits the steps. If any of them takes indices, also waits to learn whether they were in
+    /// range.
+    ///
+    /// # Safety
+    /// `frame` holds the slots that were prepared, over live bases that are large enough, and
+    /// nothing else uses a slot that a step writes.
+    unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault>;
+}
+
+/// The memory of one run.
+#[derive(Clone, Copy)]
+pub(crate) struct Frame<'a> {
+    pub slots: &'a [Slot],
+    /// The address of each base.
+    pub bases: &'a [usize],
+}
+
+impl Frame<'_> {
+    pub fn address(&self, slot: SlotId) -> usize {
+        let Slot { base, offset, .. } = self.slots[slot];
+        self.bases[base] + offset
+    }
+}
+
+/// Why a run stopped.
+pub(crate) struct Fault {
+    pub error: Error,
+    /// The step whose data was bad, if the same run would fail again.
+    pub step: Option<usize>,
+}
+
+impl Fault {
+    /// `index` was out of range in `indexed`, which is step number `step`.
+    pub fn index(step: usize, indexed: &Indexed, index: i64) -> Self {
+        let error =
+            error!(Index, "index {index} is out of range for an axis of length {}", indexed.len);
+        Self { error: error.at(indexed.site), step: Some(step) }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { error, step: None }
+    }
+}

@@ -1,0 +1,216 @@
+//! What the planner hands a back end: steps, and the slots of memory between them.
+//!
+//! No step is empty: every length in it is at least 1.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::dtype::DType;
+use crate::error::Site;
+use crate::graph::{FftKind, Reduction};
+use crate::scalar::program::Program;
+use crate::shape::{Shape, Strides};
+
+/// An index into a plan's slots.
+pub(crate) type SlotId = usize;
+
+/// A range of bytes within one of the buffers, the *bases*, that a run is given.
+///
+/// Temporaries share one base for each device, the arena, and overlap there once they are dead.
+/// Every slot is aligned to at least 16 bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot {
+    pub base: usize,
+    pub offset: usize,
+    pub bytes: usize,
+    /// Neither an input nor a result of the plan.
+    pub temporary: bool,
+}
+
+/// Maps a position in a step's domain to `offset + Σ position · strides`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Layout {
+    pub offset: usize,
+    pub strides: Strides,
+}
+
+/// Elements of a slot. The layout counts whole elements: complex numbers, or packed duals.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct View {
+    pub slot: SlotId,
+    pub layout: Layout,
+}
+
+/// Where a kernel's input comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Source {
+    /// An array on the kernel's device. All its strides may be zero.
+    Array(View),
+    /// The first element of a slot in host memory, whatever the device: passed by value.
+    Number(SlotId),
+    /// The `I64` that the layout maps each position to.
+    Index(Layout),
+}
+
+/// What becomes of a kernel's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fate {
+    /// Written at every position.
+    Store,
+    /// Combined along the kernel's `reduced` axes, on which the view's strides are zero.
+    Reduce(Reduction),
+    /// Combined over the whole domain into the one element at the view's offset.
+    Total(Reduction),
+}
+
+/// A reduced output is never `Bool` or a packed dual. Each part of a complex one is summed alone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Sink {
+    pub view: View,
+    pub fate: Fate,
+}
+
+/// One pass over a domain that evaluates a scalar program at each position.
+///
+/// A stored sink may lie exactly over a source, with the same layout and element size, so a back
+/// end reads all of a position's inputs before it writes any of its outputs.
+#[derive(Clone, Debug)]
+pub(crate) struct Kernel {
+    /// The domain, with at least one axis. Neighbouring axes are merged wherever every layout
+    /// allows it, and axes of length 1 are dropped.
+    pub dims: Shape,
+    /// For each axis, whether [`Fate::Reduce`] runs along it. With such a sink some axes are
+    /// reduced and some are not; without one, none is.
+    pub reduced: SmallVec<[bool; 4]>,
+    /// Machine functions only.
+    pub program: Arc<Program>,
+    /// One for each of the program's inputs.
+    pub sources: Vec<Source>,
+    /// One for each of the program's outputs.
+    pub sinks: Vec<Sink>,
+}
+
+/// A batch of matrices as BLAS takes them: one of `row_stride` and `column_stride` is 1, and the
+/// other is at least as large as the line that it steps over.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Matrices {
+    pub slot: SlotId,
+    pub offset: usize,
+    /// May be zero.
+    pub batch_stride: usize,
+    pub row_stride: usize,
+    pub column_stride: usize,
+}
+
+/// `output[batch, m, n] = left[batch, m, k] · right[batch, k, n]`, in floats or complex floats.
+#[derive(Clone, Debug)]
+pub(crate) struct Matmul {
+    pub dtype: DType,
+    pub batch: usize,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub left: Matrices,
+    pub right: Matrices,
+    /// Row-major.
+    pub output: SlotId,
+    /// Whether the product is added to what `output` holds.
+    pub accumulate: bool,
+}
+
+/// Unscaled transforms of the last one to three axes of row-major data.
+///
+/// A complex-to-complex transform may be in place. `ComplexToReal` may destroy its input. On one
+/// axis, that input's DC and Nyquist bins are already real. On several, the back end first
+/// replaces the DC and Nyquist planes of the last axis by their Hermitian parts,
+/// `(Z[k] + conj Z[−k]) / 2`, which gives NumPy's result.
+#[derive(Clone, Debug)]
+pub(crate) struct Fft {
+    pub kind: FftKind,
+    /// `C64` or `C128`.
+    pub dtype: DType,
+    pub batch: usize,
+    /// The logical lengths: those of the real side, if there is one.
+    pub lengths: Shape,
+    pub input: SlotId,
+    pub output: SlotId,
+}
+
+/// Moves elements between `dense[p]` and `table[p, indices[p]]` for each position `p` of `dims`.
+///
+/// An index in `-len..0` counts from the end. Any other index outside `0..len` is a fault.
+#[derive(Clone, Debug)]
+pub(crate) struct Indexed {
+    pub dtype: DType,
+    /// At least one axis.
+    pub dims: Shape,
+    pub dense: View,
+    pub indices: View,
+    /// The index, times `stride`, is added to the element that this view names.
+    pub table: View,
+    pub stride: isize,
+    pub len: usize,
+    pub site: Site,
+}
+
+/// Inclusive running sums along the middle axis of row-major `[outer, len, inner]` data, not `Bool`.
+#[derive(Clone, Debug)]
+pub(crate) struct Scan {
+    pub dtype: DType,
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+    /// Whether the sums run from the end.
+    pub reverse: bool,
+    pub input: SlotId,
+    pub output: SlotId,
+}
+
+/// One unit of work on one device.
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    Kernel(Kernel),
+    Matmul(Matmul),
+    Fft(Fft),
+    /// Copies from the table to the dense side.
+    Gather(Indexed),
+    /// Adds the dense side, which is not `Bool`, into the table.
+    ScatterAdd(Indexed),
+    Scan(Scan),
+}
+
+impl Step {
+    /// The slots that this step reads, those that it updates included.
+    pub fn reads(&self) -> Vec<SlotId> {
+        match self {
+            Self::Kernel(kernel) => {
+                let slot = |source: &Source| match source {
+                    Source::Array(View { slot, .. }) | Source::Number(slot) => Some(*slot),
+                    Source::Index(_) => None,
+                };
+                kernel.sources.iter().filter_map(slot).collect()
+            }
+            Self::Matmul(product) => {
+                let sum = product.accumulate.then_some(product.output);
+                [product.left.slot, product.right.slot].into_iter().chain(sum).collect()
+            }
+            Self::Fft(Fft { input, .. }) | Self::Scan(Scan { input, .. }) => vec![*input],
+            Self::Gather(step) => vec![step.table.slot, step.indices.slot],
+            Self::ScatterAdd(step) => vec![step.dense.slot, step.indices.slot, step.table.slot],
+        }
+    }
+
+    /// The slots that this step writes, in whole or in part, or destroys.
+    pub fn writes(&self) -> Vec<SlotId> {
+        match self {
+            Self::Kernel(kernel) => kernel.sinks.iter().map(|sink| sink.view.slot).collect(),
+            Self::Fft(fft) if fft.kind == FftKind::ComplexToReal => vec![fft.output, fft.input],
+            Self::Matmul(Matmul { output, .. })
+            | Self::Fft(Fft { output, .. })
+            | Self::Scan(Scan { output, .. }) => vec![*output],
+            Self::Gather(step) => vec![step.dense.slot],
+            Self::ScatterAdd(step) => vec![step.table.slot],
+        }
+    }
+}
