@@ -14,3 +14,4 @@ pub use backend::Counters;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use num_complex::{Complex32, Complex64};
+pub use scalar::{Dual, derivative, gradient};

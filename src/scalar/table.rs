@@ -135,6 +135,17 @@ macro_rules! declare_unary {
                     $(Self::$variant => stringify!($method),)*
                 }
             }
+
+            /// The definition at one number. Definitions call [`Self::value`] again, and with a
+            /// function for each variant that recursion does not stop them from being inlined.
+            #[inline(always)]
+            fn defined_value(self) -> fn(f64) -> Option<Term<f64>> {
+                match self {
+                    Self::Neg => |_| None,
+                    Self::Bell => |x| Self::Bell.definition(Term(x)),
+                    $(Self::$variant => |x| Self::$variant.definition(Term(x)),)*
+                }
+            }
         }
     };
 }
@@ -182,7 +193,8 @@ impl Unary {
             Self::Abs => x.sign(),
             Self::Abs2 => x + x,
             Self::Recip => -(y * y),
-            Self::Sqrt => 0.5 / y.abs(),
+            // Adding 0 turns −0 into +0. `abs` would too, but its kink zeroes the next derivative.
+            Self::Sqrt => 0.5 / (y + 0.0),
             Self::Cbrt => 1.0 / (3.0 * y * y),
             Self::Exp => y,
             Self::Exp2 => LN_2 * y,
@@ -246,7 +258,7 @@ impl Unary {
     }
 
     /// The value at one number.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(self, x: f64) -> f64 {
         match self {
             Self::Neg => -x,
@@ -280,7 +292,7 @@ impl Unary {
             Self::Atanh => libm::atanh(x),
             Self::Erf => libm::erf(x),
             Self::Erfc => libm::erfc(x),
-            _ => self.definition(Term(x)).expect("a function has a spelling or a definition").0,
+            _ => self.defined_value()(x).expect("a function has a spelling or a definition").0,
         }
     }
 }
