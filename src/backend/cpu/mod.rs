@@ -1,1 +1,127 @@
-//! The CPU back end.
+//! The CPU back end. A run finishes before it returns, so there is never anything to wait for.
+
+mod fft;
+mod indexed;
+mod kernel;
+mod math;
+mod matmul;
+mod memory;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering;
+
+use fearless_simd::{Level, dispatch};
+
+use super::counters::Tally;
+use super::interface::{Backend, Executable, Fault, Frame};
+use super::pool::Pool;
+use crate::error::Result;
+use crate::plan::{Fft, Indexed, Matmul, Scan, Slot, Step};
+
+static CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu {
+    name: format!("{} CPU", std::env::consts::ARCH),
+    pool: Pool::new(memory::Host),
+    tally: Tally::default(),
+});
+
+pub(super) fn open() -> &'static dyn Backend {
+    &*CPU
+}
+
+/// Runs `body` as compiled for the widest vectors that this processor has.
+///
+/// Only code that is inlined here is compiled so, which is why `body` and all that it calls are
+/// marked `#[inline(always)]`.
+#[inline(always)]
+fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    dispatch!(Level::new(), _ => body())
+}
+
+struct Cpu {
+    name: String,
+    pool: Pool,
+    tally: Tally,
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    fn prepare(&'static self, steps: &[Step], _: &[Slot]) -> Result<Box<dyn Executable>> {
+        let prepare = |step: &Step| match step {
+            Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel)),
+            Step::Matmul(product) => Prepared::Matmul(product.clone()),
+            Step::Fft(transform) => Prepared::Fft(transform.clone()),
+            Step::Gather(gather) => Prepared::Gather(gather.clone()),
+            Step::ScatterAdd(scatter) => Prepared::ScatterAdd(scatter.clone()),
+            Step::Scan(scan) => Prepared::Scan(scan.clone()),
+        };
+        Ok(Box::new(Steps(steps.iter().map(prepare).collect())))
+    }
+
+    unsafe fn write(&self, address: usize, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the caller gives enough memory, which nothing else holds.
+        unsafe { bytes.as_ptr().copy_to_nonoverlapping(address as *mut u8, bytes.len()) };
+        Ok(())
+    }
+
+    unsafe fn read(&self, address: usize, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller gives enough memory, and `bytes` is borrowed exclusively.
+        unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(address as *const u8, bytes.len()) };
+        Ok(())
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn release_caches(&self) {
+        fft::release_plans();
+    }
+}
+
+enum Prepared {
+    Kernel(kernel::Launch),
+    Matmul(Matmul),
+    Fft(Fft),
+    Gather(Indexed),
+    ScatterAdd(Indexed),
+    Scan(Scan),
+}
+
+struct Steps(Vec<Prepared>);
+
+impl Executable for Steps {
+    unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
+        for (number, step) in self.0.iter().enumerate() {
+            CPU.tally.launches.fetch_add(1, Ordering::Relaxed);
+            // SAFETY: the caller vouches for the frame, which is all that each step asks.
+            unsafe {
+                match step {
+                    Prepared::Kernel(launch) => launch.run(frame)?,
+                    Prepared::Matmul(product) => matmul::run(product, frame)?,
+                    Prepared::Fft(transform) => fft::run(transform, frame)?,
+                    Prepared::Gather(step) => indexed::gather(step, frame)
+                        .map_err(|index| Fault::index(number, step, index))?,
+                    Prepared::ScatterAdd(step) => indexed::scatter_add(step, frame)
+                        .map_err(|index| Fault::index(number, step, index))?,
+                    Prepared::Scan(scan) => scan::run(scan, frame)?,
+                }
+            }
+        }
+        Ok(())
+    }
+}

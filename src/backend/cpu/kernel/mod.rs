@@ -1,0 +1,14 @@
+//! Fused kernels: a scalar program is interpreted over tiles that stay in the first-level cache,
+//! with one vectorised loop for each instruction.
+
+mod launch;
+mod reduce;
+mod routine;
+mod run;
+mod tape;
+mod tiling;
+mod transfer;
+
+pub(super) use launch::Launch;
+pub(super) use reduce::Summand;
+pub(super) use tiling::Cursor;

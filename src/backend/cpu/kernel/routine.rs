@@ -1,0 +1,230 @@
+//! The loop that carries out each instruction over a tile.
+//!
+//! Loops work in whole blocks, with no remainder, and a value that is uniform over the tile is one
+//! block that they read again and again. So every element goes through the same code.
+
+use std::marker::PhantomData;
+
+use super::reduce::{maximum, minimum};
+use crate::backend::cpu::math::{self, Lane};
+use crate::backend::cpu::vectorized;
+use crate::scalar::integer::Bitwise;
+use crate::scalar::program::{Instruction, Kind, Op, Program};
+use crate::scalar::real::Compare;
+use crate::scalar::table::{Binary, Unary};
+
+/// The elements in a block.
+pub(super) const BLOCK: usize = 32;
+
+type Block<T> = [T; BLOCK];
+
+/// A `Bool` in a register: all ones or all zeros.
+pub(super) type Mask = i32;
+
+/// A value that a routine reads.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Operand {
+    pub value: u32,
+    /// The blocks to advance by: 1, or 0 for a uniform value.
+    pub step: u32,
+}
+
+pub(super) trait Routine: Send + Sync {
+    /// Computes `blocks` blocks at `result`, which may be an operand of the same width.
+    ///
+    /// # Safety
+    /// `result`, and the entry of `places` for each operand, is the address of that many blocks.
+    unsafe fn run(&self, result: usize, operands: &[Operand], places: &[usize], blocks: usize);
+}
+
+/// A function from three blocks to one. An operand that it lacks has the type `()`.
+struct Blockwise<F, A, B, C>(F, PhantomData<fn(A, B, C)>);
+
+impl<F, A, B, C, R> Routine for Blockwise<F, A, B, C>
+where
+    F: Fn(&Block<A>, &Block<B>, &Block<C>) -> Block<R> + Send + Sync,
+{
+    unsafe fn run(&self, result: usize, operands: &[Operand], places: &[usize], blocks: usize) {
+        #[inline(always)]
+        fn walk<T>(operands: &[Operand], which: usize, places: &[usize]) -> (*const T, usize) {
+            if size_of::<T>() == 0 {
+                return (std::ptr::dangling(), 0);
+            }
+            let Operand { value, step } = operands[which];
+            (places[value as usize] as *const T, step as usize)
+        }
+        vectorized(
+            #[inline(always)]
+            move || {
+                let (mut a, a_step) = walk(operands, 0, places);
+                let (mut b, b_step) = walk(operands, 1, places);
+                let (mut c, c_step) = walk(operands, 2, places);
+                let result = result as *mut Block<R>;
+                for block in 0..blocks {
+                    // SAFETY: the caller vouches for the blocks, and the operands' borrows end
+                    // before the result is written.
+                    unsafe {
+                        result.add(block).write(self.0(&*a, &*b, &*c));
+                        (a, b, c) = (a.add(a_step), b.add(b_step), c.add(c_step));
+                    }
+                }
+            },
+        );
+    }
+}
+
+fn blockwise<F, A: 'static, B: 'static, C: 'static, R>(function: F) -> &'static dyn Routine
+where
+    F: Fn(&Block<A>, &Block<B>, &Block<C>) -> Block<R> + Send + Sync + 'static,
+{
+    const { assert!(size_of::<F>() == 0, "a routine captures nothing, so leaking it is free") };
+    Box::leak(Box::new(Blockwise(function, PhantomData)))
+}
+
+/// The routine for a formula in one to three lanes. Lanes for which the condition after `unless`
+/// holds are computed again, one by one, by the formula after `then`.
+macro_rules! lanes {
+    (|$a:ident: $A:ty| $($rest:tt)+) => { lanes!(|$a: $A, _b: ()| $($rest)+) };
+    (|$a:ident: $A:ty, $b:ident: $B:ty| $($rest:tt)+) => {
+        lanes!(|$a: $A, $b: $B, _c: ()| $($rest)+)
+    };
+    (
+        |$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| $formula:expr
+        $(, unless $is_rare:expr, then $exact:expr)?
+    ) => {
+        blockwise(#[inline(always)] |a: &Block<$A>, b: &Block<$B>, c: &Block<$C>| {
+            let mut result = [Default::default(); BLOCK];
+            let mut _any_rare = false;
+            for lane in 0..BLOCK {
+                let ($a, $b, $c) = (a[lane], b[lane], c[lane]);
+                result[lane] = $formula;
+                $(_any_rare |= $is_rare;)?
+            }
+            $(if _any_rare {
+                for lane in 0..BLOCK {
+                    let ($a, $b, $c) = (a[lane], b[lane], c[lane]);
+                    if $is_rare {
+                        result[lane] = $exact;
+                    }
+                }
+            })?
+            result
+        })
+    };
+}
+
+/// The routine for an instruction of `program`, unless it is an input or a literal.
+pub(super) fn select(program: &Program, instruction: Instruction) -> Option<&'static dyn Routine> {
+    use Kind::{Bool, F32, F64, I64};
+
+    Some(match (instruction.op, instruction.kind) {
+        (Op::Input { .. } | Op::Literal(_), _) => return None,
+        (Op::Unary(function, _), F32) => unary::<f32>(function),
+        (Op::Unary(function, _), F64) => unary::<f64>(function),
+        (Op::Unary(function, _), _) => integer_unary(function),
+        (Op::Binary(function, ..), F32) => binary::<f32>(function),
+        (Op::Binary(function, ..), F64) => binary::<f64>(function),
+        (Op::Binary(function, ..), _) => integer_binary(function),
+        (Op::Bitwise(Bitwise::And, ..), Bool) => lanes!(|a: Mask, b: Mask| a & b),
+        (Op::Bitwise(Bitwise::Or, ..), Bool) => lanes!(|a: Mask, b: Mask| a | b),
+        (Op::Bitwise(Bitwise::Xor, ..), Bool) => lanes!(|a: Mask, b: Mask| a ^ b),
+        (Op::Bitwise(function, ..), _) => bitwise(function),
+        (Op::Compare(comparison, a, _), _) => match program.kind(a) {
+            F32 => compare::<f32>(comparison),
+            F64 => compare::<f64>(comparison),
+            I64 => compare::<i64>(comparison),
+            Bool => unreachable!("masks are not compared"),
+        },
+        (Op::Select(..), F32 | Bool) => lanes!(|m: Mask, a: i32, b: i32| if m < 0 { a } else { b }),
+        (Op::Select(..), F64 | I64) => lanes!(|m: Mask, a: i64, b: i64| if m < 0 { a } else { b }),
+        (Op::MulAdd(..), F32) => lanes!(|a: f32, b: f32, c: f32| a.mul_add(b, c)),
+        (Op::MulAdd(..), _) => lanes!(|a: f64, b: f64, c: f64| a.mul_add(b, c)),
+        (Op::Cast(x), to) => match (program.kind(x), to) {
+            (F32, F64) => lanes!(|x: f32| f64::from(x)),
+            (F32, I64) => lanes!(|x: f32| x as i64),
+            (F64, F32) => lanes!(|x: f64| x as f32),
+            (F64, I64) => lanes!(|x: f64| x as i64),
+            (I64, F32) => lanes!(|x: i64| x as f32),
+            (I64, F64) => lanes!(|x: i64| x as f64),
+            (Bool, F32) => lanes!(|x: Mask| (x & 1) as f32),
+            (Bool, F64) => lanes!(|x: Mask| f64::from(x & 1)),
+            (Bool, I64) => lanes!(|x: Mask| i64::from(x & 1)),
+            (F32, F32) => lanes!(|x: f32| x),
+            (F64, F64) | (I64, I64) => lanes!(|x: i64| x),
+            (_, Bool) => unreachable!("a cast to a mask is a comparison"),
+        },
+    })
+}
+
+fn unary<T: Lane>(function: Unary) -> &'static dyn Routine {
+    macro_rules! routines {
+        (vector: $($fast:ident => $formula:path),*; scalar: $($slow:ident),*) => {
+            match function {
+                $(Unary::$fast => lanes!(|x: T| $formula(x)),)*
+                $(Unary::$slow => lanes!(|x: T| math::scalar(Unary::$slow, x)),)*
+                _ => unreachable!("{} is not a machine function", function.name()),
+            }
+        };
+    }
+    routines! {
+        vector: Neg => T::neg, Abs => T::abs, Floor => T::floor, Ceil => T::ceil,
+            Round => T::round, Trunc => T::trunc, Sqrt => T::sqrt;
+        scalar: Sign, Cbrt, Exp, Exp2, ExpM1, Ln, Log2, Log10, Ln1p, Sin, Cos, Tan, Asin, Acos,
+            Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Erfc
+    }
+}
+
+fn binary<T: Lane>(function: Binary) -> &'static dyn Routine {
+    match function {
+        Binary::Add => lanes!(|a: T, b: T| a + b),
+        Binary::Sub => lanes!(|a: T, b: T| a - b),
+        Binary::Mul => lanes!(|a: T, b: T| a * b),
+        Binary::Div => lanes!(|a: T, b: T| a / b),
+        Binary::Rem => lanes!(|a: T, b: T| a % b),
+        Binary::Chain => lanes!(|a: T, b: T| math::chain(a, b)),
+        Binary::Minimum => lanes!(|a: T, b: T| minimum(a, b)),
+        Binary::Maximum => lanes!(|a: T, b: T| maximum(a, b)),
+        Binary::CopySign => lanes!(|a: T, b: T| a.copysign(b)),
+        Binary::Pow => lanes!(|a: T, b: T| a.powf(b)),
+        Binary::Atan2 => lanes!(|a: T, b: T| a.atan2(b)),
+        Binary::Hypot => lanes!(|a: T, b: T| a.hypot(b)),
+    }
+}
+
+/// Matches `$function` against `$variant`s, and gives each a loop in which `$name` is constant.
+macro_rules! specialize {
+    ($function:ident as $name:ident: $enum:ident::{$($variant:ident),*} => $routine:expr) => {{
+        #[allow(unreachable_patterns, reason = "some lists are complete")]
+        match $function {
+            $($enum::$variant => {
+                const $name: $enum = $enum::$variant;
+                $routine
+            })*
+            _ => unreachable!("{:?} has no integer value", $function),
+        }
+    }};
+}
+
+fn integer_unary(function: Unary) -> &'static dyn Routine {
+    specialize!(function as F: Unary::{Neg, Abs, Sign} => {
+        lanes!(|x: i64| F.integer_value(x).unwrap_or_default())
+    })
+}
+
+fn integer_binary(function: Binary) -> &'static dyn Routine {
+    specialize!(function as F: Binary::{Add, Sub, Mul, Rem, Minimum, Maximum} => {
+        lanes!(|a: i64, b: i64| F.integer_value(a, b).unwrap_or_default())
+    })
+}
+
+fn bitwise(function: Bitwise) -> &'static dyn Routine {
+    specialize!(function as F: Bitwise::{And, Or, Xor, ShiftRight, Threefry} => {
+        lanes!(|a: i64, b: i64| F.value(a, b))
+    })
+}
+
+fn compare<T: Copy + PartialOrd + 'static>(comparison: Compare) -> &'static dyn Routine {
+    specialize!(comparison as C: Compare::{Lt, Le, Eq, Ne} => {
+        lanes!(|a: T, b: T| -Mask::from(C.holds(a, b)))
+    })
+}

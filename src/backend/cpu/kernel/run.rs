@@ -1,0 +1,204 @@
+//! Runs a kernel: tasks walk their tiles, and what they have accumulated is combined in order.
+
+use smallvec::SmallVec;
+
+use super::launch::{Folds, Launch, Move};
+use super::routine::BLOCK;
+use super::tiling::Cursor;
+use crate::backend::cpu::memory::{CACHE_LINE, slice_mut, with_scratch};
+use crate::backend::cpu::{CPU, threads};
+use crate::backend::interface::Frame;
+use crate::error::Result;
+
+impl Launch {
+    /// # Safety
+    /// As for `Executable::run`.
+    pub unsafe fn run(&self, frame: Frame<'_>) -> Result<()> {
+        // A task's record holds the accumulators that it cannot finish alone.
+        let shared = if self.chunks > 1 { self.reductions.bytes() } else { 0 };
+        let record = if self.tasks > 1 { self.totals.bytes() + shared } else { 0 };
+        let records = (record > 0).then(|| CPU.pool.allocate(self.tasks * record)).transpose()?;
+        let record_of = |task: usize| records.as_ref().map_or(0, |all| all.address + task * record);
+
+        let places = self.tape.registers.len();
+        let registers = (places * size_of::<usize>()).next_multiple_of(CACHE_LINE);
+        let accumulators = registers + self.tape.bytes;
+        let scratch_bytes = accumulators + self.totals.bytes() + self.reductions.bytes();
+        threads::for_each(self.tasks, |task| {
+            // SAFETY: the scratch is laid out above, the record is this task's, and the caller
+            // vouches for the frame.
+            with_scratch(scratch_bytes, |scratch| unsafe {
+                let accumulators = scratch + accumulators;
+                Worker::new(self, frame, slice_mut(scratch, places), scratch + registers)
+                    .run(task, accumulators);
+                if record > 0 {
+                    (accumulators as *const u8).copy_to(record_of(task) as *mut u8, record);
+                }
+            })
+        })?;
+
+        let combine = |folds: &Folds, offset: usize, first: usize, tasks: usize, group: usize| {
+            let cursor = Cursor::new(&self.tiling.grid, group * self.tiling.group_len);
+            let len = folds.kept(self.tiling.rows_at(&cursor));
+            let accumulators = record_of(first) + offset;
+            // SAFETY: every task has filled its record, and has ended.
+            unsafe {
+                for task in first + 1..first + tasks {
+                    folds.merge(accumulators, record_of(task) + offset, len);
+                }
+                folds.finish(accumulators, len, frame, &cursor);
+            }
+        };
+        if record > 0 {
+            combine(&self.totals, 0, 0, self.tasks, 0);
+        }
+        for group in 0..if shared > 0 { self.tiling.groups } else { 0 } {
+            combine(&self.reductions, self.totals.bytes(), group * self.chunks, self.chunks, group);
+        }
+        Ok(())
+    }
+}
+
+/// Each method takes the address of `self.bytes()` bytes of accumulators, and has the safety
+/// conditions of the `Reducer` method that it calls for every fold.
+impl Folds {
+    unsafe fn clear(&self, accumulators: usize, len: usize) {
+        for (index, fold) in self.each.iter().enumerate() {
+            // SAFETY: passed on to the caller.
+            unsafe { fold.reducer.clear(accumulators + index * self.pitch, len) };
+        }
+    }
+
+    unsafe fn fold(&self, accumulators: usize, places: &[usize], len: usize) {
+        for (index, fold) in self.each.iter().enumerate() {
+            let own = accumulators + index * self.pitch;
+            // SAFETY: passed on to the caller.
+            unsafe { fold.reducer.fold(own, places[fold.value], &self.pattern, len) };
+        }
+    }
+
+    unsafe fn merge(&self, accumulators: usize, others: usize, len: usize) {
+        for (index, fold) in self.each.iter().enumerate() {
+            let own = index * self.pitch;
+            // SAFETY: passed on to the caller.
+            unsafe { fold.reducer.merge(accumulators + own, others + own, len) };
+        }
+    }
+
+    unsafe fn finish(&self, accumulators: usize, len: usize, frame: Frame<'_>, tile: &Cursor<'_>) {
+        for (index, fold) in self.each.iter().enumerate() {
+            let (own, first) = (accumulators + index * self.pitch, fold.stream.tile(frame, tile));
+            // SAFETY: passed on to the caller.
+            unsafe { fold.reducer.finish(own, first, &fold.stream.pattern, len) };
+        }
+    }
+}
+
+/// The state of one input during a task.
+struct Input {
+    /// Whether it is read where it lies, which an input that an output overwrites is not.
+    direct: bool,
+    /// The address and length of the tile in its register.
+    loaded: (usize, usize),
+}
+
+/// One task in progress.
+struct Worker<'a> {
+    launch: &'a Launch,
+    frame: Frame<'a>,
+    places: &'a mut [usize],
+    /// The address of the first register.
+    registers: usize,
+    inputs: SmallVec<[Input; 12]>,
+    /// Whether the uniform values need computing.
+    stale: bool,
+}
+
+impl<'a> Worker<'a> {
+    unsafe fn new(
+        launch: &'a Launch,
+        frame: Frame<'a>,
+        places: &'a mut [usize],
+        registers: usize,
+    ) -> Self {
+        // SAFETY: the caller gives the tape its registers.
+        unsafe { launch.tape.start(places, registers) };
+        let is_overwritten = |load: &Move| {
+            launch.stores.iter().any(|store| store.stream.start(frame) == load.stream.start(frame))
+        };
+        let input =
+            |load: &Move| Input { direct: load.direct && !is_overwritten(load), loaded: (0, 0) };
+        let inputs = launch.loads.iter().map(input).collect();
+        Self { launch, frame, places, registers, inputs, stale: true }
+    }
+
+    /// Runs a task's tiles. `totals` is the address of the accumulators: the totals' come first.
+    unsafe fn run(&mut self, task: usize, totals: usize) {
+        let &Launch { ref tiling, ref reductions, tasks, chunks, .. } = self.launch;
+        let groups = match chunks {
+            1 => threads::share(tiling.groups, tasks, task),
+            _ => task / chunks..task / chunks + 1,
+        };
+        let members = threads::share(tiling.group_len, chunks, task % chunks);
+        let mut cursor = Cursor::new(&tiling.grid, groups.start * tiling.group_len + members.start);
+        let partials = totals + self.launch.totals.bytes();
+        // SAFETY: the accumulators fit a tile, and the cursor stays on this task's tiles.
+        unsafe {
+            self.launch.totals.clear(totals, 1);
+            for _ in groups {
+                let kept = reductions.kept(tiling.rows_at(&cursor));
+                reductions.clear(partials, kept);
+                for member in members.clone() {
+                    let len = tiling.rows_at(&cursor) * self.launch.width;
+                    self.compute(&cursor, len);
+                    self.launch.totals.fold(totals, self.places, len);
+                    reductions.fold(partials, self.places, len);
+                    if chunks == 1 && member + 1 == members.end {
+                        reductions.finish(partials, kept, self.frame, &cursor);
+                    }
+                    cursor.advance();
+                }
+            }
+            if tasks == 1 {
+                self.launch.totals.finish(totals, 1, self.frame, &cursor);
+            }
+        }
+    }
+
+    /// Loads, computes and stores the tile of `len` elements at `cursor`.
+    unsafe fn compute(&mut self, cursor: &Cursor<'_>, len: usize) {
+        let Launch { tape, loads, stores, .. } = self.launch;
+        let is_whole = len.is_multiple_of(BLOCK);
+        let register = |value: usize| self.registers + tape.registers[value];
+        for ((load, input), &uniform) in loads.iter().zip(&mut self.inputs).zip(&tape.uniform) {
+            let first = load.stream.tile(self.frame, cursor);
+            if input.direct && is_whole {
+                self.places[load.values[0]] = first;
+                continue;
+            }
+            self.places[load.values[0]] = register(load.values[0]);
+            let len = if uniform { BLOCK } else { len };
+            if input.loaded != (first, len) {
+                input.loaded = (first, len);
+                self.stale |= uniform;
+                let registers = load.values.map(register);
+                // SAFETY: the tile is in the operand's view, and the registers hold it.
+                unsafe { (load.transfer)(first, registers, &load.stream.pattern, len) };
+            }
+        }
+        for store in stores.iter().filter(|store| store.direct) {
+            self.places[store.values[0]] = match is_whole {
+                true => store.stream.tile(self.frame, cursor),
+                false => register(store.values[0]),
+            };
+        }
+        // SAFETY: each place is a register, or a tile of whole blocks in an operand.
+        unsafe { tape.run(self.places, len, std::mem::take(&mut self.stale)) };
+        for store in stores.iter().filter(|store| !(store.direct && is_whole)) {
+            let first = store.stream.tile(self.frame, cursor);
+            let values = store.values.map(|value| self.places[value]);
+            // SAFETY: the tile is in the operand's view, and no other task's.
+            unsafe { (store.transfer)(first, values, &store.stream.pattern, len) };
+        }
+    }
+}

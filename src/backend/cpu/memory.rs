@@ -1,0 +1,84 @@
+//! Host memory: blocks for the pool, and scratch space for steps.
+
+use std::alloc::{Layout, alloc, dealloc};
+use std::cell::Cell;
+
+use super::CPU;
+use crate::backend::pool::Allocator;
+use crate::error::{Result, error};
+
+pub(super) const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The most scratch that a thread keeps to itself. More comes from the pool.
+const MAX_THREAD_SCRATCH: usize = 1 << 20;
+
+pub(super) struct Host;
+
+fn layout(bytes: usize) -> Option<Layout> {
+    let alignment = if bytes >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
+    Layout::from_size_align(bytes.max(1), alignment).ok()
+}
+
+impl Allocator for Host {
+    fn allocate(&self, bytes: usize) -> Result<Option<usize>> {
+        let Some(layout) = layout(bytes) else { return Ok(None) };
+        // SAFETY: the layout is not empty.
+        let block = unsafe { alloc(layout) };
+        #[cfg(target_os = "linux")]
+        if !block.is_null() && bytes >= HUGE_PAGE {
+            // SAFETY: the range is this block, and the advice changes no contents. A system that
+            // refuses it only runs slower.
+            unsafe { libc::madvise(block.cast(), bytes, libc::MADV_HUGEPAGE) };
+        }
+        Ok((!block.is_null()).then_some(block as usize))
+    }
+
+    unsafe fn free(&self, address: usize, bytes: usize) {
+        let layout = layout(bytes).expect("the block was allocated with this layout");
+        // SAFETY: the caller passes a block from `allocate(bytes)` that nothing uses.
+        unsafe { dealloc(address as *mut u8, layout) };
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([u8; CACHE_LINE]);
+
+/// Lends `body` the address of `bytes` bytes with any contents, aligned to a cache line.
+pub(super) fn with_scratch<R>(bytes: usize, body: impl FnOnce(usize) -> R) -> Result<R> {
+    thread_local!(static KEPT: Cell<Vec<Line>> = const { Cell::new(Vec::new()) });
+
+    if bytes > MAX_THREAD_SCRATCH {
+        let buffer = CPU.pool.allocate(bytes)?;
+        return Ok(body(buffer.address));
+    }
+    // A thread that is exiting has lost its scratch, and makes do with a new one.
+    let mut lines = KEPT.try_with(Cell::take).unwrap_or_default();
+    let needed = bytes.div_ceil(CACHE_LINE);
+    if lines.len() < needed {
+        lines.try_reserve_exact(needed - lines.len()).map_err(|_| {
+            error!(OutOfMemory, "out of memory: {bytes} bytes of scratch space were needed")
+        })?;
+        lines.resize(needed, Line([0; CACHE_LINE]));
+    }
+    let result = body(lines.as_mut_ptr() as usize);
+    _ = KEPT.try_with(|kept| kept.set(lines));
+    Ok(result)
+}
+
+/// # Safety
+/// `address` holds `len` values of `T`, which nothing writes while the slice lives.
+#[inline(always)]
+pub(super) unsafe fn slice<'a, T>(address: usize, len: usize) -> &'a [T] {
+    // SAFETY: passed on to the caller.
+    unsafe { std::slice::from_raw_parts(address as *const T, len) }
+}
+
+/// # Safety
+/// `address` holds `len` values of `T`, which nothing else uses while the slice lives.
+#[inline(always)]
+pub(super) unsafe fn slice_mut<'a, T>(address: usize, len: usize) -> &'a mut [T] {
+    // SAFETY: passed on to the caller.
+    unsafe { std::slice::from_raw_parts_mut(address as *mut T, len) }
+}

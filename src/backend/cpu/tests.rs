@@ -1,0 +1,222 @@
+//! Runs hand-built steps, and compares them with plain loops.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use num_complex::Complex64;
+
+use super::kernel::Cursor;
+use crate::backend::interface::Frame;
+use crate::dtype::DType;
+use crate::graph::{FftKind, Reduction};
+use crate::plan::*;
+use crate::scalar::builder::Builder;
+use crate::scalar::program::{Id, Output, Program};
+use crate::scalar::table::Binary;
+use crate::shape::{count, row_major};
+
+/// Runs `step` with one slot for each of `arrays`.
+pub(super) fn run<T: Pod>(step: Step, arrays: &mut [&mut Vec<T>]) {
+    let bases: Vec<_> = arrays.iter_mut().map(|array| array.as_mut_ptr() as usize).collect();
+    let slot = |base| Slot { base, offset: 0, bytes: 0, temporary: false };
+    let slots: Vec<_> = (0..bases.len()).map(slot).collect();
+    let executable = super::open().prepare(&[step], &slots).unwrap();
+    // SAFETY: each test sizes its arrays for its step.
+    assert!(unsafe { executable.run(Frame { slots: &slots, bases: &bases }) }.is_ok());
+}
+
+pub(super) fn view(slot: SlotId, offset: usize, strides: &[isize]) -> View {
+    View { slot, layout: Layout { offset, strides: strides.into() } }
+}
+
+/// The program whose inputs and outputs all have the type `dtype`.
+pub(super) fn program(
+    dtype: DType,
+    inputs: usize,
+    body: impl FnOnce(&Builder, &[Id]) -> Vec<Vec<Id>>,
+) -> Arc<Program> {
+    let builder = Builder::expanding();
+    let parts: Vec<Id> = (0..inputs).flat_map(|index| builder.input(index, dtype)).collect();
+    let output = |parts: Vec<Id>| Output { dtype, parts: parts.into() };
+    let outputs = body(&builder, &parts).into_iter().map(output).collect();
+    Arc::new(builder.finish(&vec![dtype; inputs], outputs).0)
+}
+
+/// Small whole numbers, whose sums and products are exact.
+fn integers(len: usize, salt: usize) -> Vec<f32> {
+    (0..len).map(|i| ((i + salt) * 7919 % 23) as f32 - 11.0).collect()
+}
+
+/// Row-major strides that are zero on the axes in the bit set `skipped`.
+fn strides_without(dims: &[usize], skipped: usize) -> Vec<isize> {
+    let is_kept = |axis: usize| skipped >> axis & 1 == 0;
+    let kept: Vec<_> = (0..dims.len()).map(|a| if is_kept(a) { dims[a] } else { 1 }).collect();
+    row_major(&kept).iter().enumerate().map(|(a, &s)| if is_kept(a) { s } else { 0 }).collect()
+}
+
+#[test]
+fn one_kernel_stores_and_reduces_for_every_broadcast_and_set_of_axes() {
+    let program = program(DType::F32, 2, |builder, x| {
+        let y = (builder.term(x[0]) * (builder.term(x[1]) + 2.0)).0.id;
+        vec![vec![y], vec![y, x[0], x[1]], vec![y], vec![y], vec![y]]
+    });
+    let shapes: [&[usize]; 7] =
+        [&[3, 2], &[30001, 2], &[64, 10], &[3, 40000], &[150, 1056], &[70, 9, 3], &[40, 5, 513]];
+    for dims in shapes {
+        let (len, sets) = (count(dims), 1 << dims.len());
+        for (repeated, summed) in (0..sets).flat_map(|r| (1..sets - 1).map(move |s| (r, s))) {
+            let [dense, second, kept] = [0, repeated, summed].map(|set| strides_without(dims, set));
+            let backwards: Vec<_> = dense.iter().map(|stride| -stride).collect();
+            let sink = |view, fate| Sink { view, fate };
+            let kernel = Kernel {
+                dims: dims.into(),
+                reduced: (0..dims.len()).map(|axis| summed >> axis & 1 == 1).collect(),
+                program: program.clone(),
+                sources: [view(0, 0, &dense), view(1, 0, &second)].map(Source::Array).into(),
+                sinks: vec![
+                    sink(view(0, 0, &dense), Fate::Store),
+                    sink(view(2, len - 1, &backwards), Fate::Store),
+                    sink(view(3, 0, &kept), Fate::Reduce(Reduction::Sum)),
+                    sink(view(4, 0, &kept), Fate::Reduce(Reduction::Max)),
+                    sink(view(5, 0, &vec![0; dims.len()]), Fate::Total(Reduction::Sum)),
+                ],
+            };
+            let (a, b, lowest) = (integers(len, 0), integers(len, 5), vec![f32::MIN; len]);
+            let mut actual = [a, b, vec![0.0; 3 * len], vec![0.0; len], lowest, vec![0.0]];
+            let mut expected = actual.clone();
+            let [a, b, packed, sums, peaks, total] = &mut expected;
+            let mut cursor = Cursor::new(dims, 0);
+            for (at, a) in a.iter_mut().enumerate() {
+                let (b, group) =
+                    (b[cursor.offset(&second) as usize], cursor.offset(&kept) as usize);
+                let y = *a * (b + 2.0);
+                packed[3 * (len - 1 - at)..][..3].copy_from_slice(&[y, *a, b]);
+                (*a, peaks[group]) = (y, peaks[group].max(y));
+                sums[group] += y;
+                total[0] += y;
+                cursor.advance();
+            }
+            run(Step::Kernel(kernel), &mut actual.each_mut());
+            assert!(actual == expected, "{dims:?}, repeated {repeated:b}, summed {summed:b}");
+        }
+    }
+}
+
+#[test]
+fn complex_elements_meet_a_number_in_place() {
+    let program = program(DType::C64, 2, |builder, x| {
+        vec![vec![builder.binary(Binary::Mul, x[1], x[2]), builder.binary(Binary::Add, x[0], x[3])]]
+    });
+    let kernel = Kernel {
+        dims: [1500][..].into(),
+        reduced: [false][..].into(),
+        program,
+        sources: vec![Source::Array(view(0, 0, &[1])), Source::Number(1)],
+        sinks: vec![Sink { view: view(0, 0, &[1]), fate: Fate::Store }],
+    };
+    let mut z = integers(3000, 0);
+    let expected: Vec<_> = z.chunks(2).flat_map(|z| [z[1] * 2.0, z[0] + 3.0]).collect();
+    run(Step::Kernel(kernel), &mut [&mut z, &mut vec![2.0, 3.0]]);
+    assert_eq!(z, expected);
+}
+
+#[test]
+fn a_sum_has_the_same_bits_on_any_number_of_threads() {
+    let sum = || {
+        let kernel = Kernel {
+            dims: [1 << 20][..].into(),
+            reduced: [false][..].into(),
+            program: program(DType::F64, 1, |_, x| vec![x.to_vec()]),
+            sources: vec![Source::Array(view(0, 0, &[1]))],
+            sinks: vec![Sink { view: view(1, 0, &[0]), fate: Fate::Total(Reduction::Sum) }],
+        };
+        let mut sum = vec![0.0];
+        let mut terms = (0..1 << 20).map(|i| f64::from(i).sin()).collect();
+        run(Step::Kernel(kernel), &mut [&mut terms, &mut sum]);
+        sum[0]
+    };
+    let on = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    let [one, three, eight] = [1, 3, 8].map(|threads| on(threads).install(sum));
+    assert_eq!([one, one], [three, eight]);
+    // Σ sin i over 0..n is sin(n / 2)·sin((n − 1) / 2) / sin(1 / 2).
+    assert!((one - 524288f64.sin() * 524287.5f64.sin() / 0.5f64.sin()).abs() < 1e-10);
+}
+
+#[test]
+fn real_transforms_match_the_definition_and_invert_each_other() {
+    for (rows, len) in [(1, 1), (2, 2), (3, 4), (1, 6), (5, 7), (4, 70), (3, 64)] {
+        let (bins, samples) = (len / 2 + 1, integers(rows * len, 1));
+        let samples: Vec<f64> = samples.into_iter().map(f64::from).collect();
+        let fft = |kind| {
+            let lengths = [rows, len][..].into();
+            Step::Fft(Fft { kind, dtype: DType::C128, batch: 1, lengths, input: 0, output: 1 })
+        };
+        let (mut spectrum, mut back) = (vec![0.0; 2 * rows * bins], vec![0.0; rows * len]);
+        run(fft(FftKind::RealToComplex), &mut [&mut samples.clone(), &mut spectrum]);
+        for (bin, actual) in bytemuck::cast_slice::<_, Complex64>(&spectrum).iter().enumerate() {
+            let turns = |at: usize| {
+                (bin / bins * (at / len)) as f64 / rows as f64
+                    + (bin % bins * (at % len)) as f64 / len as f64
+            };
+            let term = |at: usize| samples[at] * Complex64::cis(-TAU * turns(at));
+            assert!((actual - (0..rows * len).map(term).sum::<Complex64>()).norm() < 1e-9);
+        }
+        run(fft(FftKind::ComplexToReal), &mut [&mut spectrum, &mut back]);
+        let scale = (rows * len) as f64;
+        assert!(back.iter().zip(&samples).all(|(y, x)| (y / scale - x).abs() < 1e-12));
+    }
+}
+
+#[test]
+fn a_product_cut_into_panels_adds_to_its_output() {
+    for (batch, m, n, k) in [(2, 3, 1, 5), (1, 70, 301, 40), (1, 130, 50, 200), (1, 9, 7, 20000)] {
+        let matrices = |slot, batch_stride, row_stride, column_stride| Matrices {
+            slot,
+            offset: 0,
+            batch_stride,
+            row_stride,
+            column_stride,
+        };
+        let (left, right) = (matrices(0, m * k, 1, m), matrices(1, 0, n, 1));
+        let dtype = DType::F32;
+        let product = Matmul { dtype, batch, m, n, k, left, right, output: 2, accumulate: true };
+        let [mut a, mut b, mut c] = [batch * m * k, k * n, batch * m * n].map(|n| integers(n, n));
+        let entry = |at: usize| {
+            let (matrix, row, column) = (at / (m * n), at / n % m, at % n);
+            let term = |i: usize| a[(matrix * k + i) * m + row] * b[i * n + column];
+            c[at] + (0..k).map(term).sum::<f32>()
+        };
+        let expected: Vec<_> = (0..c.len()).map(entry).collect();
+        run(Step::Matmul(product), &mut [&mut a, &mut b, &mut c]);
+        assert!(c == expected, "{m}×{k}×{n}");
+    }
+}
+
+#[test]
+fn a_scan_runs_backwards_down_columns() {
+    let scan =
+        Scan { dtype: DType::I64, outer: 1, len: 3, inner: 2, reverse: true, input: 0, output: 1 };
+    let mut sums = vec![0i64; 6];
+    run(Step::Scan(scan), &mut [&mut vec![1, 2, 3, 4, 5, 6], &mut sums]);
+    assert_eq!(sums, [9, 12, 8, 10, 5, 6]);
+}
+
+#[test]
+fn indices_repeat_and_count_from_the_end() {
+    let step = Indexed {
+        dtype: DType::I64,
+        dims: [3, 2][..].into(),
+        dense: view(0, 0, &[2, 1]),
+        indices: view(1, 0, &[1, 0]),
+        table: view(2, 0, &[0, 1]),
+        stride: 2,
+        len: 3,
+        site: crate::error::Site { operation: "take", location: std::panic::Location::caller() },
+    };
+    let mut arrays = [vec![0i64; 6], vec![2, 0, -1], vec![1, 2, 3, 4, 5, 6]];
+    run(Step::Gather(step.clone()), &mut arrays.each_mut());
+    assert_eq!(arrays[0], [5, 6, 1, 2, 5, 6]);
+    run(Step::ScatterAdd(step), &mut arrays.each_mut());
+    assert_eq!(arrays[2], [2, 4, 3, 4, 15, 18]);
+}
