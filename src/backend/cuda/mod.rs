@@ -1,1 +1,43 @@
-//! The CUDA back end.
+//! The CUDA back end. The driver, NVRTC, cuFFT and cuBLAS are all loaded at run time.
+//!
+//! Preparing steps names the [code](code) that they need, [compiles or finds](modules) it, and
+//! turns each step into [calls](call) that lack only addresses and numbers. An
+//! [executable](executable) submits those one by one or, once its addresses repeat, as a
+//! [graph](graph).
+
+mod blas;
+mod call;
+mod code;
+mod context;
+mod device;
+mod disk;
+mod executable;
+mod fft;
+mod fused;
+mod geometry;
+mod graph;
+mod homes;
+mod indexed;
+mod launch;
+mod modules;
+mod nvrtc;
+mod scan;
+mod schedule;
+mod signature;
+mod spelling;
+#[cfg(test)]
+mod tests;
+
+use super::interface::Backend;
+use crate::error::Result;
+use crate::plan::Kernel;
+
+/// The card with this number. Every call that succeeds gives the same back end.
+pub(super) fn open(ordinal: usize) -> Result<&'static dyn Backend> {
+    Ok(device::Gpu::open(ordinal)?)
+}
+
+/// The whole text that NVRTC is given for `kernel`. This needs no card and no library.
+pub(crate) fn source(kernel: &Kernel) -> String {
+    code::Code::Fused(signature::Signature::of(kernel)).text()
+}

@@ -1,0 +1,194 @@
+//! Runs prepared steps: one by one, or as a graph once their addresses are seen to repeat.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::call::{Task, tasks};
+use super::device::Gpu;
+use super::graph::{FIRST_DRIVER, Graph, Key, Memory};
+use super::indexed::{FAULT_BYTES, first_fault};
+use super::launch::Place;
+use super::schedule::Schedule;
+use crate::backend::interface::{Executable, Fault, Frame};
+use crate::error::Result;
+use crate::graph::Buffer;
+use crate::plan::{Indexed, Step};
+
+/// Fewer tasks gain nothing from a graph, and more take too much memory to schedule.
+const GRAPH_TASKS: RangeInclusive<usize> = 4..=16_384;
+
+pub(super) struct Prepared {
+    gpu: &'static Gpu,
+    /// Unique in the process.
+    number: usize,
+    steps: usize,
+    tasks: Arc<[Task]>,
+    scratch_bytes: usize,
+    /// The steps that take indices, by their numbers.
+    indexed: FxHashMap<usize, Indexed>,
+    schedule: OnceLock<Schedule>,
+    history: Mutex<History>,
+}
+
+impl Prepared {
+    pub fn new(gpu: &'static Gpu, steps: &[Step]) -> Result<Self> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let _bound = gpu.context.bind()?;
+        let tasks = tasks(gpu, steps)?;
+        let indexed = steps.iter().enumerate().filter_map(|(number, step)| match step {
+            Step::Gather(step) | Step::ScatterAdd(step) => Some((number, step.clone())),
+            _ => None,
+        });
+        Ok(Self {
+            gpu,
+            number: COUNT.fetch_add(1, Relaxed),
+            steps: steps.len(),
+            scratch_bytes: tasks.iter().map(|task| task.needs.scratch_bytes).max().unwrap_or(0),
+            tasks: tasks.into(),
+            indexed: indexed.collect(),
+            schedule: OnceLock::new(),
+            history: Mutex::default(),
+        })
+    }
+
+    fn borrow(&self, bytes: usize) -> Result<Option<Buffer>> {
+        (bytes > 0).then(|| self.gpu.pool.allocate(bytes)).transpose()
+    }
+
+    /// # Safety
+    /// As for `run`, with the context current and the submission lock held.
+    unsafe fn submit_each(&self, frame: Frame<'_>) -> Result<()> {
+        let gpu = self.gpu;
+        let block = self.borrow(self.scratch_bytes)?;
+        let scratch = block.as_ref().map_or(0, |block| block.address);
+        let place = Place { frame, stream: gpu.context.stream.0, scratch, tickets: gpu.tickets(0) };
+        // SAFETY: the caller's promise. Tasks on one stream do not overlap, so they share a bay.
+        self.tasks.iter().try_for_each(|task| unsafe { task.submit(gpu, &place).map(drop) })
+    }
+
+    /// Submits all tasks as a graph, or returns false having submitted nothing. A graph only saves
+    /// time, so a failure to make one is no error.
+    ///
+    /// # Safety
+    /// As for `submit_each`.
+    unsafe fn submit_graph(&self, frame: Frame<'_>) -> Result<bool> {
+        let gpu = self.gpu;
+        if !GRAPH_TASKS.contains(&self.tasks.len()) || gpu.context.driver_version < FIRST_DRIVER {
+            return Ok(false);
+        }
+        let mut history = self.history.lock();
+        history.runs += 1;
+        if history.runs == 1 {
+            return Ok(false);
+        }
+        let schedule = self.schedule.get_or_init(|| {
+            let needs: Vec<_> = self.tasks.iter().map(|task| &task.needs).collect();
+            Schedule::new(&needs, frame.slots, frame.bases.len())
+        });
+        let Ok(work) = self.borrow(schedule.work_bytes) else { return Ok(false) };
+        let mut bases = SmallVec::<[usize; 32]>::from_slice(frame.bases);
+        bases.push(work.as_ref().map_or(0, |block| block.address));
+        let memory = Memory { schedule, bases: &bases };
+        let addresses = schedule.bases.iter().map(|&base| bases[base]);
+        let key: Key = [self.number].into_iter().chain(addresses).collect();
+
+        let graph = match gpu.graphs.get(&key) {
+            Some(graph) => graph,
+            None if history.earns_capture(FxBuildHasher.hash_one(&key)) => {
+                // SAFETY: the caller's promise, and the work block has the schedule's size.
+                let captured = unsafe { Graph::capture(gpu, &self.tasks, memory) };
+                let Ok(graph) = captured.map(Arc::new) else { return Ok(false) };
+                gpu.graphs.insert(key, graph.clone());
+                graph
+            }
+            None => return Ok(false),
+        };
+        // SAFETY: the caller's promise, and the key holds every address that the graph uses.
+        unsafe { graph.replay(gpu, memory)? };
+        history.replays += 1;
+        gpu.tally.graph_replays.fetch_add(1, Relaxed);
+        Ok(true)
+    }
+}
+
+impl Executable for Prepared {
+    unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
+        let gpu = self.gpu;
+        let _bound = gpu.context.bind()?;
+        let _submitting = gpu.submission.lock();
+        let may_fault = !self.indexed.is_empty();
+        // SAFETY: the caller's promise, the context is current, and the lock is held.
+        unsafe {
+            if may_fault {
+                gpu.context.clear(gpu.fault, FAULT_BYTES)?;
+            }
+            if !self.submit_graph(frame)? {
+                self.submit_each(frame)?;
+            }
+        }
+        gpu.tally.launches.fetch_add(self.steps as u64, Relaxed);
+        if may_fault && let Some((step, index)) = first_fault(gpu)? {
+            return Err(Fault::index(step, &self.indexed[&step], index));
+        }
+        Ok(())
+    }
+}
+
+/// Decides when a capture is likely to pay for itself.
+#[derive(Default)]
+struct History {
+    runs: usize,
+    replays: usize,
+    captures: usize,
+    /// Hashes of the latest keys that had no graph.
+    missed: VecDeque<u64>,
+}
+
+impl History {
+    /// Notes a key that has no graph. It earns one if it was seen lately, and earlier captures have
+    /// paid off: one costs about as much as several runs without a graph.
+    fn earns_capture(&mut self, key: u64) -> bool {
+        const REMEMBERED: usize = 64;
+        if !self.missed.contains(&key) {
+            self.missed.truncate(REMEMBERED - 1);
+            self.missed.push_front(key);
+            return false;
+        }
+        let earned = self.captures < 6 + self.replays / 8 + self.runs / 256;
+        self.captures += usize::from(earned);
+        earned
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::History;
+
+    fn captures(keys: impl Iterator<Item = u64>) -> usize {
+        let mut history = History::default();
+        for key in keys {
+            history.runs += 1;
+            history.earns_capture(key);
+        }
+        history.captures
+    }
+
+    #[test]
+    fn only_addresses_that_repeat_are_captured() {
+        assert_eq!(captures(0..1000), 0);
+        assert_eq!(captures([1, 2, 1, 2].into_iter()), 2);
+    }
+
+    #[test]
+    fn captures_that_are_never_replayed_become_rare() {
+        assert!(captures((0..10_000).map(|run| run / 2)) < 50);
+    }
+}

@@ -1,0 +1,137 @@
+//! Finds kernels in memory or on disk, or else compiles them, and loads them onto the card.
+
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use cudarc::driver::sys;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::code::Code;
+use super::context::{Context, Handle, driver};
+use super::disk::DiskCache;
+use super::launch::THREADS;
+use super::nvrtc::Compiler;
+use crate::backend::counters::Tally;
+use crate::cache::Cache;
+use crate::error::{Result, error};
+
+const MAX_MODULES: usize = 1024;
+
+/// NVRTC recurses deeply, and the caller's own stack may be small.
+const COMPILER_STACK_BYTES: usize = 16 << 20;
+
+/// A loaded kernel.
+pub(super) struct Function {
+    context: &'static Context,
+    module: Handle<sys::CUmodule>,
+    pub handle: Handle<sys::CUfunction>,
+    /// How many of its blocks the whole card runs at once.
+    pub resident_blocks: usize,
+}
+
+impl Function {
+    fn load(context: &'static Context, cubin: &[u8]) -> Result<Self> {
+        let _bound = context.bind()?;
+        let (mut module, mut blocks) = (null_mut(), 0);
+        // SAFETY: the context is current, the image is NVRTC's, and the pointers are to locals.
+        unsafe {
+            driver!(cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
+            let (module, handle) = (Handle(module), Handle(null_mut()));
+            let mut function = Self { context, module, handle, resident_blocks: 0 };
+            driver!(cuModuleGetFunction(&mut function.handle.0, module.0, c"run".as_ptr()))?;
+            let (handle, threads) = (function.handle.0, THREADS as i32);
+            driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, handle, threads, 0))?;
+            function.resident_blocks = blocks.max(1) as usize * context.multiprocessors;
+            Ok(function)
+        }
+    }
+}
+
+impl Drop for Function {
+    fn drop(&mut self) {
+        // SAFETY: the module is this value's own, and its launches have finished.
+        self.context.retire(|| unsafe { sys::cuModuleUnload(self.module.0) });
+    }
+}
+
+pub(super) struct Modules {
+    context: &'static Context,
+    compiler: Compiler,
+    disk: Option<DiskCache>,
+    loaded: Cache<Code, Arc<Function>>,
+}
+
+impl Modules {
+    pub fn new(context: &'static Context, compiler: Compiler) -> Self {
+        Self { context, compiler, disk: DiskCache::for_user(), loaded: Cache::new(MAX_MODULES) }
+    }
+
+    pub fn clear(&self) {
+        self.loaded.clear();
+    }
+
+    /// The function for each of `codes`. Those that need compiling are compiled in parallel.
+    pub fn load<'c>(
+        &self,
+        codes: impl Iterator<Item = &'c Code>,
+        tally: &Tally,
+    ) -> Result<FxHashMap<&'c Code, Arc<Function>>> {
+        let (mut functions, mut missing) = (FxHashMap::default(), Vec::new());
+        for code in codes.collect::<FxHashSet<_>>() {
+            match self.loaded.get(code) {
+                Some(function) => drop(functions.insert(code, function)),
+                None => missing.push(code),
+            }
+        }
+        if missing.is_empty() {
+            return Ok(functions);
+        }
+
+        let compiled_before = tally.compilations.load(Relaxed);
+        let workers = thread::available_parallelism().map_or(1, usize::from).min(missing.len());
+        let queue = Mutex::new(missing);
+        let work = || -> Result<Vec<_>> {
+            let build = |code| Ok((code, self.build(code, tally)?));
+            std::iter::from_fn(|| queue.lock().pop()).map(build).collect()
+        };
+        thread::scope(|scope| -> Result<()> {
+            let spawn = |_| {
+                let worker = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
+                worker.spawn_scoped(scope, work)
+            };
+            for worker in (0..workers).map(spawn).collect::<Vec<_>>() {
+                let worker = worker.map_err(|cause| error!(Backend, "cannot compile: {cause}"))?;
+                functions.extend(worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p))?);
+            }
+            Ok(())
+        })?;
+        if let Some(disk) = &self.disk
+            && tally.compilations.load(Relaxed) != compiled_before
+        {
+            let _ = disk.trim();
+        }
+        Ok(functions)
+    }
+
+    fn build(&self, code: &Code, tally: &Tally) -> Result<Arc<Function>> {
+        let text = code.text();
+        let key = [self.compiler.identity.as_str(), &text];
+        let cubin = match self.disk.as_ref().and_then(|disk| disk.get(&key)) {
+            Some(cubin) => cubin,
+            None => {
+                let cubin = self.compiler.compile(&text)?;
+                tally.compilations.fetch_add(1, Relaxed);
+                if let Some(disk) = &self.disk {
+                    let _ = disk.put(&key, &cubin);
+                }
+                cubin
+            }
+        };
+        let function = Arc::new(Function::load(self.context, &cubin)?);
+        self.loaded.insert(code.clone(), function.clone(), 1);
+        Ok(function)
+    }
+}

@@ -1,0 +1,42 @@
+//! Launches kernels/scan.cuh.
+
+use std::sync::Arc;
+
+use super::launch::{Arguments, Blank, Launch, THREADS};
+use super::modules::Function;
+use crate::plan::Scan;
+
+/// The header's `RUN`.
+const RUN: usize = 4;
+
+pub(super) fn launches(scan: &Scan, function: &Arc<Function>) -> Vec<Launch> {
+    let &Scan { outer, len, inner, .. } = scan;
+    let (lines, resident) = (outer * inner, function.resident_blocks);
+    // Neighbouring threads take neighbouring lines where those are neighbours in memory.
+    let width = inner.next_power_of_two().min(32);
+    let team = match width == 32 && lines >= resident * THREADS {
+        true => 1,
+        false => len.div_ceil(RUN).next_power_of_two().min(THREADS / width),
+    };
+    let tiles = lines.div_ceil(THREADS / team);
+    let chunk = len.div_ceil((resident / tiles).max(1)).next_multiple_of(4 * RUN * team);
+    let chunks = len.div_ceil(chunk);
+
+    let launch = |totals_only: bool| {
+        let mut arguments = Arguments::default();
+        arguments.blank(Blank::Address(scan.input, 0));
+        arguments.blank(Blank::Address(scan.output, 0));
+        arguments.blank(Blank::Scratch);
+        arguments.sizes(&[lines, len, inner, chunk]);
+        arguments.sizes(&[width, width * team].map(|threads| threads.ilog2() as usize));
+        arguments.sizes(&[scan.reverse.into(), totals_only.into()]);
+        Launch {
+            function: function.clone(),
+            grid: [tiles.min(16 * resident), chunks],
+            arguments,
+            scratch_bytes: if chunks > 1 { chunks * lines * scan.dtype.size() } else { 0 },
+            takes_tickets: false,
+        }
+    };
+    (chunks > 1).then(|| launch(true)).into_iter().chain([launch(false)]).collect()
+}

@@ -1,0 +1,271 @@
+//! Works out which tasks must wait for which, so that a graph can run the others side by side.
+//!
+//! Tasks that may overlap cannot share scratch memory or tickets, so those come in a few *bays*,
+//! and the users of a bay take turns.
+
+use std::ops::Range;
+
+use super::homes::{ALIGNMENT, rehome};
+use crate::plan::{Slot, SlotId};
+
+pub(super) const BAYS: usize = 8;
+
+/// Tasks with more scratch memory than this all use one bay. Each fills the card anyway.
+const LARGE_SCRATCH: usize = 32 << 20;
+
+/// What a task touches on the device.
+#[derive(Clone, Default)]
+pub(super) struct Needs {
+    pub reads: Vec<SlotId>,
+    pub writes: Vec<SlotId>,
+    pub scratch_bytes: usize,
+    pub takes_tickets: bool,
+    /// Such tasks run in order, so that the first fault is the one recorded.
+    pub may_fault: bool,
+    pub calls_library: bool,
+}
+
+impl Needs {
+    pub fn slots(&self) -> impl Iterator<Item = SlotId> {
+        self.reads.iter().chain(&self.writes).copied()
+    }
+}
+
+/// The order and memory of a graph. It has one more base than the plan: the *work block*, which
+/// holds the temporaries that were moved, and then the bays.
+pub(super) struct Schedule {
+    pub slots: Vec<Slot>,
+    /// The bases whose addresses a graph depends on.
+    pub bases: Vec<usize>,
+    pub turns: Vec<Turn>,
+    /// Where each bay starts in the work block.
+    pub bay_offsets: [usize; BAYS],
+    pub work_bytes: usize,
+}
+
+pub(super) struct Turn {
+    /// The tasks to wait for, without any that another of them waits for.
+    pub after: Vec<usize>,
+    pub bay: usize,
+}
+
+impl Schedule {
+    pub fn new(tasks: &[&Needs], slots: &[Slot], work_base: usize) -> Self {
+        let mut slots = slots.to_vec();
+        let mut work_bytes = rehome(tasks, &mut slots, work_base);
+        let mut hazards = Hazards::new(tasks, &slots);
+        let mut order = Order::default();
+        let mut bays = Vec::<Bay>::new();
+        let mut last_to_fault = None;
+        let mut turns = Vec::with_capacity(tasks.len());
+        for (task, needs) in tasks.iter().enumerate() {
+            let mut after = hazards.record(task, needs, &slots);
+            if needs.may_fault {
+                after.extend(last_to_fault.replace(task));
+            }
+            let mut bay = 0;
+            if needs.scratch_bytes > 0 || needs.takes_tickets {
+                bay = choose_bay(&bays, needs.scratch_bytes, &order.prune(&mut after), &order);
+                match bays.get_mut(bay) {
+                    Some(Bay { user, bytes }) => {
+                        after.push(std::mem::replace(user, task));
+                        *bytes = needs.scratch_bytes.max(*bytes);
+                    }
+                    None => bays.push(Bay { user: task, bytes: needs.scratch_bytes }),
+                }
+            }
+            order.push(&mut after);
+            turns.push(Turn { after, bay });
+        }
+
+        let mut bay_offsets = [0; BAYS];
+        for (offset, bay) in bay_offsets.iter_mut().zip(&bays) {
+            *offset = work_bytes;
+            work_bytes += bay.bytes.next_multiple_of(ALIGNMENT);
+        }
+        let used = tasks.iter().flat_map(|needs| needs.slots()).map(|slot| slots[slot].base);
+        let mut bases: Vec<_> = used.chain([work_base]).collect();
+        bases.sort_unstable();
+        bases.dedup();
+        Self { slots, bases, turns, bay_offsets, work_bytes }
+    }
+}
+
+struct Bay {
+    /// The latest task to use it.
+    user: usize,
+    bytes: usize,
+}
+
+/// A bay that costs no waiting if there is one, or else a new one, or else the first to be free.
+fn choose_bay(bays: &[Bay], bytes: usize, ancestors: &TaskSet, order: &Order) -> usize {
+    if bytes > LARGE_SCRATCH {
+        return 0;
+    }
+    let free = (0..bays.len()).filter(|&bay| ancestors.contains(bays[bay].user));
+    free.min_by_key(|&bay| bytes.abs_diff(bays[bay].bytes))
+        .or((bays.len() < BAYS).then_some(bays.len()))
+        .or_else(|| (0..BAYS).min_by_key(|&bay| order.depths[bays[bay].user]))
+        .unwrap_or(0)
+}
+
+struct TaskSet(Vec<u64>);
+
+impl TaskSet {
+    fn contains(&self, task: usize) -> bool {
+        self.0[task / 64] >> (task % 64) & 1 == 1
+    }
+}
+
+/// For each task so far, all that it waits for, and the longest chain of them.
+#[derive(Default)]
+struct Order {
+    ancestors: Vec<TaskSet>,
+    depths: Vec<usize>,
+}
+
+impl Order {
+    /// Drops from `after` what the rest imply, and returns all that it implies.
+    fn prune(&self, after: &mut Vec<usize>) -> TaskSet {
+        let mut implied = TaskSet(vec![0; self.ancestors.len().div_ceil(64)]);
+        after.sort_unstable_by(|a, b| b.cmp(a));
+        after.retain(|&task| {
+            let is_new = !implied.contains(task);
+            if is_new {
+                implied.0[task / 64] |= 1 << (task % 64);
+                implied.0.iter_mut().zip(&self.ancestors[task].0).for_each(|(a, b)| *a |= b);
+            }
+            is_new
+        });
+        implied
+    }
+
+    fn push(&mut self, after: &mut Vec<usize>) {
+        self.ancestors.push(self.prune(after));
+        self.depths.push(after.iter().map(|&task| self.depths[task] + 1).max().unwrap_or(0));
+    }
+}
+
+/// Who last touched each stretch of memory between two neighbouring ends of slots.
+struct Hazards {
+    /// Base and offset, sorted.
+    ends: Vec<(usize, usize)>,
+    stretches: Vec<Stretch>,
+}
+
+#[derive(Clone, Default)]
+struct Stretch {
+    writer: Option<usize>,
+    /// Since that write.
+    readers: Vec<usize>,
+}
+
+impl Hazards {
+    fn new(tasks: &[&Needs], slots: &[Slot]) -> Self {
+        let used = tasks.iter().flat_map(|needs| needs.slots()).map(|slot| slots[slot]);
+        let mut ends: Vec<_> =
+            used.flat_map(|s| [(s.base, s.offset), (s.base, s.offset + s.bytes)]).collect();
+        ends.sort_unstable();
+        ends.dedup();
+        Self { stretches: vec![Stretch::default(); ends.len()], ends }
+    }
+
+    fn span(&self, Slot { base, offset, bytes, .. }: Slot) -> Range<usize> {
+        let find = |offset| self.ends.partition_point(|&end| end < (base, offset));
+        find(offset)..find(offset + bytes)
+    }
+
+    /// Notes a task's accesses, and returns the earlier tasks that they conflict with.
+    fn record(&mut self, task: usize, needs: &Needs, slots: &[Slot]) -> Vec<usize> {
+        let mut after = Vec::new();
+        for &slot in &needs.reads {
+            let span = self.span(slots[slot]);
+            for stretch in &mut self.stretches[span] {
+                after.extend(stretch.writer);
+                stretch.readers.push(task);
+            }
+        }
+        for &slot in &needs.writes {
+            let span = self.span(slots[slot]);
+            for stretch in &mut self.stretches[span] {
+                after.extend(stretch.writer.replace(task));
+                after.append(&mut stretch.readers);
+            }
+        }
+        after.retain(|&other| other != task);
+        after
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn task(reads: &[SlotId], writes: &[SlotId]) -> Needs {
+        Needs { reads: reads.to_vec(), writes: writes.to_vec(), ..Needs::default() }
+    }
+
+    fn slot(base: usize, offset: usize, bytes: usize) -> Slot {
+        Slot { base, offset, bytes, temporary: base == 0 }
+    }
+
+    fn schedule(tasks: &[Needs], slots: &[Slot]) -> Schedule {
+        Schedule::new(&tasks.iter().collect::<Vec<_>>(), slots, 99)
+    }
+
+    fn waits(schedule: &Schedule) -> Vec<&[usize]> {
+        schedule.turns.iter().map(|turn| &turn.after[..]).collect()
+    }
+
+    /// Two chains from one input, whose temporaries overlap in part.
+    fn two_chains() -> ([Needs; 4], [Slot; 5]) {
+        let slots =
+            [slot(1, 0, 64), slot(0, 0, 512), slot(2, 0, 64), slot(0, 256, 512), slot(3, 0, 64)];
+        ([task(&[0], &[1]), task(&[1], &[2]), task(&[0], &[3]), task(&[3], &[4])], slots)
+    }
+
+    #[test]
+    fn a_write_waits_for_the_readers_of_memory_that_it_overlaps() {
+        let (tasks, slots) = two_chains();
+        assert_eq!(waits(&schedule(&tasks, &slots)), [&[][..], &[0], &[1], &[2]]);
+    }
+
+    #[test]
+    fn moving_temporaries_lets_library_calls_overlap() {
+        let (tasks, slots) = two_chains();
+        let schedule = schedule(&tasks.map(|task| Needs { calls_library: true, ..task }), &slots);
+        assert_eq!(waits(&schedule), [&[][..], &[0], &[], &[2]]);
+        assert_eq!(schedule.bases, [1, 2, 3, 99]);
+        assert_eq!(schedule.work_bytes, 1024);
+    }
+
+    #[test]
+    fn slots_that_a_task_overlaps_move_together() {
+        let slots = [slot(0, 512, 256), slot(0, 512, 256), slot(1, 0, 64)];
+        let tasks = [task(&[2], &[0]), task(&[0], &[1]), task(&[1], &[2])];
+        let moved =
+            schedule(&tasks.map(|task| Needs { calls_library: true, ..task }), &slots).slots;
+        assert_eq!(
+            [(moved[0].base, moved[0].offset), (moved[1].base, moved[1].offset)],
+            [(99, 0); 2]
+        );
+    }
+
+    #[test]
+    fn tasks_share_a_bay_only_in_turn() {
+        let slots: Vec<_> = (1..=BAYS + 1).map(|base| slot(base, 0, 64)).collect();
+        let tasks: Vec<_> =
+            (0..=BAYS).map(|i| Needs { scratch_bytes: 8, ..task(&[], &[i]) }).collect();
+        let schedule = schedule(&tasks, &slots);
+        let bays: Vec<_> = schedule.turns.iter().map(|turn| turn.bay).collect();
+        assert_eq!(bays, (0..BAYS).chain([0]).collect::<Vec<_>>());
+        assert!(waits(&schedule)[..BAYS].iter().all(|after| after.is_empty()));
+        assert_eq!(waits(&schedule)[BAYS], [0]);
+    }
+
+    #[test]
+    fn tasks_that_may_fault_keep_their_order() {
+        let tasks = [0, 1].map(|i| Needs { may_fault: true, ..task(&[], &[i]) });
+        assert_eq!(waits(&schedule(&tasks, &[slot(1, 0, 64), slot(2, 0, 64)])), [&[][..], &[0]]);
+    }
+}

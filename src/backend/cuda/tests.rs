@@ -1,0 +1,138 @@
+//! Checks of the generated text, none of which needs a card.
+
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use super::code::Code;
+use super::nvrtc::Compiler;
+use super::source;
+use crate::dtype::DType::{self, Bool, C64, C128, F32, F64, I64};
+use crate::graph::Reduction::{Max, Min, Sum};
+use crate::plan::{Fate, Kernel, Layout, Sink, Source, View};
+use crate::scalar::builder::Builder;
+use crate::scalar::integer::Bitwise;
+use crate::scalar::program::{Id, Kind, Op, Output};
+use crate::scalar::real::Compare;
+use crate::scalar::table::{Binary, Unary, binary_functions, unary_functions};
+use crate::shape::row_major;
+
+/// A kernel of an array, a number and an index, whose outputs `body` gives. It reduces `axis`.
+fn kernel(
+    dims: &[usize],
+    axis: Option<usize>,
+    dtype: DType,
+    body: impl Fn(&Builder, [&[Id]; 3]) -> Vec<(Output, Fate)>,
+) -> Kernel {
+    let builder = Builder::expanding();
+    let dtypes = [dtype, dtype, I64];
+    let inputs = [0, 1, 2].map(|index| builder.input(index, dtypes[index]));
+    let (outputs, fates): (_, Vec<_>) =
+        body(&builder, inputs.each_ref().map(|parts| &parts[..])).into_iter().unzip();
+    let (program, kept) = builder.finish(&dtypes, outputs);
+    let layout = Layout { offset: 0, strides: row_major(dims) };
+    let view = View { slot: 0, layout: layout.clone() };
+    let sources = [Source::Array(view.clone()), Source::Number(1), Source::Index(layout)];
+    Kernel {
+        dims: dims.into(),
+        reduced: (0..dims.len()).map(|each| Some(each) == axis).collect(),
+        program: Arc::new(program),
+        sources: kept.into_iter().map(|index| sources[index].clone()).collect(),
+        sinks: fates.into_iter().map(|fate| Sink { view: view.clone(), fate }).collect(),
+    }
+}
+
+/// Applies every function that `dtype` has, one after another.
+fn every_function(dtype: DType) -> Kernel {
+    macro_rules! unary {
+        ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => { [Unary::Neg, $(Unary::$variant),*] };
+    }
+    macro_rules! binary {
+        ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => { [$(Binary::$variant),*] };
+    }
+    use Binary::{Add, Chain, Div, Mul, Rem, Sub};
+    kernel(&[8], None, dtype, |builder, [x, y, index]| {
+        let (kind, mut x, y, mut bits) = (Kind::of(dtype), x[0], y[0], index[0]);
+        for function in unary_functions!(unary) {
+            if kind.is_float() || function.integer_value(1).is_some() {
+                x = builder.unary(function, x);
+            }
+        }
+        for function in
+            [Add, Sub, Mul, Div, Rem, Chain].into_iter().chain(binary_functions!(binary))
+        {
+            if kind.is_float() || function.integer_value(1, 1).is_some() {
+                x = builder.binary(function, x, y);
+            }
+        }
+        for comparison in [Compare::Lt, Compare::Le, Compare::Eq, Compare::Ne] {
+            let mask = builder.compare(comparison, x, y);
+            x = builder.select(
+                mask,
+                builder.cast(mask, kind),
+                builder.literal(f64::NEG_INFINITY, kind),
+            );
+        }
+        for function in
+            [Bitwise::And, Bitwise::Or, Bitwise::Xor, Bitwise::ShiftRight, Bitwise::Threefry]
+        {
+            bits = builder.bitwise(function, bits, builder.cast(x, Kind::I64));
+        }
+        if kind.is_float() {
+            x = builder.push(Op::MulAdd(x, y, builder.cast(bits, kind)), kind);
+        }
+        let stored = |dtype, parts| (Output { dtype, parts }, Fate::Store);
+        let mask = builder.cast(x, Kind::Bool);
+        vec![
+            stored(dtype, smallvec![x, y, x]),
+            stored(I64, smallvec![bits]),
+            stored(Bool, smallvec![mask]),
+        ]
+    })
+}
+
+/// Reduces its array in every way that `dtype` allows, and stores its number.
+fn every_reduction(dims: &[usize], axis: usize, dtype: DType) -> Kernel {
+    kernel(dims, Some(axis), dtype, |_, [x, y, _]| {
+        let reductions = if dtype.is_complex() { &[Sum][..] } else { &[Sum, Min, Max] };
+        let fates = reductions.iter().flat_map(|&how| [Fate::Reduce(how), Fate::Total(how)]);
+        let reduced = fates.map(|fate| (Output { dtype, parts: x.into() }, fate));
+        reduced.chain([(Output { dtype, parts: y.into() }, Fate::Store)]).collect()
+    })
+}
+
+#[test]
+fn the_text_depends_on_sizes_only_through_the_width_of_offsets() {
+    let text = |dims: &[usize]| source(&every_reduction(dims, 0, F32));
+    assert_eq!(text(&[3, 5]), text(&[4096, 1024]));
+    assert!(text(&[3, 5]).contains("using Offset = int;"));
+    assert!(text(&[2, (1 << 30) + 4]).contains("using Offset = i64;"));
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn every_kind_of_kernel_compiles() {
+    let mut texts = Vec::from([F32, F64, I64].map(|dtype| source(&every_function(dtype))));
+    texts.extend([C64, C128].map(|dtype| Code::Hermitian(dtype).text()));
+    texts.push(Code::Indexed { dtype: Bool, rank: 1, scatters: false }.text());
+    for dtype in [F32, F64, C64, C128, I64] {
+        texts.push(source(&every_reduction(&[3, 4, 5], 2, dtype)));
+        texts.push(source(&every_reduction(&[2, 1 << 30], 0, dtype)));
+        texts.push(Code::Scan(dtype).text());
+        texts.extend(
+            [false, true].map(|scatters| Code::Indexed { dtype, rank: 2, scatters }.text()),
+        );
+    }
+    let compiler = Compiler::load(90).unwrap();
+    for text in texts {
+        assert!(compiler.compile(&text).unwrap().starts_with(b"\x7fELF"));
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_dual_header_compiles_alone() {
+    let user = "__global__ void k(Dual<float, 2>* d) { d->partials[1] = d->value; }";
+    let text = format!("{}\n{user}", include_str!("../../../kernels/dual.cuh"));
+    assert!(Compiler::load(90).unwrap().compile(&text).unwrap().starts_with(b"\x7fELF"));
+}
