@@ -81,36 +81,46 @@ where
     Box::leak(Box::new(Blockwise(function, PhantomData)))
 }
 
-/// The routine for a formula in one to three lanes. Lanes for which the condition after `unless`
-/// holds are computed again, one by one, by the formula after `then`.
+/// The routine for a formula in one to three lanes. If there is a second formula, it replaces
+/// each NaN that the first one gives.
 macro_rules! lanes {
     (|$a:ident: $A:ty| $($rest:tt)+) => { lanes!(|$a: $A, _b: ()| $($rest)+) };
     (|$a:ident: $A:ty, $b:ident: $B:ty| $($rest:tt)+) => {
         lanes!(|$a: $A, $b: $B, _c: ()| $($rest)+)
     };
-    (
-        |$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| $formula:expr
-        $(, unless $is_rare:expr, then $exact:expr)?
-    ) => {
+    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| $formula:expr $(, or $rare:expr)?) => {
         blockwise(#[inline(always)] |a: &Block<$A>, b: &Block<$B>, c: &Block<$C>| {
             let mut result = [Default::default(); BLOCK];
-            let mut _any_rare = false;
             for lane in 0..BLOCK {
                 let ($a, $b, $c) = (a[lane], b[lane], c[lane]);
                 result[lane] = $formula;
-                $(_any_rare |= $is_rare;)?
             }
-            $(if _any_rare {
-                for lane in 0..BLOCK {
-                    let ($a, $b, $c) = (a[lane], b[lane], c[lane]);
-                    if $is_rare {
-                        result[lane] = $exact;
-                    }
-                }
+            $(if has_nan(&result) {
+                return mended(result, a, b, |$a, $b| $rare);
             })?
             result
         })
     };
+}
+
+#[inline(always)]
+fn has_nan<T: Lane>(block: &Block<T>) -> bool {
+    let mut found = false;
+    for lane in 0..BLOCK / 2 {
+        found |= block[lane].is_nan() | block[lane + BLOCK / 2].is_nan();
+    }
+    found
+}
+
+#[cold]
+#[inline(never)]
+fn mended<T: Lane, B: Copy>(
+    block: Block<T>,
+    a: &Block<T>,
+    b: &Block<B>,
+    formula: impl Fn(T, B) -> T,
+) -> Block<T> {
+    std::array::from_fn(|at| if block[at].is_nan() { formula(a[at], b[at]) } else { block[at] })
 }
 
 /// The routine for an instruction of `program`, unless it is an input or a literal.
@@ -158,19 +168,28 @@ pub(super) fn select(program: &Program, instruction: Instruction) -> Option<&'st
 
 fn unary<T: Lane>(function: Unary) -> &'static dyn Routine {
     macro_rules! routines {
-        (vector: $($fast:ident => $formula:path),*; scalar: $($slow:ident),*) => {
+        (
+            complete: $($complete:ident => $formula:path),*;
+            partial: $($partial:ident => $common:path),*;
+            scalar: $($scalar:ident),*
+        ) => {
             match function {
-                $(Unary::$fast => lanes!(|x: T| $formula(x)),)*
-                $(Unary::$slow => lanes!(|x: T| math::scalar(Unary::$slow, x)),)*
+                $(Unary::$complete => lanes!(|x: T| $formula(x)),)*
+                $(Unary::$partial => lanes!(|x: T| $common(x), or T::unary(Unary::$partial, x)),)*
+                $(Unary::$scalar => lanes!(|x: T| T::unary(Unary::$scalar, x)),)*
                 _ => unreachable!("{} is not a machine function", function.name()),
             }
         };
     }
     routines! {
-        vector: Neg => T::neg, Abs => T::abs, Floor => T::floor, Ceil => T::ceil,
-            Round => T::round, Trunc => T::trunc, Sqrt => T::sqrt;
-        scalar: Sign, Cbrt, Exp, Exp2, ExpM1, Ln, Log2, Log10, Ln1p, Sin, Cos, Tan, Asin, Acos,
-            Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Erfc
+        complete: Neg => T::neg, Abs => T::abs, Sign => math::sign, Floor => T::floor,
+            Ceil => T::ceil, Round => T::round, Trunc => T::trunc, Sqrt => T::sqrt,
+            Exp => math::exp, Exp2 => math::exp2, Ln => math::ln, Log2 => math::log2,
+            Log10 => math::log10, Ln1p => math::ln_1p, Atan => math::atan, Tanh => math::tanh,
+            Atanh => math::atanh, Erf => math::erf, Erfc => math::erfc;
+        partial: ExpM1 => math::exp_m1, Sin => math::sin, Cos => math::cos, Tan => math::tan,
+            Sinh => math::sinh, Cosh => math::cosh, Asinh => math::asinh, Acosh => math::acosh;
+        scalar: Cbrt, Asin, Acos
     }
 }
 
@@ -185,9 +204,10 @@ fn binary<T: Lane>(function: Binary) -> &'static dyn Routine {
         Binary::Minimum => lanes!(|a: T, b: T| minimum(a, b)),
         Binary::Maximum => lanes!(|a: T, b: T| maximum(a, b)),
         Binary::CopySign => lanes!(|a: T, b: T| a.copysign(b)),
-        Binary::Pow => lanes!(|a: T, b: T| a.powf(b)),
-        Binary::Atan2 => lanes!(|a: T, b: T| a.atan2(b)),
-        Binary::Hypot => lanes!(|a: T, b: T| a.hypot(b)),
+        Binary::Pow if size_of::<T>() == 8 => lanes!(|a: T, b: T| a.powf(b)),
+        Binary::Pow => lanes!(|a: T, b: T| math::pow(a, b), or a.powf(b)),
+        Binary::Atan2 => lanes!(|a: T, b: T| math::atan2(a, b), or a.atan2(b)),
+        Binary::Hypot => lanes!(|a: T, b: T| math::hypot(a, b), or a.hypot(b)),
     }
 }
 

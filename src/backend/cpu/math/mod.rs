@@ -1,17 +1,25 @@
-//! Elementary functions of one lane.
+//! Elementary functions of one lane, within 4 ulp and without branches, so that loops over them
+//! vectorise.
+//!
+//! Some formulas leave out rare arguments, such as a huge angle, and give NaN there. Their docs say
+//! so, and their routines pass those lanes to the C library.
 
-use num_traits::Float;
+mod circular;
+mod exponential;
+mod lane;
+mod logarithm;
+mod series;
+#[cfg(test)]
+mod tests;
 
-use crate::scalar::real::Real;
-use crate::scalar::table::Unary;
+pub(super) use circular::{atan, atan2, cos, hypot, sin, tan};
+pub(super) use exponential::{cosh, erf, erfc, exp, exp_m1, exp2, pow, sinh, tanh};
+pub(super) use lane::Lane;
+pub(super) use logarithm::{acosh, asinh, atanh, ln, ln_1p, log2, log10};
 
-pub(super) trait Lane: Float + Real + Default + Send + Sync + 'static {}
-impl Lane for f32 {}
-impl Lane for f64 {}
-
-/// The rule table's value, which comes from the C library in double precision.
-pub(super) fn scalar<T: Lane>(function: Unary, x: T) -> T {
-    T::unary(function, x)
+#[inline(always)]
+pub(super) fn sign<T: Lane>(x: T) -> T {
+    if x.abs() > T::zero() { T::one().copysign(x) } else { x }
 }
 
 /// A product in which an exact zero beats Inf and NaN.

@@ -1,0 +1,131 @@
+//! Measures every machine function, as kernels run it, against a more precise reference.
+
+use bytemuck::Pod;
+
+use super::Lane;
+use crate::backend::cpu::tests::{program, run, view};
+use crate::dtype::Element;
+use crate::plan::{Fate, Kernel, Sink, Source, Step};
+use crate::scalar::builder::Builder;
+use crate::scalar::program::Id;
+use crate::scalar::real::Term;
+use crate::scalar::table::{Binary, Unary, binary_functions, unary_functions};
+
+macro_rules! unary_list {
+    ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => { [Unary::Neg, $(Unary::$variant),*] };
+}
+macro_rules! binary_list {
+    ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => {
+        [Binary::Div, Binary::Rem, Binary::Chain, $(Binary::$variant),*]
+    };
+}
+
+/// The values at which formulas change or fail, with both signs.
+fn edges<T: Lane>() -> Vec<T> {
+    let (tiny, huge) = (T::min_positive_value(), T::max_value());
+    let limits = [tiny * T::epsilon(), tiny, tiny.sqrt(), huge.sqrt(), huge, huge.ln(), tiny.ln()];
+    let plain = [0.0, 0.5, 1.0, 2.0, 2.5, 3.0, 10.0, 1e5, 1e9, f64::INFINITY, f64::NAN].map(T::of);
+    limits.into_iter().chain(plain).flat_map(|x| [x, -x]).collect()
+}
+
+/// Arguments of every size, most of them where the functions vary, and those nearest to the zeros
+/// of the sine and cosine.
+fn arguments<T: Lane>(seed: i64) -> impl Iterator<Item = T> {
+    let draw = move |index: i64| {
+        let bits = crate::scalar::integer::Bitwise::Threefry.value(seed, index);
+        let unit = bits as f64 / i64::MAX as f64;
+        T::of(match bits >> 1 & 7 {
+            0 => (unit * (T::BIAS + T::FRACTION as f64)).exp2().copysign((bits << 63) as f64),
+            1 => unit * T::BIAS * 1.1,
+            2 => unit * 30.0,
+            3 => (unit * 60000.0).round() * std::f64::consts::FRAC_PI_2,
+            4 => 1.0 + unit.powi(9),
+            5 => unit * 4.0,
+            _ => unit,
+        })
+    };
+    (0..60_000).map(draw)
+}
+
+fn evaluate<T: Pod + Element>(
+    [mut a, mut b]: [Vec<T>; 2],
+    body: impl FnOnce(&Builder, &[Id]) -> Id,
+) -> Vec<T> {
+    let program = program(T::DTYPE, 2, |builder, x| vec![vec![body(builder, x)]]);
+    let kernel = Kernel {
+        dims: [a.len()][..].into(),
+        reduced: [false][..].into(),
+        sources: (0..program.inputs.len()).map(|slot| Source::Array(view(slot, 0, &[1]))).collect(),
+        sinks: vec![Sink { view: view(0, 0, &[1]), fate: Fate::Store }],
+        program,
+    };
+    run(Step::Kernel(kernel), &mut [&mut a, &mut b]);
+    a
+}
+
+/// How far `actual` is from `exact`. Infinities, NaN and the sign of zero must match.
+fn ulps<T: Lane>(actual: T, exact: f64) -> f64 {
+    let rounded = T::of(exact);
+    if !rounded.is_finite() || !actual.is_finite() || exact == 0.0 && actual == rounded {
+        let is_same = actual.bits() == rounded.bits() || actual.is_nan() && exact.is_nan();
+        return if is_same { 0.0 } else { f64::INFINITY };
+    }
+    let binade = f64::from_bits(exact.to_bits() & f64::INFINITY.to_bits());
+    (actual.wide() - exact).abs()
+        / (binade.max(T::min_positive_value().wide()) * T::epsilon().wide())
+}
+
+/// The reference is the C library in `f64`. That is as good as exact for `f32`, and within about
+/// one ulp for `f64`, where the bound is tighter by as much.
+fn check<T: Lane + Pod + Element>(bound: f64) {
+    let edges = edges::<T>();
+    let pairs = edges.iter().flat_map(|&a| edges.iter().map(move |&b| (a, b)));
+    let (a, b): (Vec<T>, Vec<T>) = pairs.chain(arguments(1).zip(arguments(2))).unzip();
+    let verify = |name: &str, actual: Vec<T>, exact: &dyn Fn(f64, f64) -> f64| {
+        let mut worst = 0f64;
+        for ((a, b), y) in a.iter().zip(&b).zip(actual) {
+            let (a, b) = (a.wide(), b.wide());
+            let error = ulps(y, exact(a, b));
+            worst = worst.max(error);
+            assert!(error <= bound, "{name}({a:e}, {b:e}) = {:e}: {error} ulp", y.wide());
+        }
+        println!("{} {name}: {worst:.2} ulp", T::DTYPE);
+    };
+    for f in unary_functions!(unary_list).into_iter().filter(|f| f.definition(Term(0.0)).is_none())
+    {
+        let actual = evaluate([a.clone(), b.clone()], |builder, x| builder.unary(f, x[0]));
+        verify(f.name(), actual, &|a, _| f.value(a));
+    }
+    for f in binary_functions!(binary_list) {
+        let actual = evaluate([a.clone(), b.clone()], |builder, x| builder.binary(f, x[0], x[1]));
+        verify(f.name(), actual, &|a, b| f.value(a, b));
+    }
+}
+
+#[test]
+fn single_precision_is_within_4_ulp() {
+    check::<f32>(4.0);
+}
+
+#[test]
+fn double_precision_is_within_3_ulp_of_the_c_library() {
+    check::<f64>(3.0);
+}
+
+#[test]
+fn round_arguments_give_round_results() {
+    fn check<T: Lane + std::fmt::Debug>() {
+        let (zero, one) = (T::zero(), T::one());
+        assert_eq!(
+            [super::exp(zero), super::cos(zero), super::cosh(zero), super::erfc(zero)],
+            [one; 4]
+        );
+        for n in 0..=10 {
+            let [n, two, ten] = [n.into(), 2f64.powi(n), 10f64.powi(n)].map(T::of);
+            assert_eq!([super::exp2(n), super::log2(two), super::log10(ten)], [two, n, n]);
+        }
+    }
+    check::<f32>();
+    check::<f64>();
+    assert_eq!(super::pow(-3f32, 5.0), -243.0);
+}
