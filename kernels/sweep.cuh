@@ -24,9 +24,10 @@ DEVICE void visit(const Domain& domain, const Pack& pack, Function function, Ope
     }
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane) {
-        if (!pack.live[lane]) break;
+        // One test serves packs of one position. Other dead lanes work on zeros, without a branch.
+        if (lane == 1 && !pack.live[1]) break;
         function(operands[lane]...);
-        (operands.absorb(lane), ...);
+        if (pack.live[lane]) (operands.absorb(lane), ...);
     }
     if (LANES == 1 || domain.aligned) {
         (operands.template store<true>(pack), ...);

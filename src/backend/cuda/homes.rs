@@ -2,6 +2,9 @@
 //!
 //! The planner reuses memory at the first chance, which makes unrelated steps wait for each other.
 //! Here memory is reused as late as a modest budget allows.
+//!
+//! A temporary may also be written before these tasks or read after them, by another stage of the
+//! plan, and must then stay. One whose memory other slots use both before and after it cannot be.
 
 use std::collections::VecDeque;
 
@@ -26,8 +29,12 @@ struct Group {
 }
 
 impl Group {
+    fn origin(&self) -> usize {
+        self.start - self.start % ALIGNMENT
+    }
+
     fn bytes(&self) -> usize {
-        (self.end - self.start).next_multiple_of(ALIGNMENT)
+        (self.end - self.origin()).next_multiple_of(ALIGNMENT)
     }
 }
 
@@ -36,8 +43,16 @@ pub(super) fn rehome(tasks: &[&Needs], slots: &mut [Slot], base: usize) -> usize
     if tasks.iter().filter(|needs| needs.calls_library).count() < 2 {
         return 0;
     }
-    let groups = groups(tasks, slots);
+    let mut groups = groups(tasks, slots);
     let arena = groups.iter().map(|group| group.end).max().unwrap_or(0);
+    if arena > MAX_ARENA {
+        return 0;
+    }
+    let follows = overlaps_earlier(groups.iter(), arena);
+    let precedes = overlaps_earlier(groups.iter().rev(), arena);
+    let mut is_local = follows.into_iter().zip(precedes.into_iter().rev());
+    groups.retain(|_| is_local.next() == Some((true, true)));
+
     let mut by_end: Vec<_> = (0..groups.len()).collect();
     by_end.sort_by_key(|&group| groups[group].last_task);
     let mut by_end = by_end.into_iter().peekable();
@@ -54,16 +69,28 @@ pub(super) fn rehome(tasks: &[&Needs], slots: &mut [Slot], base: usize) -> usize
             total - group.bytes()
         }));
     }
-    if arena > MAX_ARENA || total > 3 * arena.next_multiple_of(ALIGNMENT) + (1 << 20) {
+    if total > 3 * arena.next_multiple_of(ALIGNMENT) + (1 << 20) {
         return 0;
     }
     for (group, home) in groups.iter().zip(homes) {
         for &slot in &group.slots {
             slots[slot] =
-                Slot { base, offset: slots[slot].offset - group.start + home, ..slots[slot] };
+                Slot { base, offset: slots[slot].offset - group.origin() + home, ..slots[slot] };
         }
     }
     total
+}
+
+/// For each group, whether it shares an aligned byte with one that came before it.
+fn overlaps_earlier<'g>(groups: impl Iterator<Item = &'g Group>, arena: usize) -> Vec<bool> {
+    let mut used = vec![false; arena.div_ceil(ALIGNMENT)];
+    let visit = |group: &Group| {
+        let own = &mut used[group.start.div_ceil(ALIGNMENT)..group.end.div_ceil(ALIGNMENT)];
+        let overlaps = own.contains(&true);
+        own.fill(true);
+        overlaps
+    };
+    groups.map(visit).collect()
 }
 
 /// The groups of the temporaries that `tasks` use, in order of first use.
@@ -74,7 +101,7 @@ fn groups(tasks: &[&Needs], slots: &[Slot]) -> Vec<Group> {
         let used: Vec<_> = needs.slots().filter(|&slot| slots[slot].temporary).collect();
         for (position, &slot) in used.iter().enumerate() {
             let Slot { base, offset, bytes, .. } = slots[slot];
-            let (start, end) = (offset - offset % ALIGNMENT, offset + bytes);
+            let (start, end) = (offset, offset + bytes);
             let own = *group_of.entry(slot).or_insert_with(|| {
                 groups.push(Group {
                     slots: vec![slot],

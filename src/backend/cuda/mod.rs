@@ -5,6 +5,8 @@
 //! [executable](executable) submits those one by one or, once its addresses repeat, as a
 //! [graph](graph).
 
+#[cfg(test)]
+mod against_cpu;
 mod blas;
 mod call;
 mod code;

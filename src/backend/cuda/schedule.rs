@@ -217,38 +217,32 @@ mod tests {
         schedule.turns.iter().map(|turn| &turn.after[..]).collect()
     }
 
-    /// Two chains from one input, whose temporaries overlap in part.
-    fn two_chains() -> ([Needs; 4], [Slot; 5]) {
-        let slots =
-            [slot(1, 0, 64), slot(0, 0, 512), slot(2, 0, 64), slot(0, 256, 512), slot(3, 0, 64)];
-        ([task(&[0], &[1]), task(&[1], &[2]), task(&[0], &[3]), task(&[3], &[4])], slots)
+    /// Three chains from one input, whose temporaries 1, 2 and 3 overlap. The second chain also
+    /// rewrites its temporary in place, as slot 4.
+    fn three_chains(calls_library: bool) -> Schedule {
+        let temporaries = [0, 256, 512, 256].map(|offset| slot(0, offset, 512));
+        let results = [2, 3, 4].map(|base| slot(base, 0, 64));
+        let slots = [&[slot(1, 0, 64)][..], &temporaries, &results].concat();
+        let moves = [(0, 1), (1, 5), (0, 2), (2, 4), (4, 6), (0, 3), (3, 7)];
+        schedule(&moves.map(|(from, to)| Needs { calls_library, ..task(&[from], &[to]) }), &slots)
     }
 
     #[test]
     fn a_write_waits_for_the_readers_of_memory_that_it_overlaps() {
-        let (tasks, slots) = two_chains();
-        assert_eq!(waits(&schedule(&tasks, &slots)), [&[][..], &[0], &[1], &[2]]);
+        assert_eq!(waits(&three_chains(false)), [&[][..], &[0], &[1], &[2], &[3], &[4], &[5]]);
     }
 
     #[test]
     fn moving_temporaries_lets_library_calls_overlap() {
-        let (tasks, slots) = two_chains();
-        let schedule = schedule(&tasks.map(|task| Needs { calls_library: true, ..task }), &slots);
-        assert_eq!(waits(&schedule), [&[][..], &[0], &[], &[2]]);
-        assert_eq!(schedule.bases, [1, 2, 3, 99]);
-        assert_eq!(schedule.work_bytes, 1024);
+        assert_eq!(waits(&three_chains(true)), [&[][..], &[0], &[], &[2], &[3], &[], &[5]]);
     }
 
     #[test]
-    fn slots_that_a_task_overlaps_move_together() {
-        let slots = [slot(0, 512, 256), slot(0, 512, 256), slot(1, 0, 64)];
-        let tasks = [task(&[2], &[0]), task(&[0], &[1]), task(&[1], &[2])];
-        let moved =
-            schedule(&tasks.map(|task| Needs { calls_library: true, ..task }), &slots).slots;
-        assert_eq!(
-            [(moved[0].base, moved[0].offset), (moved[1].base, moved[1].offset)],
-            [(99, 0); 2]
-        );
+    fn temporaries_that_other_stages_may_use_stay_and_those_in_place_move_together() {
+        let schedule = three_chains(true);
+        let homes = [1, 2, 3, 4].map(|id| (schedule.slots[id].base, schedule.slots[id].offset));
+        assert_eq!(homes, [(0, 0), (99, 0), (0, 512), (99, 0)]);
+        assert_eq!(schedule.work_bytes, 512);
     }
 
     #[test]

@@ -1,0 +1,344 @@
+//! Runs hand-built steps on a card and on the CPU, at sizes that reach every geometry.
+//!
+//! The data are small whole numbers, so sums are exact in any order.
+
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use crate::backend::interface::{Backend, Frame};
+use crate::dtype::DType::{self, Bool, C64, C128, F32, F64, I64};
+use crate::error::{ErrorKind, Site};
+use crate::graph::FftKind;
+use crate::graph::Reduction::{Max, Min, Sum};
+use crate::plan::*;
+use crate::scalar::builder::Builder;
+use crate::scalar::program::{Kind, Output, Parts};
+use crate::scalar::table::Binary;
+use crate::shape::{count, row_major};
+
+/// A slot's element type, and its real values.
+type Data = (DType, Vec<f64>);
+
+fn data(dtype: DType, len: usize, salt: usize) -> Data {
+    let value = |i: usize| ((i + salt).wrapping_mul(0x9E37_79B9) >> 13) % 5;
+    (dtype, (0..len * dtype.parts()).map(|i| value(i) as f64 - 2.0).collect())
+}
+
+fn encode((dtype, values): &Data) -> Vec<u8> {
+    match Kind::of(*dtype) {
+        Kind::F32 => values.iter().flat_map(|&x| (x as f32).to_ne_bytes()).collect(),
+        Kind::F64 => values.iter().flat_map(|&x| x.to_ne_bytes()).collect(),
+        Kind::I64 => values.iter().flat_map(|&x| (x as i64).to_ne_bytes()).collect(),
+        Kind::Bool => values.iter().map(|&x| u8::from(x > 0.0)).collect(),
+    }
+}
+
+fn decode(dtype: DType, bytes: &[u8]) -> Vec<f64> {
+    let value = |bytes: &[u8]| match Kind::of(dtype) {
+        Kind::F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
+        Kind::F64 => bytemuck::pod_read_unaligned(bytes),
+        Kind::I64 => bytemuck::pod_read_unaligned::<i64>(bytes) as f64,
+        Kind::Bool => bytes[0].into(),
+    };
+    bytes.chunks(dtype.real().size()).map(value).collect()
+}
+
+/// Runs `steps` once for each of `numbers`, which is in the slot after those of `arrays`. Gives
+/// what the arrays then hold, or the step that failed and its message.
+fn run(
+    backend: &'static dyn Backend,
+    steps: &[Step],
+    arrays: &[Data],
+    numbers: &[f64],
+) -> Result<Vec<Vec<f64>>, (Option<usize>, String)> {
+    let mut contents: Vec<_> = arrays.iter().map(encode).collect();
+    let allocate = |bytes: &Vec<u8>| backend.pool().allocate(bytes.len()).unwrap();
+    let buffers: Vec<_> = contents.iter().map(allocate).collect();
+    let lengths = contents.iter().map(Vec::len).chain([8]).enumerate();
+    let slots: Vec<_> =
+        lengths.map(|(base, bytes)| Slot { base, offset: 0, bytes, temporary: false }).collect();
+    let executable = backend.prepare(steps, &slots).unwrap();
+    // SAFETY: each buffer has its contents' length, and each test sizes its arrays for its steps.
+    unsafe {
+        buffers
+            .iter()
+            .zip(&contents)
+            .for_each(|(to, bytes)| backend.write(to.address, bytes).unwrap());
+        for number in numbers {
+            let bases: Vec<_> =
+                buffers.iter().map(|b| b.address).chain([&raw const *number as usize]).collect();
+            let outcome = executable.run(Frame { slots: &slots, bases: &bases });
+            outcome.map_err(|fault| (fault.step, fault.error.message().to_owned()))?;
+        }
+        buffers
+            .iter()
+            .zip(&mut contents)
+            .for_each(|(from, bytes)| backend.read(from.address, bytes).unwrap());
+    }
+    Ok(arrays.iter().zip(contents).map(|((dtype, _), bytes)| decode(*dtype, &bytes)).collect())
+}
+
+fn card() -> &'static dyn Backend {
+    super::open(0).unwrap()
+}
+
+/// What `arrays` hold after `steps`, on the card and on the CPU.
+fn both(steps: &[Step], arrays: &[Data], numbers: &[f64]) -> [Vec<Vec<f64>>; 2] {
+    [card(), crate::backend::cpu::open()]
+        .map(|backend| run(backend, steps, arrays, numbers).unwrap())
+}
+
+fn assert_same(step: Step, arrays: &[Data]) {
+    let [actual, expected] = both(std::slice::from_ref(&step), arrays, &[3.0]);
+    let wrong = actual.iter().zip(&expected).position(|(a, b)| a != b);
+    assert_eq!(wrong, None, "this slot differs after {step:?}");
+}
+
+fn view(slot: SlotId, offset: usize, strides: &[isize]) -> View {
+    View { slot, layout: Layout { offset, strides: strides.into() } }
+}
+
+/// Row-major strides that are zero on the axes in the bit set `skipped`.
+fn strides_without(dims: &[usize], skipped: usize) -> Vec<isize> {
+    let is_kept = |axis: usize| skipped >> axis & 1 == 0;
+    let kept: Vec<_> = (0..dims.len()).map(|a| if is_kept(a) { dims[a] } else { 1 }).collect();
+    row_major(&kept).iter().enumerate().map(|(a, s)| s * isize::from(is_kept(a))).collect()
+}
+
+/// Stores x·y + number·(index & 1) over x, and reduces it along the axes in the bit set `summed`.
+fn check_kernel(dtype: DType, dims: &[usize], summed: usize, repeated: usize, offset: usize) {
+    let (builder, kind, len) = (Builder::expanding(), Kind::of(dtype), count(dims));
+    let dtypes = [dtype, dtype, F64, I64];
+    let [x, y, number, index] = [0, 1, 2, 3].map(|i| builder.input(i, dtypes[i]));
+    let odd = builder.binary(Binary::Rem, index[0], builder.integer(2, Kind::I64));
+    let shift = builder.binary(Binary::Mul, builder.cast(number[0], kind), builder.cast(odd, kind));
+    let part = |(&x, &y)| builder.binary(Binary::Add, builder.binary(Binary::Mul, x, y), shift);
+    let result: Parts = x.iter().zip(&y).map(part).collect();
+
+    let [dense, second, kept, none] =
+        [0, repeated, summed, !0].map(|set| strides_without(dims, set));
+    let backwards: Vec<_> = dense.iter().map(|stride| -stride).collect();
+    let [least, greatest] = if dtype.is_complex() { [Sum; 2] } else { [Min, Max] };
+    let mut sinks = vec![
+        (view(0, offset, &dense), Fate::Store),
+        (view(2, len - 1, &backwards), Fate::Store),
+        (view(3, 0, &none), Fate::Total(Sum)),
+        (view(3, 1, &none), Fate::Total(greatest)),
+    ];
+    if summed != 0 {
+        sinks.extend(
+            [(4, Sum), (5, least)].map(|(slot, how)| (view(slot, 0, &kept), Fate::Reduce(how))),
+        );
+    }
+    let outputs = vec![Output { dtype, parts: result }; sinks.len()];
+    let kernel = Kernel {
+        dims: dims.into(),
+        reduced: (0..dims.len()).map(|axis| summed >> axis & 1 == 1).collect(),
+        program: Arc::new(builder.finish(&dtypes, outputs).0),
+        sources: vec![
+            Source::Array(view(0, offset, &dense)),
+            Source::Array(view(1, 0, &second)),
+            Source::Number(6),
+            Source::Index(view(0, 7, &dense).layout),
+        ],
+        sinks: sinks.into_iter().map(|(view, fate)| Sink { view, fate }).collect(),
+    };
+    let lengths = [len + 8, len, len + 1, 2, len, len];
+    assert_same(
+        Step::Kernel(kernel),
+        &Vec::from_iter((0..6).map(|i| data(dtype, lengths[i], 99 * i))),
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn kernels_store_and_reduce_along_every_set_of_axes() {
+    let lines: [&[usize]; 6] = [&[1], &[7], &[1024], &[5000], &[400_001], &[1 << 20]];
+    let planes: [&[usize]; 7] =
+        [&[3, 2], &[64, 10], &[70_000, 2], &[3, 200_000], &[500, 1056], &[200, 2049], &[64, 256]];
+    let solids: [&[usize]; 3] = [&[70, 9, 3], &[40, 25, 512], &[5, 3001, 21]];
+    for dims in lines.into_iter().chain(planes).chain(solids) {
+        for summed in 0..(1 << dims.len()) - 1 {
+            check_kernel(F32, dims, summed, 1, 0);
+            check_kernel(F32, dims, summed, 2, 1);
+        }
+    }
+    for dtype in [F64, I64, C64, C128] {
+        for (dims, summed) in planes.into_iter().flat_map(|dims| [(dims, 1), (dims, 2)]) {
+            check_kernel(dtype, dims, summed, 1, 4);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn scans_run_both_ways_along_short_and_long_axes() {
+    let shapes =
+        [(1, 1, 1), (1, 300_001, 1), (700, 5, 1), (3, 9000, 3), (2, 700, 40), (1, 2, 300_000)];
+    for (dtype, reverse) in [(F32, false), (I64, true), (C128, true)] {
+        for (outer, len, inner) in shapes {
+            let scan = Scan { dtype, outer, len, inner, reverse, input: 0, output: 1 };
+            assert_same(
+                Step::Scan(scan),
+                &[0, 1].map(|salt| data(dtype, outer * len * inner, salt)),
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn products_take_every_layout() {
+    for dtype in [F32, F64, C64, C128] {
+        for (batch, m, n, k) in [(1, 5, 7, 3), (3, 1, 4, 1), (2, 6, 1, 9), (1, 16, 8, 5000)] {
+            for form in 0..8 {
+                let matrices = |slot, rows: usize, columns: usize, transposed: bool| {
+                    let (row_stride, column_stride) =
+                        if transposed { (1, rows) } else { (columns + 1, 1) };
+                    Matrices { slot, offset: 1, batch_stride: slot * 3, row_stride, column_stride }
+                };
+                let (left, right) =
+                    (matrices(0, m, k, form & 1 != 0), matrices(1, k, n, form & 2 != 0));
+                let step =
+                    Matmul { dtype, batch, m, n, k, left, right, output: 2, accumulate: form >= 4 };
+                let lengths = [m * (k + 1) + 9, k * (n + 1) + 9, batch * m * n];
+                assert_same(Step::Matmul(step), &[0, 1, 2].map(|i| data(dtype, lengths[i], 5 * i)));
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn transforms_take_unit_axes_and_spectra_that_are_not_hermitian() {
+    use FftKind::{ComplexToReal, Forward, Inverse, RealToComplex};
+    let shapes: [&[usize]; 12] = [
+        &[1],
+        &[2],
+        &[7],
+        &[64],
+        &[1, 1],
+        &[1, 6],
+        &[5, 1],
+        &[3, 2],
+        &[6, 9],
+        &[4, 1, 6],
+        &[3, 4, 1],
+        &[3, 4, 8],
+    ];
+    for (dtype, tolerance) in [(C64, 1e-4), (C128, 1e-12)] {
+        for (lengths, kind) in shapes
+            .into_iter()
+            .flat_map(|s| [Forward, Inverse, RealToComplex, ComplexToReal].map(|k| (s, k)))
+        {
+            let (batch, last) = (3, lengths[lengths.len() - 1]);
+            let (whole, bins) = (batch * count(lengths), last / 2 + 1);
+            let (real, mut half) =
+                (data(dtype.real(), whole, 0), data(dtype, whole / last * bins, 1));
+            if lengths.len() == 1 {
+                for line in half.1.chunks_mut(2 * bins) {
+                    line[1] = 0.0;
+                    line[2 * bins - 1] *= (last % 2) as f64;
+                }
+            }
+            let arrays = match kind {
+                RealToComplex => [real, half],
+                ComplexToReal => [half, real],
+                _ => [0, 1].map(|salt| data(dtype, whole, salt)),
+            };
+            let step = Fft { kind, dtype, batch, lengths: lengths.into(), input: 0, output: 1 };
+            let [actual, expected] = both(&[Step::Fft(step.clone())], &arrays, &[0.0]);
+            assert!(
+                actual[1].iter().zip(&expected[1]).all(|(a, b)| (a - b).abs() < tolerance),
+                "{step:?}"
+            );
+        }
+    }
+}
+
+/// Moves between the rows of slot 0 and those of a table of `len` rows in slot 2.
+fn indexed(dtype: DType, rows: usize, len: usize) -> Indexed {
+    let (dense, indices, table) = (view(0, 0, &[3, 1]), view(1, 0, &[1, 0]), view(2, 0, &[0, 1]));
+    Indexed {
+        dtype,
+        dims: smallvec![rows, 3],
+        dense,
+        indices,
+        table,
+        stride: 3,
+        len,
+        site: Site::here("take"),
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gathers_and_scatters_wrap_and_repeat_indices() {
+    for dtype in [F32, F64, C64, C128, I64, Bool] {
+        let arrays = [data(dtype, 210_000, 0), data(I64, 70_000, 1), data(dtype, 9, 2)];
+        assert_same(Step::Gather(indexed(dtype, 70_000, 3)), &arrays);
+        if dtype != Bool {
+            assert_same(Step::ScatterAdd(indexed(dtype, 70_000, 3)), &arrays);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_first_bad_index_is_reported_and_the_card_stays_usable() {
+    let mut arrays = [data(F32, 15_000, 0), data(I64, 5000, 1), data(F32, 9, 2)];
+    (arrays[1].1[900], arrays[1].1[4000]) = (-4.0, 3.0);
+    let steps = [
+        Step::Gather(indexed(F32, 900, 3)),
+        Step::ScatterAdd(indexed(F32, 5000, 3)),
+        Step::Gather(indexed(F32, 5000, 2)),
+    ];
+    let (step, message) = run(card(), &steps, &arrays, &[0.0]).unwrap_err();
+    assert_eq!((step, &*message), (Some(1), "index -4 is out of range for an axis of length 3"));
+    assert_eq!(card().pool().allocate(1 << 50).err().unwrap().kind(), ErrorKind::OutOfMemory);
+    assert_same(steps[0].clone(), &arrays);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_replayed_graph_takes_new_numbers() {
+    let builder = Builder::expanding();
+    let sum = builder.binary(Binary::Add, builder.input(0, F64)[0], builder.input(1, F64)[0]);
+    let outputs = vec![Output { dtype: F64, parts: smallvec![sum] }; 2];
+    let program = Arc::new(builder.finish(&[F64; 2], outputs).0);
+    let add = |slot| {
+        Step::Kernel(Kernel {
+            dims: smallvec![9000],
+            reduced: smallvec![false],
+            program: program.clone(),
+            sources: vec![Source::Array(view(slot, 0, &[1])), Source::Number(5)],
+            sinks: vec![
+                Sink { view: view(slot, 0, &[1]), fate: Fate::Store },
+                Sink { view: view(slot + 2, 0, &[0]), fate: Fate::Total(Sum) },
+            ],
+        })
+    };
+    let [left, right] = [(0, 3000, 1), (1, 1, 3000)].map(|(slot, row_stride, column_stride)| {
+        Matrices { slot, offset: 0, batch_stride: 0, row_stride, column_stride }
+    });
+    let product = Matmul {
+        dtype: F64,
+        batch: 1,
+        m: 3,
+        n: 3,
+        k: 3000,
+        left,
+        right,
+        output: 4,
+        accumulate: true,
+    };
+    let steps = [add(0), add(1), Step::Matmul(product), add(1), add(0)];
+    let replays = || card().tally().graph_replays.load(std::sync::atomic::Ordering::Relaxed);
+    let before = replays();
+    let numbers = [1.0, 2.0, 3.0, 3.0, -4.0, 5.0, 5.0, 6.0, 7.0, 8.0, 1.0, 2.0];
+    let [actual, expected] =
+        both(&steps, &[9000, 9000, 1, 1, 9].map(|len| data(F64, len, len)), &numbers);
+    assert!(actual == expected);
+    assert!(replays() > before);
+}
