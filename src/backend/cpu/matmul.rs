@@ -4,7 +4,9 @@
 use num_complex::{Complex32, Complex64};
 use num_traits::One;
 
+use super::memory::with_scratch;
 use super::threads;
+use super::transpose::transpose;
 use crate::backend::interface::Frame;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -12,6 +14,9 @@ use crate::plan::{Matmul, Matrices};
 
 /// Panels start at multiples of this, to keep whole vectors together.
 const ALIGNMENT: usize = 16;
+
+/// The columns of a transposed right operand that are turned at once: whole microkernels.
+const STRIP: usize = 48;
 
 /// # Safety
 /// As for `Executable::run`.
@@ -44,47 +49,87 @@ fn panel(&Matmul { batch, m, n, k, .. }: &Matmul) -> (usize, usize) {
     }
 }
 
-unsafe fn multiply<T: One + 'static>(product: &Matmul, frame: Frame<'_>) -> Result<()> {
-    let &Matmul { batch, m, n, k, left, right, .. } = product;
+/// The first element of a matrix, and its row and column strides.
+#[derive(Clone, Copy)]
+struct Matrix<T>(*mut T, [usize; 2]);
+
+impl<T> Matrix<T> {
+    /// The part that starts at this element.
+    fn at(self, row: usize, column: usize) -> Self {
+        Self(self.0.wrapping_add(row * self.1[0] + column * self.1[1]), self.1)
+    }
+}
+
+unsafe fn multiply<T: Copy + One + 'static>(product: &Matmul, frame: Frame<'_>) -> Result<()> {
+    let &Matmul { batch, m, n, k, left, right, accumulate, .. } = product;
+    let output = Matrices {
+        slot: product.output,
+        offset: 0,
+        batch_stride: m * n,
+        row_stride: n,
+        column_stride: 1,
+    };
     let (height, width) = panel(product);
     let (down, across) = (m.div_ceil(height), n.div_ceil(width));
     let cycles = ((m * n).saturating_mul(k) / 8 + 200).saturating_mul(batch);
+    // `gemm` packs a transposed right operand one element at a time, which shows unless the panel
+    // is tall.
+    let turns_right = right.column_stride != 1
+        && (16..=128).contains(&height)
+        && width >= 16
+        && (16..=4096).contains(&k);
     threads::for_ranges(batch * down * across, cycles, |panels| {
         for panel in panels {
-            let matrix = panel / (down * across);
             let (row, column) = (panel / across % down * height, panel % across * width);
-            let element = |of: Matrices, row: usize, column: usize| {
-                let within = row * of.row_stride + column * of.column_stride;
-                (frame.address(of.slot) as *const T)
-                    .wrapping_add(of.offset + matrix * of.batch_stride + within)
-            };
-            let output = frame.address(product.output) as *mut T;
-            // SAFETY: the panel lies within the output, which no other task's does, and the rows
-            // and columns that it reads lie within the operands.
-            unsafe {
-                gemm::gemm(
-                    height.min(m - row),
-                    width.min(n - column),
-                    k,
-                    output.add((matrix * m + row) * n + column),
-                    1,
-                    n as isize,
-                    product.accumulate,
-                    element(left, row, 0),
-                    left.column_stride as isize,
-                    left.row_stride as isize,
-                    element(right, 0, column),
-                    right.column_stride as isize,
-                    right.row_stride as isize,
-                    T::one(),
-                    T::one(),
-                    false,
-                    false,
-                    false,
-                    gemm::Parallelism::None,
-                );
+            let [left, right, output] = [left, right, output].map(|of| {
+                let start = of.offset + panel / (down * across) * of.batch_stride;
+                let first = (frame.address(of.slot) as *mut T).wrapping_add(start);
+                Matrix(first, [of.row_stride, of.column_stride])
+            });
+            let (left, right, output) =
+                (left.at(row, 0), right.at(0, column), output.at(row, column));
+            let (m, n) = (height.min(m - row), width.min(n - column));
+            if !turns_right {
+                // SAFETY: the panel lies within the output, and is this task's alone.
+                unsafe { gemm([m, n, k], left, right, output, accumulate) };
+                continue;
             }
+            // SAFETY: as above, and the scratch holds one strip of the right operand.
+            with_scratch(k * STRIP * size_of::<T>(), |scratch| unsafe {
+                for column in (0..n).step_by(STRIP) {
+                    let (strip, n) = (Matrix(scratch as *mut T, [STRIP, 1]), STRIP.min(n - column));
+                    transpose(right.at(0, column).0, right.1[1], strip.0, STRIP, [n, k]);
+                    gemm([m, n, k], left, strip, output.at(0, column), accumulate);
+                }
+            })?;
         }
         Ok(())
     })
+}
+
+/// # Safety
+/// The matrices have these sizes, and nothing else uses `output`.
+unsafe fn gemm<T: One + 'static>(
+    [m, n, k]: [usize; 3],
+    left: Matrix<T>,
+    right: Matrix<T>,
+    output: Matrix<T>,
+    accumulate: bool,
+) {
+    let strides = |matrix: &Matrix<T>| matrix.1.map(|stride| stride as isize);
+    let [[a_row, a_column], [b_row, b_column], [c_row, c_column]] =
+        [&left, &right, &output].map(strides);
+    // SAFETY: passed on to the caller.
+    #[rustfmt::skip]
+    unsafe {
+        gemm::gemm(
+            m, n, k,
+            output.0, c_column, c_row, accumulate,
+            left.0, a_column, a_row,
+            right.0, b_column, b_row,
+            T::one(), T::one(),
+            false, false, false,
+            gemm::Parallelism::None,
+        );
+    };
 }

@@ -2,6 +2,7 @@
 
 use std::alloc::{Layout, alloc, dealloc};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::CPU;
 use crate::backend::pool::Allocator;
@@ -15,30 +16,55 @@ const MAX_THREAD_SCRATCH: usize = 1 << 20;
 
 pub(super) struct Host;
 
+/// Large blocks start at one of this many different offsets into their first huge page. Otherwise
+/// the operands of a kernel would all compete for the same cache sets.
+const STAGGERS: usize = 16;
+const STAGGER: usize = 4096 + 5 * CACHE_LINE;
+
 fn layout(bytes: usize) -> Option<Layout> {
-    let alignment = if bytes >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
-    Layout::from_size_align(bytes.max(1), alignment).ok()
+    match bytes {
+        ..HUGE_PAGE => Layout::from_size_align(bytes.max(1), CACHE_LINE).ok(),
+        _ => Layout::from_size_align(bytes.checked_add(STAGGERS * STAGGER)?, HUGE_PAGE).ok(),
+    }
 }
 
 impl Allocator for Host {
     fn allocate(&self, bytes: usize) -> Result<Option<usize>> {
+        static LARGE_BLOCKS: AtomicUsize = AtomicUsize::new(0);
+
         let Some(layout) = layout(bytes) else { return Ok(None) };
         // SAFETY: the layout is not empty.
         let block = unsafe { alloc(layout) };
-        #[cfg(target_os = "linux")]
-        if !block.is_null() && bytes >= HUGE_PAGE {
-            // SAFETY: the range is this block, and the advice changes no contents. A system that
-            // refuses it only runs slower.
-            unsafe { libc::madvise(block.cast(), bytes, libc::MADV_HUGEPAGE) };
+        if block.is_null() || bytes < HUGE_PAGE {
+            return Ok((!block.is_null()).then_some(block as usize));
         }
-        Ok((!block.is_null()).then_some(block as usize))
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range is this block, and the advice changes no contents. A system that
+        // refuses it only runs slower.
+        unsafe {
+            libc::madvise(block.cast(), layout.size(), libc::MADV_HUGEPAGE)
+        };
+        Ok(Some(block as usize + LARGE_BLOCKS.fetch_add(1, Ordering::Relaxed) % STAGGERS * STAGGER))
     }
 
     unsafe fn free(&self, address: usize, bytes: usize) {
         let layout = layout(bytes).expect("the block was allocated with this layout");
-        // SAFETY: the caller passes a block from `allocate(bytes)` that nothing uses.
-        unsafe { dealloc(address as *mut u8, layout) };
+        // SAFETY: the caller passes a block from `allocate(bytes)` that nothing uses, and any
+        // stagger is less than its alignment.
+        unsafe { dealloc((address - address % layout.align()) as *mut u8, layout) };
     }
+}
+
+/// Asks for the cache line at `address`, which need not be valid, to be fetched ahead of its use.
+#[inline(always)]
+pub(super) fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: this is a hint that cannot fault, and every x86-64 processor has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address as *const i8);
+    }
+    _ = address;
 }
 
 #[derive(Clone, Copy)]

@@ -10,6 +10,7 @@ mod scan;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod transpose;
 
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering;

@@ -169,8 +169,25 @@ fn real_transforms_match_the_definition_and_invert_each_other() {
 }
 
 #[test]
+fn a_single_precision_transform_on_three_axes_turns_an_impulse_into_a_wave() {
+    let (lengths, impulse) = ([21, 6, 19], [5, 2, 3]);
+    let mut data = vec![0f32; 2 * count(&lengths)];
+    data[2 * ((5 * 6 + 2) * 19 + 3)] = 1.0;
+    let (kind, dtype) = (FftKind::Inverse, DType::C64);
+    let fft = Fft { kind, dtype, batch: 1, lengths: lengths[..].into(), input: 0, output: 0 };
+    run(Step::Fft(fft), &mut [&mut data]);
+    for (at, z) in data.chunks(2).enumerate() {
+        let bin = [at / (6 * 19), at / 19 % 6, at % 19];
+        let turns = |axis: usize| (bin[axis] * impulse[axis]) as f64 / lengths[axis] as f64;
+        let wave = Complex64::cis(TAU * (0..3).map(turns).sum::<f64>());
+        assert!((Complex64::new(z[0].into(), z[1].into()) - wave).norm() < 1e-6);
+    }
+}
+
+#[test]
 fn a_product_cut_into_panels_adds_to_its_output() {
-    for (batch, m, n, k) in [(2, 3, 1, 5), (1, 70, 301, 40), (1, 130, 50, 200), (1, 9, 7, 20000)] {
+    let sizes = [(2, 3, 1, 5), (1, 70, 301, 41), (2, 130, 50, 200), (1, 9, 7, 20000)];
+    for ((batch, m, n, k), is_turned) in sizes.into_iter().flat_map(|s| [(s, false), (s, true)]) {
         let matrices = |slot, batch_stride, row_stride, column_stride| Matrices {
             slot,
             offset: 0,
@@ -178,13 +195,14 @@ fn a_product_cut_into_panels_adds_to_its_output() {
             row_stride,
             column_stride,
         };
-        let (left, right) = (matrices(0, m * k, 1, m), matrices(1, 0, n, 1));
+        let (down, across) = if is_turned { (1, k) } else { (n, 1) };
+        let (left, right) = (matrices(0, m * k, 1, m), matrices(1, 0, down, across));
         let dtype = DType::F32;
         let product = Matmul { dtype, batch, m, n, k, left, right, output: 2, accumulate: true };
         let [mut a, mut b, mut c] = [batch * m * k, k * n, batch * m * n].map(|n| integers(n, n));
         let entry = |at: usize| {
             let (matrix, row, column) = (at / (m * n), at / n % m, at % n);
-            let term = |i: usize| a[(matrix * k + i) * m + row] * b[i * n + column];
+            let term = |i: usize| a[(matrix * k + i) * m + row] * b[i * down + column * across];
             c[at] + (0..k).map(term).sum::<f32>()
         };
         let expected: Vec<_> = (0..c.len()).map(entry).collect();

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 const LINGER: Duration = Duration::from_micros(200);
 
 /// The least work that is worth a task, in cycles: a few microseconds.
-const GRAIN: usize = 16_000;
+const GRAIN: usize = 8_000;
 
 /// Enough tasks to balance many cores, and few enough that combining their results is free.
 const MAX_TASKS: usize = 128;

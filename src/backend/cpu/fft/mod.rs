@@ -8,8 +8,9 @@ use rustfft::{FftDirection, FftNum};
 
 pub(super) use self::line::release_plans;
 use self::line::{RealFft, complex_plan};
-use super::memory::{slice, slice_mut, with_scratch};
+use super::memory::{CACHE_LINE, slice, slice_mut, with_scratch};
 use super::threads;
+use super::transpose::transpose;
 use crate::backend::interface::Frame;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -135,35 +136,24 @@ unsafe fn columns<T: FftNum>(
 ) -> Result<()> {
     let plan = complex_plan::<T>(len, direction)?;
     let (strips, spare) = (inner.div_ceil(STRIP), plan.get_inplace_scratch_len());
-    let scratch_len = STRIP.min(inner) * len + spare;
+    // The padding keeps lines whose length is a power of two out of each other's cache sets.
+    let pitch = len + CACHE_LINE / size_of::<Complex<T>>();
+    let scratch_len = STRIP.min(inner) * pitch + spare;
     threads::for_ranges(outer * strips, cycles(outer * inner, len), |items| {
         // SAFETY: these strips are this task's alone, and the scratch holds one of them.
         with_scratch(scratch_len * size_of::<Complex<T>>(), |scratch| unsafe {
-            let (scratch, lines) = slice_mut(scratch, scratch_len).split_at_mut(spare);
+            let (lines, scratch) =
+                slice_mut(scratch, scratch_len).split_at_mut(scratch_len - spare);
             for item in items {
                 let column = item % strips * STRIP;
                 let width = STRIP.min(inner - column);
                 let strip = (data as *mut Complex<T>).add(item / strips * len * inner + column);
-                transpose(strip, inner, lines.as_mut_ptr(), len, [len, width]);
-                plan.process_with_scratch(&mut lines[..width * len], scratch);
-                transpose(lines.as_ptr(), len, strip, inner, [width, len]);
+                transpose(strip, inner, lines.as_mut_ptr(), pitch, [len, width]);
+                for line in lines.chunks_mut(pitch).take(width) {
+                    plan.process_with_scratch(&mut line[..len], scratch);
+                }
+                transpose(lines.as_ptr(), pitch, strip, inner, [width, len]);
             }
         })
     })
-}
-
-/// Copies a `rows` by `columns` matrix to its transpose. A pitch is the step between rows.
-unsafe fn transpose<E: Copy>(
-    from: *const E,
-    from_pitch: usize,
-    to: *mut E,
-    to_pitch: usize,
-    [rows, columns]: [usize; 2],
-) {
-    for row in 0..rows {
-        for column in 0..columns {
-            // SAFETY: the caller gives matrices of this shape.
-            unsafe { *to.add(column * to_pitch + row) = *from.add(row * from_pitch + column) };
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! Works out once how a kernel will run: its tiles, its tasks, and how it reaches each operand.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::smallvec;
@@ -31,6 +32,9 @@ pub(in crate::backend::cpu) struct Launch {
     pub(super) tasks: usize,
     /// How many tasks share each group. If that is 1, a task takes several whole groups.
     pub(super) chunks: usize,
+    /// Whether the operands are too large for a core's own caches, and there is enough arithmetic
+    /// to hide their fetching behind.
+    pub(super) prefetches: bool,
 }
 
 /// Where an operand's tiles are.
@@ -41,9 +45,20 @@ pub(super) struct Stream {
     offset: usize,
     strides: Strides,
     pub pattern: Pattern,
+    /// The bytes in an element.
+    size: usize,
 }
 
 impl Stream {
+    /// The memory of the tile that most often follows the one of `len` elements at `first`, if it
+    /// is in one piece.
+    #[inline]
+    pub fn after(&self, first: usize, len: usize, tiling: &Tiling) -> Option<Range<usize>> {
+        let next = first.wrapping_add_signed(self.strides[tiling.fastest]);
+        let is_dense = self.slot.is_some() && matches!(self.pattern, Pattern::Line(1));
+        (is_dense && next != first).then(|| next..next.wrapping_add(len * self.size))
+    }
+
     pub fn start(&self, frame: Frame<'_>) -> Option<usize> {
         self.slot.map(|slot| frame.address(slot) + self.offset)
     }
@@ -135,6 +150,7 @@ impl Launch {
             reductions: Folds::new(dims, &tiling, reduced),
             tasks: if chunks > 1 { tiling.groups * chunks } else { wanted.min(tiling.groups) },
             chunks,
+            prefetches: count(dims) >= 1 << 17 && tape.cycles >= 100,
             tape,
             tiling,
         };
@@ -158,6 +174,7 @@ impl Launch {
         let (Layout { offset, strides }, split) = (layout, self.tiling.split);
         Stream {
             slot,
+            size,
             offset: offset * size,
             strides: self.tiling.strides(strides, size),
             pattern: Pattern::new(strides[split], row, &strides[split + 1..]),

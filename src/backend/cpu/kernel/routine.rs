@@ -145,8 +145,11 @@ pub(super) fn select(program: &Program, instruction: Instruction) -> Option<&'st
             I64 => compare::<i64>(comparison),
             Bool => unreachable!("masks are not compared"),
         },
-        (Op::Select(..), F32 | Bool) => lanes!(|m: Mask, a: i32, b: i32| if m < 0 { a } else { b }),
-        (Op::Select(..), F64 | I64) => lanes!(|m: Mask, a: i64, b: i64| if m < 0 { a } else { b }),
+        // An `if` would become a choice between two addresses, which does not vectorise.
+        (Op::Select(..), F32 | Bool) => lanes!(|mask: Mask, a: i32, b: i32| b ^ ((a ^ b) & mask)),
+        (Op::Select(..), F64 | I64) => {
+            lanes!(|mask: Mask, a: i64, b: i64| b ^ ((a ^ b) & i64::from(mask)))
+        }
         (Op::MulAdd(..), F32) => lanes!(|a: f32, b: f32, c: f32| a.mul_add(b, c)),
         (Op::MulAdd(..), _) => lanes!(|a: f64, b: f64, c: f64| a.mul_add(b, c)),
         (Op::Cast(x), to) => match (program.kind(x), to) {

@@ -167,7 +167,7 @@ impl<'a> Worker<'a> {
 
     /// Loads, computes and stores the tile of `len` elements at `cursor`.
     unsafe fn compute(&mut self, cursor: &Cursor<'_>, len: usize) {
-        let Launch { tape, loads, stores, .. } = self.launch;
+        let Launch { tape, tiling, loads, stores, prefetches, .. } = self.launch;
         let is_whole = len.is_multiple_of(BLOCK);
         let register = |value: usize| self.registers + tape.registers[value];
         for ((load, input), &uniform) in loads.iter().zip(&mut self.inputs).zip(&tape.uniform) {
@@ -192,8 +192,15 @@ impl<'a> Worker<'a> {
                 false => register(store.values[0]),
             };
         }
+        let mut upcoming = SmallVec::<[_; 12]>::new();
+        if *prefetches {
+            let streams = loads.iter().chain(stores).map(|operand| &operand.stream);
+            upcoming.extend(
+                streams.filter_map(|of| of.after(of.tile(self.frame, cursor), len, tiling)),
+            );
+        }
         // SAFETY: each place is a register, or a tile of whole blocks in an operand.
-        unsafe { tape.run(self.places, len, std::mem::take(&mut self.stale)) };
+        unsafe { tape.run(self.places, len, std::mem::take(&mut self.stale), &upcoming) };
         for store in stores.iter().filter(|store| !(store.direct && is_whole)) {
             let first = store.stream.tile(self.frame, cursor);
             let values = store.values.map(|value| self.places[value]);

@@ -1,5 +1,6 @@
 //! Translates a scalar program into calls of routines on registers, each of which holds a tile.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
@@ -8,7 +9,7 @@ use smallvec::SmallVec;
 use super::routine::{self, BLOCK, Mask, Operand, Routine};
 use super::tiling::SHORT;
 use crate::backend::cpu::CPU;
-use crate::backend::cpu::memory::slice_mut;
+use crate::backend::cpu::memory::{CACHE_LINE, prefetch, slice_mut};
 use crate::cache::Cache;
 use crate::scalar::program::{Id, Kind, Literal, Op, Program};
 use crate::scalar::table::{Binary, Unary};
@@ -18,6 +19,9 @@ const CACHED_INSTRUCTIONS: usize = 1 << 18;
 
 /// The bytes that a tile's values may fill: most of a first-level cache.
 const WORKING_SET: usize = 24 << 10;
+
+/// About how many cache lines a core can wait for at once.
+const MAX_PREFETCHES: usize = 16;
 
 /// For each input, whether it has one value throughout any tile.
 pub(super) type Uniformity = SmallVec<[bool; 16]>;
@@ -69,6 +73,7 @@ fn lane_size(kind: Kind) -> usize {
 fn cycles(op: Op) -> usize {
     match op {
         Op::Literal(_) => 0,
+        Op::Input { .. } => 10,
         Op::Unary(Unary::Neg | Unary::Abs, _) => 5,
         Op::Unary(..) | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Hypot, ..) => 40,
         _ => 6,
@@ -181,19 +186,26 @@ impl Tape {
 
     /// Computes a tile of `len` elements, and before that the uniform values if they are `stale`.
     ///
+    /// Meanwhile it fetches the `upcoming` memory, a little after each call. Otherwise memory
+    /// would be idle while a tile is computed, and the processor while the next one arrives.
+    ///
     /// # Safety
     /// `places` was started, the inputs are loaded, and each place holds `len` in whole blocks.
-    pub unsafe fn run(&self, places: &[usize], len: usize, stale: bool) {
-        let run = |calls: &[Call], blocks| {
-            for Call { routine, result, operands } in calls {
-                // SAFETY: passed on to the caller.
-                unsafe { routine.run(places[*result as usize], operands, places, blocks) };
-            }
+    pub unsafe fn run(&self, places: &[usize], len: usize, stale: bool, upcoming: &[Range<usize>]) {
+        // SAFETY: passed on to the caller.
+        let run = |call: &Call, blocks| unsafe {
+            call.routine.run(places[call.result as usize], &call.operands, places, blocks);
         };
         if stale {
-            run(&self.preamble, 1);
+            self.preamble.iter().for_each(|call| run(call, 1));
         }
-        run(&self.body, len.div_ceil(BLOCK));
+        let bytes: usize = upcoming.iter().map(Range::len).sum();
+        let share = (bytes / CACHE_LINE).div_ceil(self.body.len().max(1)).min(MAX_PREFETCHES);
+        let mut lines = upcoming.iter().flat_map(|range| range.clone().step_by(CACHE_LINE));
+        for call in &self.body {
+            lines.by_ref().take(share).for_each(prefetch);
+            run(call, len.div_ceil(BLOCK));
+        }
     }
 }
 

@@ -25,6 +25,8 @@ pub(super) struct Tiling {
     /// The domain's axis for each axis of the grid.
     axes: Shape,
     pub grid: Shape,
+    /// The last axis of the grid that has several tiles.
+    pub fastest: usize,
     /// Where the split axis is in the grid, and its length in the domain.
     cut: (usize, usize),
     pub groups: usize,
@@ -48,7 +50,8 @@ impl Tiling {
         let (kept, summed) = grid.split_at(axes.partition_point(|&axis| !reduced(axis)));
         let (groups, group_len) = (count(kept), count(summed));
         let cut = (axes.iter().position(|&axis| axis == split).expect("it was listed"), len);
-        Self { split, rows, axes, grid, cut, groups, group_len }
+        let fastest = grid.iter().rposition(|&tiles| tiles > 1).unwrap_or(0);
+        Self { split, rows, axes, grid, fastest, cut, groups, group_len }
     }
 
     /// The steps between neighbouring tiles along each axis of the grid, times `size`.

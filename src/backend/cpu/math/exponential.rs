@@ -129,14 +129,21 @@ fn tail<T: Lane>(x: T) -> T {
     gaussian.excess.mul_add(factor, factor) * low * high
 }
 
+/// `erf x`, where `|x| ≤ 1`.
+#[inline(always)]
+fn core<T: Lane>(x: T) -> T {
+    x.mul_add((x * x).polynomial(&ERF), x)
+}
+
 #[inline(always)]
 pub fn erfc<T: Lane>(x: T) -> T {
-    let tail = tail(x);
-    if x < T::zero() { T::of(2.0) - tail } else { tail }
+    let (near, tail) = (T::one() - core(x), tail(x));
+    let far = if x < T::zero() { T::of(2.0) - tail } else { tail };
+    if x.abs() < T::of(0.5) { near } else { far }
 }
 
 #[inline(always)]
 pub fn erf<T: Lane>(x: T) -> T {
-    let (near, far) = (x.mul_add((x * x).polynomial(&ERF), x), (T::one() - tail(x)).copysign(x));
+    let (near, far) = (core(x), (T::one() - tail(x)).copysign(x));
     if x.abs() < T::one() { near } else { far }
 }

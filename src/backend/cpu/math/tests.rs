@@ -82,14 +82,11 @@ fn check<T: Lane + Pod + Element>(bound: f64) {
     let pairs = edges.iter().flat_map(|&a| edges.iter().map(move |&b| (a, b)));
     let (a, b): (Vec<T>, Vec<T>) = pairs.chain(arguments(1).zip(arguments(2))).unzip();
     let verify = |name: &str, actual: Vec<T>, exact: &dyn Fn(f64, f64) -> f64| {
-        let mut worst = 0f64;
         for ((a, b), y) in a.iter().zip(&b).zip(actual) {
             let (a, b) = (a.wide(), b.wide());
             let error = ulps(y, exact(a, b));
-            worst = worst.max(error);
             assert!(error <= bound, "{name}({a:e}, {b:e}) = {:e}: {error} ulp", y.wide());
         }
-        println!("{} {name}: {worst:.2} ulp", T::DTYPE);
     };
     for f in unary_functions!(unary_list).into_iter().filter(|f| f.definition(Term(0.0)).is_none())
     {
