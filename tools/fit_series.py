@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from textwrap import wrap
 
-import mpmath as mp
+import mpmath as mp  # type: ignore[import-untyped]
 
 mp.mp.dps = 80
 Function = Callable[[mp.mpf], mp.mpf]
@@ -62,10 +62,10 @@ def single(x: float) -> str:
     """The shortest text for the nearest f32."""
     (x,) = struct.unpack("f", struct.pack("f", x))
     texts = (f"{x:.{digits}e}" for digits in range(9))
-    return repr([float(t) for t in texts if struct.pack("f", float(t)) == struct.pack("f", x)][0])
+    return repr(next(t for t in map(float, texts) if struct.pack("f", t) == struct.pack("f", x)))
 
 
-print("//! Polynomials, highest power first: Chebyshev interpolants written by tools/fit_series.py.")
+print("//! Polynomials, highest power first: Chebyshev interpolants from tools/fit_series.py.")
 print("\nuse super::lane::Series;")
 for name, meaning, function, interval, epsilons in SERIES:
     singles = ", ".join(map(single, fit(function, interval, epsilons * 2**-23)))
@@ -73,5 +73,10 @@ for name, meaning, function, interval, epsilons in SERIES:
     print(f"\n/// {meaning}, with P fitted on `{list(interval)}`.\n#[rustfmt::skip]")
     print(f"pub(super) const {name}: Series = Series {{")
     for field, numbers in (("single", singles), ("double", doubles)):
-        print(f"    {field}: &[", *wrap(numbers, 91, break_on_hyphens=False), sep="\n        ", end=",\n    ],\n")
+        print(
+            f"    {field}: &[",
+            *wrap(numbers, 91, break_on_hyphens=False),
+            sep="\n        ",
+            end=",\n    ],\n",
+        )
     print("};")

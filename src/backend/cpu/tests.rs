@@ -104,6 +104,33 @@ fn one_kernel_stores_and_reduces_for_every_broadcast_and_set_of_axes() {
 }
 
 #[test]
+fn a_transposed_operand_is_copied_and_summed_along_either_axis() {
+    let (height, width) = (70, 160);
+    for summed in [1, 2] {
+        let kept = strides_without(&[height, width], summed);
+        let kernel = Kernel {
+            dims: [height, width][..].into(),
+            reduced: [summed == 1, summed == 2][..].into(),
+            program: program(DType::F32, 1, |_, x| vec![x.to_vec(); 2]),
+            sources: vec![Source::Array(view(0, 0, &[1, height as isize]))],
+            sinks: vec![
+                Sink { view: view(1, 0, &[width as isize, 1]), fate: Fate::Store },
+                Sink { view: view(2, 0, &kept), fate: Fate::Reduce(Reduction::Sum) },
+            ],
+        };
+        let mut actual = [integers(height * width, 0), vec![0.0; height * width], vec![0.0; width]];
+        let mut expected = actual.clone();
+        for (row, column) in (0..height * width).map(|at| (at / width, at % width)) {
+            expected[1][row * width + column] = expected[0][column * height + row];
+            expected[2][if summed == 1 { column } else { row }] +=
+                expected[0][column * height + row];
+        }
+        run(Step::Kernel(kernel), &mut actual.each_mut());
+        assert!(actual == expected);
+    }
+}
+
+#[test]
 fn complex_elements_meet_a_number_in_place() {
     let program = program(DType::C64, 2, |builder, x| {
         vec![vec![builder.binary(Binary::Mul, x[1], x[2]), builder.binary(Binary::Add, x[0], x[3])]]

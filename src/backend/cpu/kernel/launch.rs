@@ -8,11 +8,11 @@ use smallvec::smallvec;
 use super::reduce::{self, ACCUMULATOR, Reducer};
 use super::routine::BLOCK;
 use super::tape::Tape;
-use super::tiling::{Cursor, Pattern, Tiling, split_axis};
+use super::tiling::{Cursor, Pattern, SHORT, Tiling, split_axis};
 use super::transfer::{self, Transfer};
 use crate::backend::cpu::threads;
 use crate::backend::interface::Frame;
-use crate::plan::{Fate, Kernel, Layout, Sink, SlotId, Source};
+use crate::plan::{Fate, Kernel, Layout, Sink, SlotId, Source, View};
 use crate::scalar::program::{Kind, Op, Output};
 use crate::shape::{Shape, Strides, count, row_major};
 
@@ -124,6 +124,8 @@ impl Folds {
 
 impl Launch {
     pub fn new(kernel: &Kernel) -> Self {
+        let banded = banded(kernel);
+        let kernel = banded.as_ref().unwrap_or(kernel);
         let Kernel { dims, program, .. } = kernel;
         let split = split_axis(dims);
         let constant = Layout { offset: 0, strides: smallvec![0; dims.len()] };
@@ -223,6 +225,33 @@ impl Launch {
             }
         }
     }
+}
+
+/// The same kernel in bands one block wide, if an operand is transposed in the last two axes.
+/// Tiles are then nearly square, and use the whole of each cache line that they touch.
+fn banded(kernel: &Kernel) -> Option<Kernel> {
+    let &[.., height, width] = &kernel.dims[..] else { return None };
+    let down = kernel.dims.len() - 2;
+    let is_transposed = |view: &View| {
+        view.layout.strides[down].abs() == 1 && view.layout.strides[down + 1].abs() >= 16
+    };
+    let is_wanted = kernel.sinks.iter().any(|sink| is_transposed(&sink.view))
+        || kernel.sources.iter().any(|from| matches!(from, Source::Array(v) if is_transposed(v)));
+    if !is_wanted || height < BLOCK || width < SHORT || !width.is_multiple_of(BLOCK) {
+        return None;
+    }
+    let mut kernel = kernel.clone();
+    kernel.dims[down + 1] = BLOCK;
+    kernel.dims.insert(down, width / BLOCK);
+    kernel.reduced.insert(down, kernel.reduced[down + 1]);
+    let sources = kernel.sources.iter_mut().filter_map(|source| match source {
+        Source::Array(View { layout, .. }) | Source::Index(layout) => Some(layout),
+        Source::Number(_) => None,
+    });
+    for layout in sources.chain(kernel.sinks.iter_mut().map(|sink| &mut sink.view.layout)) {
+        layout.strides.insert(down, layout.strides[down + 1] * BLOCK as isize);
+    }
+    Some(kernel)
 }
 
 fn is_direct(stream: &Stream, kind: Kind, parts: usize) -> bool {

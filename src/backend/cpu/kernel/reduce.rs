@@ -165,6 +165,17 @@ impl<T: Summand, const REDUCTION: u8> Reducer for Fold<T, REDUCTION> {
                 let (pitch, width) = match *pattern {
                     Pattern::Line(0) => (0, len),
                     Pattern::Repeats { pitch, width } => (pitch, width),
+                    // A few long columns: each is summed in a register.
+                    Pattern::Table { pitch: 0, ref offsets } if offsets.len() < 8 => {
+                        let values = slice::<T>(values as usize, len);
+                        for (column, &offset) in offsets.iter().enumerate() {
+                            let accumulator = accumulators.offset(offset);
+                            let column = values[column..].iter().step_by(offsets.len());
+                            *accumulator =
+                                column.map(|x| x.widen()).fold(*accumulator, Self::combine);
+                        }
+                        return;
+                    }
                     _ => {
                         return pattern.for_each(len, |index, offset| {
                             let accumulator = accumulators.offset(offset);

@@ -1,4 +1,4 @@
-//! Polynomials, highest power first: Chebyshev interpolants written by tools/fit_series.py.
+//! Polynomials, highest power first: Chebyshev interpolants from tools/fit_series.py.
 
 use super::lane::Series;
 
