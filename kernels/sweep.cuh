@@ -3,20 +3,30 @@
 // A team of threads shares each outer index. The grid's x runs over tiles of outer indices, and its
 // y splits the inner ones. Where blocks share a result, the last to finish combines their parts.
 
-// Applies `action` to an operand if it is reduced over SCOPE.
-template <Scope SCOPE, typename Action, typename O>
-DEVICE void apply_if(Action action, O& operand) {
-    if constexpr (O::SCOPE == SCOPE) action(operand);
-}
+// Has the stages of a reduction, and does nothing in them.
+struct Bystander {
+    DEVICE void reset() {}
+    DEVICE void merge(Team) {}
+    DEVICE void deposit(char*&, u32, u32, bool) {}
+    DEVICE void collect(u32) {}
+    DEVICE void write(const Pack&) {}
+};
 
-template <Scope SCOPE, typename Action, typename... Operands>
-DEVICE void for_each(Action action, Operands&... operands) {
-    (apply_if<SCOPE>(action, operands), ...);
+// The operand, if it is reduced over SCOPE. A generic lambda would not do: NVRTC 13.0 and
+// older take one for host code.
+template <Scope SCOPE, typename O>
+DEVICE decltype(auto) over(O& operand) {
+    if constexpr (O::SCOPE == SCOPE) {
+        return operand;
+    } else {
+        return Bystander{};
+    }
 }
 
 // Evaluates one pack. All loads come before any store, which may lie over one of them.
 template <typename Function, typename... Operands>
-DEVICE void visit(const Domain& domain, const Pack& pack, Function function, Operands&... operands) {
+DEVICE void visit(const Domain& domain, const Pack& pack, Function function,
+                  Operands&... operands) {
     if (LANES == 1 || domain.aligned) {
         (operands.template load<true>(pack), ...);
     } else {
@@ -49,36 +59,31 @@ template <Scope SCOPE, typename... Operands>
 DEVICE void finish(Team team, bool active, Share share, char*& scratch, const Pack& pack,
                    Operands&... operands) {
     const bool leads = active && team.member() == 0;
-    const auto merge = [&](auto& operand) { operand.merge(team); };
-    for_each<SCOPE>(merge, operands...);
+    (over<SCOPE>(operands).merge(team), ...);
     if (share.blocks > 1) {
-        const auto deposit = [&](auto& operand) {
-            const u32 index = share.block * share.results + share.result;
-            operand.deposit(scratch, share.blocks * share.results, index, leads);
-            operand.reset();
-        };
-        for_each<SCOPE>(deposit, operands...);
+        const u32 count = share.blocks * share.results;
+        const u32 own = share.block * share.results + share.result;
+        (over<SCOPE>(operands).deposit(scratch, count, own, leads), ...);
         if (!arrives_last(share.ticket, share.blocks)) return;
+        (over<SCOPE>(operands).reset(), ...);
 #pragma unroll 4
         for (u32 block = team.member(); active && block < share.blocks; block += team.size()) {
-            const u32 index = block * share.results + share.result;
-            for_each<SCOPE>([&](auto& operand) { operand.collect(index); }, operands...);
+            (over<SCOPE>(operands).collect(block * share.results + share.result), ...);
         }
-        for_each<SCOPE>(merge, operands...);
+        (over<SCOPE>(operands).merge(team), ...);
     }
-    if (leads) for_each<SCOPE>([&](auto& operand) { operand.write(pack); }, operands...);
+    if (leads) (over<SCOPE>(operands).write(pack), ...);
 }
 
 template <typename Function, typename... Operands>
 DEVICE void sweep(const Domain& domain, Function function, Operands... operands) {
-    const auto reset = [](auto& operand) { operand.reset(); };
     const Team team = domain.team();
     const Count outer = domain.outer, inner = domain.inner;
     const Count teams = THREADS >> (team.high - team.low);
     char* scratch = domain.scratch;
     Pack pack = {};
 
-    for_each<WHOLE>(reset, operands...);
+    (over<WHOLE>(operands).reset(), ...);
     // Where the inner indices are split, each block has one tile, and so takes scratch once.
 #pragma unroll 1
     for (Count first = blockIdx.x * teams; first < outer; first += gridDim.x * teams) {
@@ -88,7 +93,7 @@ DEVICE void sweep(const Domain& domain, Function function, Operands... operands)
         if constexpr (REDUCED == 0) {
             if (active) visit(domain, pack, function, operands...);
         } else {
-            for_each<AXES>(reset, operands...);
+            (over<AXES>(operands).reset(), ...);
             const Count start = blockIdx.y * team.size() + team.member();
 #pragma unroll 1
             for (Count i = active ? start : inner; i < inner; i += gridDim.y * team.size()) {
