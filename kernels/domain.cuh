@@ -48,7 +48,7 @@ struct Pack {
     Offset step;
     bool live[LANES];
 
-    // Sets the position on the reduced axes from an inner index, or on the others from an outer one.
+    // Sets the reduced axes from an inner index, or the kept ones from an outer index.
     template <bool INNER>
     DEVICE void move(const Domain& domain, Count index) {
         constexpr u32 AXES = INNER ? REDUCED : ~REDUCED;

@@ -1,5 +1,6 @@
-// Replaces the DC and Nyquist planes of [batch, rows, columns, bins] half spectra by their Hermitian
-// parts, (Z[k] + conj Z[-k]) / 2, which cuFFT's inverse assumes. The generated code defines Element.
+// Replaces the DC and Nyquist planes of [batch, rows, columns, bins] half spectra by their
+// Hermitian parts, (Z[k] + conj Z[-k]) / 2, which cuFFT's inverse assumes.
+// The generated code defines Element.
 
 struct Arguments {
     Element* spectra;
@@ -16,7 +17,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
         const u64 line = flat / a.planes, bin = flat % a.planes * (a.bins - 1);
         const u64 column = line % a.columns, row = line / a.columns % a.rows;
         const u64 corner = line - row * a.columns - column;
-        const u64 mirror = corner + (a.rows - row) % a.rows * a.columns + (a.columns - column) % a.columns;
+        const u64 mirror =
+            corner + (a.rows - row) % a.rows * a.columns + (a.columns - column) % a.columns;
         if (mirror < line) continue;
 
         Element* const here = a.spectra + line * a.bins + bin;

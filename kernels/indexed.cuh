@@ -45,6 +45,7 @@ struct Arguments {
     }
 };
 
+// Additions to one entry come in any order, and in single precision they flush subnormals to zero.
 template <typename T>
 DEVICE void accumulate(T* sum, T x) {
     atomicAdd(sum, x);

@@ -45,7 +45,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
         const u64 line = first + team.number();
         const bool active = line < a.lines;
         const u64 origin = line / a.inner * a.length * a.inner + line % a.inner;
-        const auto offset = [&](u64 i) { return origin + (a.reverse ? a.length - 1 - i : i) * a.inner; };
+        const auto offset = [&](u64 i) {
+            return origin + (a.reverse ? a.length - 1 - i : i) * a.inner;
+        };
 
         // The total of this chunk in the first launch, and of the earlier ones in the second.
         Element part = {}, carry;
@@ -75,7 +77,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
             const Element before = op::add(carry, sum_before(sums[RUN - 1], team, all));
 #pragma unroll
             for (int i = 0; i < RUN; ++i) {
-                if (active && start + i < end) a.output[offset(start + i)] = op::add(before, sums[i]);
+                const Element sum = op::add(before, sums[i]);
+                if (active && start + i < end) a.output[offset(start + i)] = sum;
             }
             carry = op::add(carry, all);
         }

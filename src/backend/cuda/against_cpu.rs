@@ -106,7 +106,7 @@ fn strides_without(dims: &[usize], skipped: usize) -> Vec<isize> {
     row_major(&kept).iter().enumerate().map(|(a, s)| s * isize::from(is_kept(a))).collect()
 }
 
-/// Stores x·y + number·(index & 1) over x, and reduces it along the axes in the bit set `summed`.
+/// Stores x·y + number·(index mod 2) over x, and reduces it along the axes in the bit set `summed`.
 fn check_kernel(dtype: DType, dims: &[usize], summed: usize, repeated: usize, offset: usize) {
     let (builder, kind, len) = (Builder::expanding(), Kind::of(dtype), count(dims));
     let dtypes = [dtype, dtype, F64, I64];

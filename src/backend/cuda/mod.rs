@@ -1,9 +1,8 @@
 //! The CUDA back end. The driver, NVRTC, cuFFT and cuBLAS are all loaded at run time.
 //!
-//! Preparing steps names the [code](code) that they need, [compiles or finds](modules) it, and
-//! turns each step into [calls](call) that lack only addresses and numbers. An
-//! [executable](executable) submits those one by one or, once its addresses repeat, as a
-//! [graph](graph).
+//! Preparing steps names the kernels that they need (`code`), finds or compiles those (`modules`),
+//! and turns each step into calls that lack only addresses and numbers (`call`). An `executable`
+//! submits them one by one or, once its addresses repeat, as a `graph`.
 
 #[cfg(test)]
 mod against_cpu;
