@@ -33,13 +33,23 @@ pub(super) fn open() -> &'static dyn Backend {
     &*CPU
 }
 
+/// The widest vectors that this processor has.
+#[inline(always)]
+fn level() -> Level {
+    #[cfg(test)]
+    if let Some(level) = tests::LEVEL.get() {
+        return level;
+    }
+    Level::new()
+}
+
 /// Runs `body` as compiled for the widest vectors that this processor has.
 ///
 /// Only code that is inlined here is compiled so, which is why `body` and all that it calls are
 /// marked `#[inline(always)]`.
 #[inline(always)]
 fn vectorized<R>(body: impl FnOnce() -> R) -> R {
-    dispatch!(Level::new(), _ => body())
+    dispatch!(level(), _ => body())
 }
 
 struct Cpu {

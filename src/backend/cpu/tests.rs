@@ -1,9 +1,11 @@
 //! Runs hand-built steps, and compares them with plain loops.
 
+use std::cell::Cell;
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use fearless_simd::Level;
 use num_complex::Complex64;
 
 use super::kernel::Cursor;
@@ -15,6 +17,27 @@ use crate::scalar::builder::Builder;
 use crate::scalar::program::{Id, Output, Program};
 use crate::scalar::table::Binary;
 use crate::shape::{count, row_major};
+
+thread_local! {
+    /// Stands in for the processor's own level.
+    pub(super) static LEVEL: Cell<Option<Level>> = const { Cell::new(None) };
+}
+
+/// Runs `test` with the vectors that every processor of this kind has, and with each wider sort
+/// that this one has.
+pub(super) fn at_each_level(test: impl Fn() + Sync) {
+    let mut levels = vec![Level::baseline(), Level::new()];
+    #[cfg(target_arch = "x86_64")]
+    levels.extend(Level::new().as_avx512().and(Level::new().as_avx2()).map(Level::Avx2));
+    // With one thread, no task goes to a helper that would keep its own level.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    for level in levels {
+        pool.install(|| {
+            LEVEL.set(Some(level));
+            test();
+        });
+    }
+}
 
 /// Runs `step` with one slot for each of `arrays`.
 pub(super) fn run<T: Pod>(step: Step, arrays: &mut [&mut Vec<T>]) {

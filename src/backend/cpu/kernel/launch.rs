@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use super::native::Native;
 use super::reduce::{self, ACCUMULATOR, Reducer};
 use super::routine::BLOCK;
-use super::tape::Tape;
+use super::tape::{Tape, lane_size};
 use super::tiling::{Cursor, Pattern, SHORT, Tiling, split_axis};
 use super::transfer::{self, Transfer};
 use crate::backend::cpu::threads;
@@ -19,9 +20,13 @@ use crate::shape::{Shape, Strides, count, row_major};
 /// The fewest tiles of a group that are worth accumulators of their own.
 const MIN_CHUNK: usize = 16;
 
+/// The fewest elements that are worth compiling for.
+const MIN_COMPILED: usize = 4096;
+
 /// A kernel that is ready to run.
 pub(in crate::backend::cpu) struct Launch {
     pub(super) tape: Arc<Tape>,
+    pub(super) native: Option<Arc<Native>>,
     pub(super) tiling: Tiling,
     /// The elements in a row of a tile.
     pub(super) width: usize,
@@ -34,7 +39,7 @@ pub(in crate::backend::cpu) struct Launch {
     pub(super) chunks: usize,
     /// Whether the operands are too large for a core's own caches, and there is enough arithmetic
     /// to hide their fetching behind.
-    pub(super) prefetches: bool,
+    prefetches: bool,
 }
 
 /// Where an operand's tiles are.
@@ -50,13 +55,11 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    /// The memory of the tile that most often follows the one of `len` elements at `first`, if it
-    /// is in one piece.
+    /// The memory of the tile that most often follows the one of `len` elements at `first`.
     #[inline]
-    pub fn after(&self, first: usize, len: usize, tiling: &Tiling) -> Option<Range<usize>> {
+    pub fn after(&self, first: usize, len: usize, tiling: &Tiling) -> Range<usize> {
         let next = first.wrapping_add_signed(self.strides[tiling.fastest]);
-        let is_dense = self.slot.is_some() && matches!(self.pattern, Pattern::Line(1));
-        (is_dense && next != first).then(|| next..next.wrapping_add(len * self.size))
+        next..next.wrapping_add(len * self.size)
     }
 
     pub fn start(&self, frame: Frame<'_>) -> Option<usize> {
@@ -74,6 +77,8 @@ pub(super) struct Move {
     pub stream: Stream,
     pub transfer: Transfer,
     pub values: [usize; 2],
+    /// The bytes in a lane of those values.
+    pub lane: usize,
     /// Whether routines can work on the operand's memory itself, for a tile of whole blocks.
     pub direct: bool,
 }
@@ -154,6 +159,7 @@ impl Launch {
             chunks,
             prefetches: count(dims) >= 1 << 17 && tape.cycles >= 100,
             tape,
+            native: None,
             tiling,
         };
         for (input, (slot, layout)) in sources().enumerate() {
@@ -163,12 +169,26 @@ impl Launch {
             let (load, _) = transfer::select(Kind::of(dtype), dtype.parts());
             let transfer = if slot.is_some() { load } else { transfer::enumerate };
             let direct = slot.is_some() && is_direct(&stream, Kind::of(dtype), dtype.parts());
-            launch.loads.push(Move { stream, transfer, values, direct });
+            let lane = lane_size(Kind::of(dtype));
+            launch.loads.push(Move { stream, transfer, values, lane, direct });
         }
         for (sink, output) in kernel.sinks.iter().zip(&program.outputs) {
             launch.add_sink(kernel, sink, output);
         }
+        if count(dims) >= MIN_COMPILED {
+            let fetches = launch.prefetched().map(|stream| stream.size).collect();
+            launch.native = Native::cached(program, &launch.tape, fetches);
+        }
         launch
+    }
+
+    /// The operands whose next tile is fetched during this one: those that move, in one piece.
+    pub(super) fn prefetched(&self) -> impl Iterator<Item = &Stream> {
+        let streams = self.loads.iter().chain(&self.stores).map(|operand| &operand.stream);
+        streams.filter(|stream| {
+            let is_dense = stream.slot.is_some() && matches!(stream.pattern, Pattern::Line(1));
+            self.prefetches && is_dense && stream.strides[self.tiling.fastest] != 0
+        })
     }
 
     /// The stream of `size`-byte elements, where a row of a tile has the lengths `row`.
@@ -196,7 +216,13 @@ impl Launch {
                 && !matches!(op, Op::Input { .. } | Op::Literal(_))
                 && !self.stores.iter().any(|store| store.direct && store.values == values);
             let transfer = transfer::select(kind, parts).1;
-            return self.stores.push(Move { stream, transfer, values, direct });
+            return self.stores.push(Move {
+                stream,
+                transfer,
+                values,
+                lane: lane_size(kind),
+                direct,
+            });
         }
         for (part, value) in output.parts.iter().map(|id| id.index()).enumerate() {
             let strides = match fate {
@@ -209,6 +235,7 @@ impl Launch {
                     stream: self.stream(slot, &layout, size, row),
                     transfer: transfer::select(kind, 1).1,
                     values: [value; 2],
+                    lane: lane_size(kind),
                     direct: false,
                 }),
                 Fate::Reduce(reduction) | Fate::Total(reduction) => {

@@ -1,7 +1,8 @@
 //! Fused kernels: a scalar program is interpreted over tiles that stay in the first-level cache,
-//! with one vectorised loop for each instruction.
+//! with one vectorised loop for each instruction. Where it can be, a large kernel is compiled.
 
 mod launch;
+mod native;
 mod reduce;
 mod routine;
 mod run;

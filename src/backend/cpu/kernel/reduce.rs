@@ -59,14 +59,14 @@ summands! {
 /// The smaller of two numbers, or NaN if either is.
 #[inline(always)]
 #[expect(clippy::eq_op, reason = "the test for NaN that integers have too")]
-pub(super) fn minimum<T: PartialOrd>(a: T, b: T) -> T {
+fn minimum<T: PartialOrd>(a: T, b: T) -> T {
     if (a < b) | (a != a) { a } else { b }
 }
 
 /// The larger of two numbers, or NaN if either is.
 #[inline(always)]
 #[expect(clippy::eq_op, reason = "the test for NaN that integers have too")]
-pub(super) fn maximum<T: PartialOrd>(a: T, b: T) -> T {
+fn maximum<T: PartialOrd>(a: T, b: T) -> T {
     if (a > b) | (a != a) { a } else { b }
 }
 

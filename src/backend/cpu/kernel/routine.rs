@@ -5,8 +5,7 @@
 
 use std::marker::PhantomData;
 
-use super::reduce::{maximum, minimum};
-use crate::backend::cpu::math::{self, Lane};
+use crate::backend::cpu::math::{self, Lane, Number, binary_formulas, unary_formulas};
 use crate::backend::cpu::vectorized;
 use crate::scalar::integer::Bitwise;
 use crate::scalar::program::{Instruction, Kind, Op, Program};
@@ -104,7 +103,7 @@ macro_rules! lanes {
 }
 
 #[inline(always)]
-fn has_nan<T: Lane>(block: &Block<T>) -> bool {
+fn has_nan<T: Number>(block: &Block<T>) -> bool {
     let mut found = false;
     for lane in 0..BLOCK / 2 {
         found |= block[lane].is_nan() | block[lane + BLOCK / 2].is_nan();
@@ -114,7 +113,7 @@ fn has_nan<T: Lane>(block: &Block<T>) -> bool {
 
 #[cold]
 #[inline(never)]
-fn mended<T: Lane, B: Copy>(
+fn mended<T: Number, B: Copy>(
     block: Block<T>,
     a: &Block<T>,
     b: &Block<B>,
@@ -169,49 +168,44 @@ pub(super) fn select(program: &Program, instruction: Instruction) -> Option<&'st
     })
 }
 
-fn unary<T: Lane>(function: Unary) -> &'static dyn Routine {
+fn unary<T: Number>(function: Unary) -> &'static dyn Routine {
     macro_rules! routines {
         (
             complete: $($complete:ident => $formula:path),*;
             partial: $($partial:ident => $common:path),*;
-            scalar: $($scalar:ident),*
         ) => {
             match function {
                 $(Unary::$complete => lanes!(|x: T| $formula(x)),)*
                 $(Unary::$partial => lanes!(|x: T| $common(x), or T::unary(Unary::$partial, x)),)*
-                $(Unary::$scalar => lanes!(|x: T| T::unary(Unary::$scalar, x)),)*
+                Unary::Cbrt => lanes!(|x: T| T::unary(Unary::Cbrt, x)),
+                Unary::Asin => lanes!(|x: T| T::unary(Unary::Asin, x)),
+                Unary::Acos => lanes!(|x: T| T::unary(Unary::Acos, x)),
                 _ => unreachable!("{} is not a machine function", function.name()),
             }
         };
     }
-    routines! {
-        complete: Neg => T::neg, Abs => T::abs, Sign => math::sign, Floor => T::floor,
-            Ceil => T::ceil, Round => T::round, Trunc => T::trunc, Sqrt => T::sqrt,
-            Exp => math::exp, Exp2 => math::exp2, Ln => math::ln, Log2 => math::log2,
-            Log10 => math::log10, Ln1p => math::ln_1p, Atan => math::atan, Tanh => math::tanh,
-            Atanh => math::atanh, Erf => math::erf, Erfc => math::erfc;
-        partial: ExpM1 => math::exp_m1, Sin => math::sin, Cos => math::cos, Tan => math::tan,
-            Sinh => math::sinh, Cosh => math::cosh, Asinh => math::asinh, Acosh => math::acosh;
-        scalar: Cbrt, Asin, Acos
-    }
+    unary_formulas!(routines)
 }
 
-fn binary<T: Lane>(function: Binary) -> &'static dyn Routine {
-    match function {
-        Binary::Add => lanes!(|a: T, b: T| a + b),
-        Binary::Sub => lanes!(|a: T, b: T| a - b),
-        Binary::Mul => lanes!(|a: T, b: T| a * b),
-        Binary::Div => lanes!(|a: T, b: T| a / b),
-        Binary::Rem => lanes!(|a: T, b: T| a % b),
-        Binary::Chain => lanes!(|a: T, b: T| math::chain(a, b)),
-        Binary::Minimum => lanes!(|a: T, b: T| minimum(a, b)),
-        Binary::Maximum => lanes!(|a: T, b: T| maximum(a, b)),
-        Binary::CopySign => lanes!(|a: T, b: T| a.copysign(b)),
-        Binary::Pow if size_of::<T>() == 8 => lanes!(|a: T, b: T| a.powf(b)),
-        Binary::Pow => lanes!(|a: T, b: T| math::pow(a, b), or a.powf(b)),
-        Binary::Atan2 => lanes!(|a: T, b: T| math::atan2(a, b), or a.atan2(b)),
-        Binary::Hypot => lanes!(|a: T, b: T| math::hypot(a, b), or a.hypot(b)),
+fn binary<T: Number>(function: Binary) -> &'static dyn Routine {
+    macro_rules! routines {
+        (
+            complete: $($complete:ident => $formula:path),*;
+            partial: $($partial:ident => $common:path),*;
+        ) => {
+            match function {
+                $(Binary::$complete => lanes!(|a: T, b: T| $formula(a, b)),)*
+                $(Binary::$partial => {
+                    lanes!(|a: T, b: T| $common(a, b), or T::binary(Binary::$partial, a, b))
+                })*
+                Binary::Rem => lanes!(|a: T, b: T| a % b),
+                Binary::Chain => lanes!(|a: T, b: T| math::chain(a, b)),
+                Binary::Pow if size_of::<T>() == 8 => lanes!(|a: T, b: T| a.powf(b)),
+                Binary::Pow => lanes!(|a: T, b: T| math::pow(a, b), or a.powf(b)),
+            }
+        };
     }
+    binary_formulas!(routines)
 }
 
 /// Matches `$function` against `$variant`s, and gives each a loop in which `$name` is constant.

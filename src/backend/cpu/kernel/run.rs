@@ -2,9 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::launch::{Folds, Launch, Move};
+use super::launch::{Folds, Launch, Move, Stream};
+use super::native::Native;
 use super::routine::BLOCK;
 use super::tiling::Cursor;
+use super::transfer::pad;
 use crate::backend::cpu::memory::{CACHE_LINE, slice_mut, with_scratch};
 use crate::backend::cpu::{CPU, threads};
 use crate::backend::interface::Frame;
@@ -22,7 +24,8 @@ impl Launch {
 
         let places = self.tape.registers.len();
         let registers = (places * size_of::<usize>()).next_multiple_of(CACHE_LINE);
-        let accumulators = registers + self.tape.bytes;
+        let spills = self.native.as_ref().map_or(0, |native| native.spill_bytes);
+        let accumulators = registers + self.tape.bytes + spills;
         let scratch_bytes = accumulators + self.totals.bytes() + self.reductions.bytes();
         threads::for_each(self.tasks, |task| {
             // SAFETY: the scratch is laid out above, the record is this task's, and the caller
@@ -112,6 +115,7 @@ struct Worker<'a> {
     inputs: SmallVec<[Input; 12]>,
     /// Whether the uniform values need computing.
     stale: bool,
+    native: Option<&'a Native>,
 }
 
 impl<'a> Worker<'a> {
@@ -129,7 +133,15 @@ impl<'a> Worker<'a> {
         let input =
             |load: &Move| Input { direct: load.direct && !is_overwritten(load), loaded: (0, 0) };
         let inputs = launch.loads.iter().map(input).collect();
-        Self { launch, frame, places, registers, inputs, stale: true }
+        Self {
+            launch,
+            frame,
+            places,
+            registers,
+            inputs,
+            stale: true,
+            native: launch.native.as_deref(),
+        }
     }
 
     /// Runs a task's tiles. `totals` is the address of the accumulators: the totals' come first.
@@ -167,7 +179,7 @@ impl<'a> Worker<'a> {
 
     /// Loads, computes and stores the tile of `len` elements at `cursor`.
     unsafe fn compute(&mut self, cursor: &Cursor<'_>, len: usize) {
-        let Launch { tape, tiling, loads, stores, prefetches, .. } = self.launch;
+        let Launch { tape, tiling, loads, stores, .. } = self.launch;
         let is_whole = len.is_multiple_of(BLOCK);
         let register = |value: usize| self.registers + tape.registers[value];
         for ((load, input), &uniform) in loads.iter().zip(&mut self.inputs).zip(&tape.uniform) {
@@ -183,7 +195,10 @@ impl<'a> Worker<'a> {
                 self.stale |= uniform;
                 let registers = load.values.map(register);
                 // SAFETY: the tile is in the operand's view, and the registers hold it.
-                unsafe { (load.transfer)(first, registers, &load.stream.pattern, len) };
+                unsafe {
+                    (load.transfer)(first, registers, &load.stream.pattern, len);
+                    registers.into_iter().for_each(|register| pad(register, load.lane, len));
+                }
             }
         }
         for store in stores.iter().filter(|store| store.direct) {
@@ -192,15 +207,23 @@ impl<'a> Worker<'a> {
                 false => register(store.values[0]),
             };
         }
-        let mut upcoming = SmallVec::<[_; 12]>::new();
-        if *prefetches {
-            let streams = loads.iter().chain(stores).map(|operand| &operand.stream);
-            upcoming.extend(
-                streams.filter_map(|of| of.after(of.tile(self.frame, cursor), len, tiling)),
-            );
+        let after = |of: &Stream| of.after(of.tile(self.frame, cursor), len, tiling);
+        let upcoming = || self.launch.prefetched().map(after);
+        // SAFETY: each place is a register, or a tile of whole blocks in an operand. An input that
+        // is overwritten has been copied, and the spills follow the registers.
+        unsafe {
+            if std::mem::take(&mut self.stale) {
+                tape.refresh(self.places);
+            }
+            // Data that made the compiled loop give up once is likely to do so again.
+            self.native = self.native.filter(|native| {
+                let upcoming: SmallVec<[_; 12]> = upcoming().map(|tile| tile.start).collect();
+                native.run(self.places, self.registers, self.registers + tape.bytes, len, &upcoming)
+            });
+            if self.native.is_none() {
+                tape.run(self.places, len, &upcoming().collect::<SmallVec<[_; 12]>>());
+            }
         }
-        // SAFETY: each place is a register, or a tile of whole blocks in an operand.
-        unsafe { tape.run(self.places, len, std::mem::take(&mut self.stale), &upcoming) };
         for store in stores.iter().filter(|store| !(store.direct && is_whole)) {
             let first = store.stream.tile(self.frame, cursor);
             let values = store.values.map(|value| self.places[value]);

@@ -44,6 +44,9 @@ pub(super) struct Tape {
     pub inputs: Vec<[usize; 2]>,
     /// Which inputs have registers of one block.
     pub uniform: Uniformity,
+    /// Which values differ within a tile. Outputs count as such.
+    pub varies: Vec<bool>,
+    pub is_output: Vec<bool>,
     /// About how many cycles a block takes.
     pub cycles: usize,
     literals: Vec<Constant>,
@@ -65,7 +68,16 @@ struct Call {
     operands: [Operand; 3],
 }
 
-fn lane_size(kind: Kind) -> usize {
+impl Call {
+    /// # Safety
+    /// As for [`Routine::run`].
+    unsafe fn run(&self, places: &[usize], blocks: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.routine.run(places[self.result as usize], &self.operands, places, blocks) };
+    }
+}
+
+pub(super) fn lane_size(kind: Kind) -> usize {
     if kind == Kind::Bool { size_of::<Mask>() } else { kind.dtype().size() }
 }
 
@@ -163,7 +175,19 @@ impl Tape {
             total += if varies[value] { cycles(instruction.op) * size(value) / 4 } else { 0 };
         }
         let cycles = total + 8 * program.outputs.len();
-        Self { capacity, registers, bytes, inputs, uniform, cycles, literals, preamble, body }
+        Self {
+            capacity,
+            registers,
+            bytes,
+            inputs,
+            uniform,
+            varies,
+            is_output,
+            cycles,
+            literals,
+            preamble,
+            body,
+        }
     }
 
     /// Points `places` at the registers that start at `base`, and fills those of the literals.
@@ -184,27 +208,35 @@ impl Tape {
         }
     }
 
-    /// Computes a tile of `len` elements, and before that the uniform values if they are `stale`.
+    /// The values that are computed for each element, in order.
+    pub fn body(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.body.iter().map(|call| call.result as usize)
+    }
+
+    /// Computes the uniform values.
+    ///
+    /// # Safety
+    /// `places` was started, and the uniform inputs are loaded.
+    pub unsafe fn refresh(&self, places: &[usize]) {
+        // SAFETY: passed on to the caller.
+        self.preamble.iter().for_each(|call| unsafe { call.run(places, 1) });
+    }
+
+    /// Computes a tile of `len` elements.
     ///
     /// Meanwhile it fetches the `upcoming` memory, a little after each call. Otherwise memory
     /// would be idle while a tile is computed, and the processor while the next one arrives.
     ///
     /// # Safety
-    /// `places` was started, the inputs are loaded, and each place holds `len` in whole blocks.
-    pub unsafe fn run(&self, places: &[usize], len: usize, stale: bool, upcoming: &[Range<usize>]) {
-        // SAFETY: passed on to the caller.
-        let run = |call: &Call, blocks| unsafe {
-            call.routine.run(places[call.result as usize], &call.operands, places, blocks);
-        };
-        if stale {
-            self.preamble.iter().for_each(|call| run(call, 1));
-        }
+    /// `places` was refreshed, the inputs are loaded, and each place holds `len` in whole blocks.
+    pub unsafe fn run(&self, places: &[usize], len: usize, upcoming: &[Range<usize>]) {
         let bytes: usize = upcoming.iter().map(Range::len).sum();
         let share = (bytes / CACHE_LINE).div_ceil(self.body.len().max(1)).min(MAX_PREFETCHES);
         let mut lines = upcoming.iter().flat_map(|range| range.clone().step_by(CACHE_LINE));
         for call in &self.body {
             lines.by_ref().take(share).for_each(prefetch);
-            run(call, len.div_ceil(BLOCK));
+            // SAFETY: passed on to the caller.
+            unsafe { call.run(places, len.div_ceil(BLOCK)) };
         }
     }
 }

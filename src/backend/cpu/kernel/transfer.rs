@@ -1,7 +1,8 @@
 //! Copies a tile between memory and registers, which hold one part of each element, side by side.
 
-use super::routine::Mask;
+use super::routine::{BLOCK, Mask};
 use super::tiling::Pattern;
+use crate::backend::cpu::memory::slice_mut;
 use crate::backend::cpu::vectorized;
 use crate::scalar::program::Kind;
 
@@ -86,6 +87,26 @@ macro_rules! transfer {
 }
 transfer!(load: |part, lane| lane.write(part.read().unpack()));
 transfer!(store: |part, lane| part.write(T::pack(lane.read())));
+
+/// Fills the rest of a register's last block with its first lane. What was left there could be NaN
+/// or subnormal, and so slow the tile down.
+///
+/// # Safety
+/// The register holds `len` lanes of `size` bytes, in whole blocks.
+#[inline]
+pub(super) unsafe fn pad(register: usize, size: usize, len: usize) {
+    fn fill<T: Copy>(lanes: &mut [T], len: usize) {
+        let first = lanes[0];
+        lanes[len..].fill(first);
+    }
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match size {
+            4 => fill::<u32>(slice_mut(register, len.next_multiple_of(BLOCK)), len),
+            _ => fill::<u64>(slice_mut(register, len.next_multiple_of(BLOCK)), len),
+        }
+    }
+}
 
 /// The load of an index: each element is its own offset, counted from `first`.
 pub(super) unsafe fn enumerate(first: usize, registers: [usize; 2], pattern: &Pattern, len: usize) {

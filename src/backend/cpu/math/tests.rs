@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
-use super::Lane;
-use crate::backend::cpu::tests::{program, run, view};
+use super::Number;
+use crate::backend::cpu::tests::{at_each_level, program, run, view};
 use crate::dtype::Element;
 use crate::plan::{Fate, Kernel, Sink, Source, Step};
 use crate::scalar::builder::Builder;
@@ -16,12 +16,18 @@ macro_rules! unary_list {
 }
 macro_rules! binary_list {
     ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => {
-        [Binary::Div, Binary::Rem, Binary::Chain, $(Binary::$variant),*]
+        [Binary::Add, Binary::Sub, Binary::Mul, Binary::Div, Binary::Rem, Binary::Chain, $(Binary::$variant),*]
     };
 }
 
+pub fn machine_functions() -> (Vec<Unary>, Vec<Binary>) {
+    let unary = unary_functions!(unary_list).into_iter();
+    let unary = unary.filter(|f| f.definition(Term(0.0)).is_none());
+    (unary.collect(), binary_functions!(binary_list).into())
+}
+
 /// The values at which formulas change or fail, with both signs.
-fn edges<T: Lane>() -> Vec<T> {
+pub fn edges<T: Number>() -> Vec<T> {
     let (tiny, huge) = (T::min_positive_value(), T::max_value());
     let limits = [tiny * T::epsilon(), tiny, tiny.sqrt(), huge.sqrt(), huge, huge.ln(), tiny.ln()];
     let plain = [0.0, 0.5, 1.0, 2.0, 2.5, 3.0, 10.0, 1e5, 1e9, f64::INFINITY, f64::NAN].map(T::of);
@@ -30,12 +36,12 @@ fn edges<T: Lane>() -> Vec<T> {
 
 /// Arguments of every size, most of them where the functions vary, and those nearest to the zeros
 /// of the sine and cosine.
-fn arguments<T: Lane>(seed: i64) -> impl Iterator<Item = T> {
+pub fn arguments<T: Number>(seed: i64) -> impl Iterator<Item = T> {
     let draw = move |index: i64| {
         let bits = crate::scalar::integer::Bitwise::Threefry.value(seed, index);
         let unit = bits as f64 / i64::MAX as f64;
         T::of(match bits >> 1 & 7 {
-            0 => (unit * (T::BIAS + T::FRACTION as f64)).exp2().copysign((bits << 63) as f64),
+            0 => (unit * (T::BIAS + f64::from(T::FRACTION))).exp2().copysign((bits << 63) as f64),
             1 => unit * T::BIAS * 1.1,
             2 => unit * 30.0,
             3 => (unit * 60000.0).round() * std::f64::consts::FRAC_PI_2,
@@ -63,37 +69,41 @@ fn evaluate<T: Pod + Element>(
     a
 }
 
+fn wide<T: Number>(x: T) -> f64 {
+    x.into()
+}
+
 /// How far `actual` is from `exact`. Infinities, NaN and the sign of zero must match.
-fn ulps<T: Lane>(actual: T, exact: f64) -> f64 {
+fn ulps<T: Number>(actual: T, exact: f64) -> f64 {
     let rounded = T::of(exact);
     if !rounded.is_finite() || !actual.is_finite() || exact == 0.0 && actual == rounded {
-        let is_same = actual.bits() == rounded.bits() || actual.is_nan() && exact.is_nan();
+        let is_same =
+            wide(actual).to_bits() == wide(rounded).to_bits() || actual.is_nan() && exact.is_nan();
         return if is_same { 0.0 } else { f64::INFINITY };
     }
     let binade = f64::from_bits(exact.to_bits() & f64::INFINITY.to_bits());
-    (actual.wide() - exact).abs()
-        / (binade.max(T::min_positive_value().wide()) * T::epsilon().wide())
+    (wide(actual) - exact).abs() / (binade.max(wide(T::min_positive_value())) * wide(T::epsilon()))
 }
 
 /// The reference is the C library in `f64`. That is as good as exact for `f32`, and within about
 /// one ulp for `f64`, where the bound is tighter by as much.
-fn check<T: Lane + Pod + Element>(bound: f64) {
+fn check<T: Number + Pod + Element>(bound: f64) {
     let edges = edges::<T>();
     let pairs = edges.iter().flat_map(|&a| edges.iter().map(move |&b| (a, b)));
     let (a, b): (Vec<T>, Vec<T>) = pairs.chain(arguments(1).zip(arguments(2))).unzip();
     let verify = |name: &str, actual: Vec<T>, exact: &dyn Fn(f64, f64) -> f64| {
         for ((a, b), y) in a.iter().zip(&b).zip(actual) {
-            let (a, b) = (a.wide(), b.wide());
+            let (a, b) = (wide(*a), wide(*b));
             let error = ulps(y, exact(a, b));
-            assert!(error <= bound, "{name}({a:e}, {b:e}) = {:e}: {error} ulp", y.wide());
+            assert!(error <= bound, "{name}({a:e}, {b:e}) = {:e}: {error} ulp", wide(y));
         }
     };
-    for f in unary_functions!(unary_list).into_iter().filter(|f| f.definition(Term(0.0)).is_none())
-    {
+    let (unary, binary) = machine_functions();
+    for f in unary {
         let actual = evaluate([a.clone(), b.clone()], |builder, x| builder.unary(f, x[0]));
         verify(f.name(), actual, &|a, _| f.value(a));
     }
-    for f in binary_functions!(binary_list) {
+    for f in binary {
         let actual = evaluate([a.clone(), b.clone()], |builder, x| builder.binary(f, x[0], x[1]));
         verify(f.name(), actual, &|a, b| f.value(a, b));
     }
@@ -101,17 +111,17 @@ fn check<T: Lane + Pod + Element>(bound: f64) {
 
 #[test]
 fn single_precision_is_within_4_ulp() {
-    check::<f32>(4.0);
+    at_each_level(|| check::<f32>(4.0));
 }
 
 #[test]
 fn double_precision_is_within_3_ulp_of_the_c_library() {
-    check::<f64>(3.0);
+    at_each_level(|| check::<f64>(3.0));
 }
 
 #[test]
 fn round_arguments_give_round_results() {
-    fn check<T: Lane + std::fmt::Debug>() {
+    fn check<T: Number + std::fmt::Debug>() {
         let (zero, one) = (T::zero(), T::one());
         assert_eq!(
             [super::exp(zero), super::cos(zero), super::cosh(zero), super::erfc(zero)],

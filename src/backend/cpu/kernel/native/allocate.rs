@@ -1,0 +1,158 @@
+//! Gives a trace's values registers. When none is free, the value that is needed last goes.
+
+use super::trace::{Code, Home, Node, Trace};
+
+#[derive(Clone, Copy)]
+pub(super) enum Location {
+    Register(usize),
+    Memory(Home),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Move {
+        to: usize,
+        from: Location,
+    },
+    Store {
+        to: Home,
+        from: usize,
+    },
+    /// An instruction of three operands finds the first in `to`. One of a single operand has it as
+    /// both `a` and `b`.
+    Compute {
+        code: Code,
+        to: usize,
+        a: usize,
+        b: Location,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Body {
+    pub actions: Vec<Action>,
+    pub spills: usize,
+}
+
+/// The actions that carry out `trace` with this many registers, at least 4.
+pub(super) fn allocate(trace: &Trace, registers: usize) -> Body {
+    let mut uses = vec![vec![]; trace.nodes.len()];
+    for (position, node) in trace.nodes.iter().enumerate().rev() {
+        match node {
+            Node::Read(_) => {}
+            Node::Compute(_, operands) => operands.iter().for_each(|&x| uses[x].push(position)),
+            Node::Write(_, value) => uses[*value].push(position),
+        }
+    }
+    let homes = vec![None; uses.len()];
+    let mut state = Allocator { body: Body::default(), held: vec![None; registers], homes, uses };
+    for (position, node) in trace.nodes.iter().enumerate() {
+        match *node {
+            Node::Read(home) => state.homes[position] = Some(home),
+            Node::Compute(code, ref operands) => state.compute(position, code, operands),
+            Node::Write(home, value) => {
+                let from = state.fetch(value, &[]);
+                state.body.actions.push(Action::Store { to: home, from });
+                state.homes[value] = Some(home);
+                state.release(&[value]);
+            }
+        }
+    }
+    state.body
+}
+
+struct Allocator {
+    body: Body,
+    /// The value in each register.
+    held: Vec<Option<usize>>,
+    /// For each value, where memory has a copy.
+    homes: Vec<Option<Home>>,
+    /// For each value, the nodes that have yet to read it, the nearest last.
+    uses: Vec<Vec<usize>>,
+}
+
+impl Allocator {
+    fn compute(&mut self, position: usize, code: Code, operands: &[usize]) {
+        let (first, last) = (operands[0], operands[operands.len() - 1]);
+        let (to, a, b);
+        if let &[_, second, _] = operands {
+            // The first operand is overwritten, so it had better be dead, or still in memory.
+            let is_swapped = code == Code::MulAdd && self.is_kept(first, position);
+            let (first, second) = if is_swapped { (second, first) } else { (first, second) };
+            a = self.fetch(second, operands);
+            b = self.locate(last);
+            to = match self.locate(first) {
+                Location::Register(register) if !self.is_kept(first, position) => register,
+                from => {
+                    let to = self.vacate(operands);
+                    self.body.actions.push(Action::Move { to, from });
+                    to
+                }
+            };
+            self.release(operands);
+        } else {
+            // Only the second operand can be read from memory.
+            let commutes = matches!(code, Code::Add | Code::Mul | Code::And | Code::Xor);
+            let is_swapped = commutes && self.register(first).is_none();
+            let (first, last) = if is_swapped { (last, first) } else { (first, last) };
+            a = self.fetch(first, operands);
+            b = self.locate(last);
+            self.release(operands);
+            to = self.vacate(&[]);
+        }
+        self.body.actions.push(Action::Compute { code, to, a, b });
+        self.held[to] = (!self.uses[position].is_empty()).then_some(position);
+    }
+
+    fn register(&self, value: usize) -> Option<usize> {
+        self.held.iter().position(|&held| held == Some(value))
+    }
+
+    /// Whether `value` is in a register, and is read again after `position`.
+    fn is_kept(&self, value: usize, position: usize) -> bool {
+        self.register(value).is_some() && self.uses[value][0] > position
+    }
+
+    fn locate(&self, value: usize) -> Location {
+        let home = || Location::Memory(self.homes[value].expect("a live value is somewhere"));
+        self.register(value).map_or_else(home, Location::Register)
+    }
+
+    /// Brings `value` into a register.
+    fn fetch(&mut self, value: usize, pinned: &[usize]) -> usize {
+        self.register(value).unwrap_or_else(|| {
+            let (from, to) = (self.locate(value), self.vacate(pinned));
+            self.body.actions.push(Action::Move { to, from });
+            self.held[to] = Some(value);
+            to
+        })
+    }
+
+    /// An empty register, made by evicting a value that is not `pinned` if need be.
+    fn vacate(&mut self, pinned: &[usize]) -> usize {
+        let worth = |held: Option<usize>| match held {
+            None => (3, None),
+            Some(value) if pinned.contains(&value) => (0, None),
+            Some(value) => (1 + u8::from(self.homes[value].is_some()), self.uses[value].last()),
+        };
+        let registers = 0..self.held.len();
+        let register = registers.max_by_key(|&at| worth(self.held[at])).expect("there are some");
+        if let Some(value) = self.held[register].take().filter(|&x| self.homes[x].is_none()) {
+            let home = Home::Spill(self.body.spills);
+            self.body.spills += 1;
+            self.body.actions.push(Action::Store { to: home, from: register });
+            self.homes[value] = Some(home);
+        }
+        register
+    }
+
+    /// Notes that the current node has read its operands.
+    fn release(&mut self, operands: &[usize]) {
+        for &value in operands {
+            self.uses[value].pop();
+            if let Some(register) = self.register(value).filter(|_| self.uses[value].is_empty()) {
+                self.held[register] = None;
+            }
+        }
+    }
+}
