@@ -82,8 +82,14 @@ macro_rules! __unary_functions {
             /// `ln(1 + eˣ)`.
             Softplus softplus,
             /// `x · sigmoid(x)`, also known as SiLU.
+            ///
+            /// Where the sigmoid is subnormal (below −87 in `f32`, and −708 in `f64`), the error
+            /// grows from 4 ulp to about `|x|` ulp.
             Swish swish,
             /// `x · Φ(x)` with the exact normal distribution function Φ.
+            ///
+            /// Where Φ is subnormal (below −12.9 in `f32`, and −37.5 in `f64`), the error grows
+            /// from 4 ulp to about `|x|` ulp.
             Gelu gelu,
             /// `max(x, 0)`. Its slope at 0 is 0.
             Relu relu,
@@ -251,7 +257,7 @@ impl Unary {
             }
             Self::Softplus => x.relu() + (-x.abs()).exp().ln_1p(),
             Self::Swish => x.chain(x.sigmoid()),
-            Self::Gelu => x.chain(normal_distribution(x)),
+            Self::Gelu => gelu(x),
             Self::Relu => x.le(x.like(0.0)).select(x.like(0.0), x),
             _ => return None,
         })
@@ -288,6 +294,8 @@ impl Unary {
             Self::Cosh => x.cosh(),
             Self::Tanh => x.tanh(),
             Self::Asinh => libm::asinh(x),
+            // `libm`'s formula cancels to a number for some large negative arguments.
+            Self::Acosh if x < 1.0 => f64::NAN,
             Self::Acosh => libm::acosh(x),
             Self::Atanh => libm::atanh(x),
             Self::Erf => libm::erf(x),
@@ -299,6 +307,19 @@ impl Unary {
 
 fn normal_distribution<R: Real>(x: Term<R>) -> Term<R> {
     0.5 * (-FRAC_1_SQRT_2 * x).erfc()
+}
+
+/// In the left tail, `erfc` magnifies the rounding error of its argument `t` by about `2t²`. So that
+/// error is found, from factors short enough to multiply exactly, and its effect is taken out.
+fn gelu<R: Real>(x: Term<R>) -> Term<R> {
+    const ROOT_HALF: [f64; 2] = [181.0 / 256.0, 7.55311865475244e-5];
+
+    let (y, t) = (x.chain(normal_distribution(x)), -FRAC_1_SQRT_2 * x);
+    let high = (128.0 * x).floor() * (1.0 / 128.0);
+    let excess = (t + high * ROOT_HALF[0]) + (x - high) * ROOT_HALF[0] + x * ROOT_HALF[1];
+    // From −41, where all has underflowed, to −1.
+    let is_tail = (x + 21.0).abs().lt(x.like(20.0));
+    is_tail.select((y + y * (excess * (t + t))).copysign(x), y)
 }
 
 fn normal_density<R: Real>(x: Term<R>) -> Term<R> {

@@ -136,3 +136,46 @@ fn round_arguments_give_round_results() {
     check::<f64>();
     assert_eq!(super::pow(-3f32, 5.0), -243.0);
 }
+
+#[test]
+fn the_inverse_hyperbolic_cosine_is_nan_below_one() {
+    for x in [0.5, -1.0, -3.0, -234761.3, -1e10, f64::NEG_INFINITY] {
+        assert!(Unary::Acosh.value(x).is_nan(), "{x}");
+    }
+}
+
+/// The references are plain formulas in `f64`.
+#[test]
+fn defined_functions_keep_the_bounds_that_their_docs_state() {
+    let x: Vec<f32> =
+        edges::<f32>().into_iter().chain(arguments(3)).filter(|x| x.is_finite()).collect();
+    let check = |f: Unary, tail: f64, exact: fn(f64) -> f64| {
+        let actual = evaluate([x.clone(), x.clone()], |builder, x| builder.unary(f, x[0]));
+        for (x, y) in x.iter().map(|&x| wide(x)).zip(actual) {
+            // In the tail, a subnormal factor's rounding error is multiplied by x.
+            let (error, bound) = (ulps(y, exact(x)), if x < tail { 4.0 - x } else { 4.0 });
+            assert!(error <= bound, "{}({x}) = {y:e}: {error} ulp", f.name());
+        }
+    };
+    check(Unary::Sigmoid, f64::MIN, |x| 1.0 / (1.0 + (-x).exp()));
+    check(Unary::Softplus, f64::MIN, |x| if x > 100.0 { x } else { x.exp().ln_1p() });
+    check(Unary::Swish, -87.0, |x| x / (1.0 + (-x).exp()));
+    check(Unary::Gelu, -12.9, |x| 0.5 * x * libm::erfc(-x / 2f64.sqrt()));
+}
+
+/// The references are mpmath's.
+#[test]
+fn gelu_is_accurate_far_into_its_tail_in_double_precision() {
+    let cases = [
+        (-1.3, -0.12584062996129342),
+        (-4.7, -6.113795033411221e-06),
+        (-12.6, -1.330210423191696e-35),
+        (-25.3, -4.0407012795127655e-140),
+        (-37.1, -5.2114813950124085e-300),
+    ];
+    let x: Vec<f64> = cases.iter().map(|case| case.0).collect();
+    let actual = evaluate([x.clone(), x], |builder, x| builder.unary(Unary::Gelu, x[0]));
+    for ((x, exact), y) in cases.into_iter().zip(actual) {
+        assert!(ulps(y, exact) <= 4.0 && ulps(Unary::Gelu.value(x), exact) <= 4.0, "{x}: {y:e}");
+    }
+}
