@@ -5,8 +5,9 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::CPU;
+use crate::backend::interface::Backend;
 use crate::backend::pool::Allocator;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 
 pub(super) const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
@@ -53,6 +54,17 @@ impl Allocator for Host {
         // stagger is less than its alignment.
         unsafe { dealloc((address - address % layout.align()) as *mut u8, layout) };
     }
+}
+
+/// Finds out whether `bytes` can be allocated, on behalf of a library that would abort if not.
+pub(super) fn ensure_room(bytes: usize, purpose: &str) -> Result<()> {
+    let has_room = || std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok();
+    if !has_room() {
+        CPU.release_caches();
+        CPU.pool.release();
+        ensure!(has_room(), OutOfMemory, "out of memory: {bytes} bytes were needed to {purpose}");
+    }
+    Ok(())
 }
 
 /// Asks for the cache line at `address`, which need not be valid, to be fetched ahead of its use.

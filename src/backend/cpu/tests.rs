@@ -236,7 +236,8 @@ fn a_single_precision_transform_on_three_axes_turns_an_impulse_into_a_wave() {
 
 #[test]
 fn a_product_cut_into_panels_adds_to_its_output() {
-    let sizes = [(2, 3, 1, 5), (1, 70, 301, 41), (2, 130, 50, 200), (1, 9, 7, 20000)];
+    let sizes =
+        [(2, 3, 1, 5), (1, 70, 301, 41), (2, 130, 50, 200), (1, 9, 7, 20000), (2, 20, 18, 9001)];
     for ((batch, m, n, k), is_turned) in sizes.into_iter().flat_map(|s| [(s, false), (s, true)]) {
         let matrices = |slot, batch_stride, row_stride, column_stride| Matrices {
             slot,
@@ -287,4 +288,64 @@ fn indices_repeat_and_count_from_the_end() {
     assert_eq!(arrays[0], [5, 6, 1, 2, 5, 6]);
     run(Step::ScatterAdd(step), &mut arrays.each_mut());
     assert_eq!(arrays[2], [2, 4, 3, 4, 15, 18]);
+}
+
+#[test]
+fn a_scatter_keeps_adding_terms_that_single_precision_would_lose() {
+    let (terms, start) = (5000, 16_777_216.0);
+    for (dtype, parts) in [(DType::F32, 1), (DType::C64, 2)] {
+        // Two rows of three elements, the second row first, after an element that is left alone.
+        let step = Indexed {
+            dtype,
+            dims: [2, terms][..].into(),
+            dense: view(0, 0, &[0, 0]),
+            indices: view(1, 0, &[1, 0]),
+            table: view(2, 4, &[-3, 0]),
+            stride: 1,
+            len: 3,
+            site: crate::error::Site { operation: "add", location: std::panic::Location::caller() },
+        };
+        let mut indices = bytemuck::cast_slice(&[2i64, 0]).to_vec();
+        let mut table = vec![start; 7 * parts];
+        run(Step::ScatterAdd(step), &mut [&mut vec![1f32; parts], &mut indices, &mut table]);
+        let added = [0, terms, 0, 0, 0, 0, terms];
+        let expected: Vec<_> = added.iter().flat_map(|&n| vec![start + n as f32; parts]).collect();
+        assert_eq!(table, expected);
+    }
+}
+
+#[test]
+fn narrower_vectors_give_the_same_kernels_transforms_and_products() {
+    at_each_level(|| {
+        a_transposed_operand_is_copied_and_summed_along_either_axis();
+        complex_elements_meet_a_number_in_place();
+        real_transforms_match_the_definition_and_invert_each_other();
+        a_product_cut_into_panels_adds_to_its_output();
+    });
+}
+
+#[test]
+fn a_zero_beats_an_infinity_in_the_middle_of_a_large_kernel_that_works_in_place() {
+    let len = 10_001;
+    let kernel = Kernel {
+        dims: [len][..].into(),
+        reduced: [false][..].into(),
+        program: program(DType::F32, 2, |builder, x| {
+            let [a, b] = [x[0], x[1]].map(|id| builder.term(id));
+            vec![vec![(a + 1.0).0.id], vec![(a.chain(b) + a).0.id]]
+        }),
+        sources: [0, 1].map(|slot| Source::Array(view(slot, 0, &[1]))).into(),
+        sinks: [0, 1].map(|slot| Sink { view: view(slot, 0, &[1]), fate: Fate::Store }).into(),
+    };
+    let (mut a, mut b) = (vec![2f32; len], vec![3f32; len]);
+    let mut expected = [vec![3.0; len], vec![8.0; len]];
+    (a[5000], b[5000], expected[0][5000], expected[1][5000]) = (0.0, f32::INFINITY, 1.0, 0.0);
+    run(Step::Kernel(kernel), &mut [&mut a, &mut b]);
+    assert!([a, b] == expected);
+}
+
+#[test]
+fn room_that_no_machine_has_is_an_error() {
+    let error = super::memory::ensure_room(1 << 60, "multiply matrices").unwrap_err();
+    assert!(error.to_string().contains("out of memory"), "{error}");
 }

@@ -8,8 +8,8 @@ use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -80,8 +80,7 @@ fn run_shared(tasks: usize, body: &Body<'_>) {
     let job = Arc::new(Job {
         body: Borrowed(body),
         tasks,
-        claimed: AtomicUsize::new(0),
-        taken: Default::default(),
+        taken: AtomicU64::new(0),
         finished: AtomicUsize::new(0),
         panic: Mutex::new(None),
     });
@@ -152,9 +151,8 @@ unsafe impl Sync for Borrowed {}
 struct Job {
     body: Borrowed,
     tasks: usize,
-    claimed: AtomicUsize,
-    /// How many tasks have been taken from each end.
-    taken: [AtomicUsize; 2],
+    /// How many tasks have been asked for at each end, in its two halves.
+    taken: AtomicU64,
     finished: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -162,11 +160,13 @@ struct Job {
 impl Job {
     fn work(&self, end: End) {
         let mut finished = 0;
-        while self.claimed.fetch_add(1, Relaxed) < self.tasks {
-            let taken = self.taken[end as usize].fetch_add(1, Relaxed);
+        loop {
+            let taken = self.taken.fetch_add(1 << (32 * end as u32), Relaxed);
+            let (front, back) = (taken as u32 as usize, (taken >> 32) as usize);
             let task = match end {
-                End::Front => taken,
-                End::Back => self.tasks - 1 - taken,
+                _ if front + back >= self.tasks => break,
+                End::Front => front,
+                End::Back => self.tasks - 1 - back,
             };
             // SAFETY: this task is unfinished, so `run_shared` still borrows the closure.
             let body = unsafe { &*self.body.0 };

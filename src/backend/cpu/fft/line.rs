@@ -8,10 +8,10 @@ use num_complex::Complex;
 use num_traits::Float;
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
-use crate::backend::cpu::memory::{slice, slice_mut};
-use crate::backend::cpu::{CPU, vectorized};
+use crate::backend::cpu::memory::{ensure_room, slice, slice_mut};
+use crate::backend::cpu::vectorized;
 use crate::cache::Cache;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 
 /// The total length of the plans that are kept.
 const CACHED_LENGTH: usize = 1 << 19;
@@ -39,14 +39,7 @@ fn cached<T, P: Any + Clone + Send + Sync>(
     if let Some(plan) = PLANS.get(&key).and_then(|plan| plan.downcast_ref().cloned()) {
         return Ok(plan);
     }
-    // rustfft aborts when it cannot allocate, so find out first.
-    let bytes = len.saturating_mul(PLAN_FOOTPRINT * size_of::<Complex<T>>());
-    let has_room = || std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok();
-    if !has_room() {
-        release_plans();
-        CPU.pool.release();
-        ensure!(has_room(), OutOfMemory, "out of memory: no room to plan an FFT of length {len}");
-    }
+    ensure_room(len.saturating_mul(PLAN_FOOTPRINT * size_of::<Complex<T>>()), "plan an FFT")?;
     let plan = make()?;
     // The cap lets a loop over a few very long transforms keep its plans.
     PLANS.insert(key, Arc::new(plan.clone()), len.clamp(256, CACHED_LENGTH / 6));

@@ -27,6 +27,9 @@ struct Opcode(u8, u8, u8);
 const BLEND: Opcode = Opcode(1, 3, 0x4A);
 const TEST: Opcode = Opcode(1, 2, 0x0E);
 
+/// `vfmadd213`, the one VEX instruction here that takes its precision from the `W` bit.
+const FMA: Opcode = Opcode(1, 2, 0xA8);
+
 /// An instruction's last operand.
 #[derive(Clone, Copy)]
 enum Operand {
@@ -179,7 +182,7 @@ impl Assembler {
             // A shift's first field is part of its opcode.
             Code::ShiftLeft(by) => (integer(0x72, 0x73), [6, to], Some(by)),
             Code::ShiftRight(by) => (integer(0x72, 0x73), [2, to], Some(by)),
-            Code::MulAdd => (Opcode(1, 2, 0xA8), [to, a], None), // vfmadd213
+            Code::MulAdd => (FMA, [to, a], None),
             // vpternlog with the truth table of a choice, or vblendv.
             Code::Select if is_evex => (Opcode(1, 3, 0x25), [to, a], Some(0xAC)),
             Code::Select => (BLEND, [to, a], Some((to as u8) << 4)),
@@ -212,7 +215,7 @@ impl Assembler {
         let (Operand::Register(base) | Operand::Memory(base, _)) = rm;
         let inverted = |number: usize, bit: u8| !(number >> bit) as u8 & 1;
         let high = inverted(reg, 3) << 7 | inverted(base, 4) << 6 | inverted(base, 3) << 5 | map;
-        let wide = self.lane == 8 && opcode != BLEND && opcode != TEST;
+        let wide = self.lane == 8 && (self.vectors == Vectors::Avx512 || opcode == FMA);
         let middle = u8::from(wide) << 7 | (!vvvv as u8 & 15) << 3 | 4 | prefix;
         match self.vectors {
             Vectors::Avx2 => self.bytes(&[0xC4, high, middle]),

@@ -30,6 +30,7 @@ pub(super) type Fetches = SmallVec<[usize; 12]>;
 
 /// The vectors that code is made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "nothing is compiled there"))]
 enum Vectors {
     Avx2,
     Avx512,
