@@ -72,8 +72,9 @@ impl Backend for Cpu {
     }
 
     fn prepare(&'static self, steps: &[Step], _: &[Slot]) -> Result<Box<dyn Executable>> {
+        let mut budget = kernel::Budget::default();
         let prepare = |step: &Step| match step {
-            Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel)),
+            Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel, &mut budget)),
             Step::Matmul(product) => Prepared::Matmul(product.clone()),
             Step::Fft(transform) => Prepared::Fft(transform.clone()),
             Step::Gather(gather) => Prepared::Gather(gather.clone()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::native::Native;
+use super::native::{Budget, Native};
 use super::reduce::{self, ACCUMULATOR, Reducer};
 use super::routine::BLOCK;
 use super::tape::{Tape, lane_size};
@@ -19,9 +19,6 @@ use crate::shape::{Shape, Strides, count, row_major};
 
 /// The fewest tiles of a group that are worth accumulators of their own.
 const MIN_CHUNK: usize = 16;
-
-/// The fewest elements that are worth compiling for.
-const MIN_COMPILED: usize = 4096;
 
 /// A kernel that is ready to run.
 pub(in crate::backend::cpu) struct Launch {
@@ -128,7 +125,7 @@ impl Folds {
 }
 
 impl Launch {
-    pub fn new(kernel: &Kernel) -> Self {
+    pub fn new(kernel: &Kernel, budget: &mut Budget) -> Self {
         let banded = banded(kernel);
         let kernel = banded.as_ref().unwrap_or(kernel);
         let Kernel { dims, program, .. } = kernel;
@@ -175,7 +172,7 @@ impl Launch {
         for (sink, output) in kernel.sinks.iter().zip(&program.outputs) {
             launch.add_sink(kernel, sink, output);
         }
-        if count(dims) >= MIN_COMPILED {
+        if budget.allows(program, count(dims)) {
             let fetches = launch.prefetched().map(|stream| stream.size).collect();
             launch.native = Native::cached(program, &launch.tape, fetches);
         }

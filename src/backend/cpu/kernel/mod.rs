@@ -11,5 +11,6 @@ mod tiling;
 mod transfer;
 
 pub(super) use launch::Launch;
+pub(super) use native::Budget;
 pub(super) use reduce::Summand;
 pub(super) use tiling::Cursor;

@@ -14,6 +14,7 @@ mod trace;
 use std::sync::{Arc, LazyLock};
 
 use memmap2::{Mmap, MmapMut};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::routine::BLOCK;
@@ -53,6 +54,35 @@ impl Vectors {
 
     fn registers(self) -> usize {
         if self == Self::Avx512 { 32 } else { 16 }
+    }
+}
+
+/// Bounds the time that one plan spends on compiling. It never looks at what is cached, so that a
+/// plan always runs the same way.
+#[derive(Default)]
+pub(in crate::backend::cpu) struct Budget {
+    chosen: FxHashSet<Arc<Program>>,
+    spent: usize,
+}
+
+impl Budget {
+    /// In instructions: about 20 milliseconds' worth.
+    const LIMIT: usize = 8192;
+
+    /// Whether to compile `program` for a kernel of this many elements.
+    pub(super) fn allows(&mut self, program: &Arc<Program>, elements: usize) -> bool {
+        match elements {
+            ..4096 => false,
+            // One run pays for it.
+            131_072.. => true,
+            _ if self.spent >= Self::LIMIT => self.chosen.contains(program),
+            _ => {
+                if self.chosen.insert(program.clone()) {
+                    self.spent += program.instructions.len() + 32;
+                }
+                true
+            }
+        }
     }
 }
 
