@@ -1,6 +1,5 @@
 //! Works out once how a kernel will run: its tiles, its tasks, and how it reaches each operand.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::smallvec;
@@ -34,9 +33,15 @@ pub(in crate::backend::cpu) struct Launch {
     pub(super) tasks: usize,
     /// How many tasks share each group. If that is 1, a task takes several whole groups.
     pub(super) chunks: usize,
-    /// Whether the operands are too large for a core's own caches, and there is enough arithmetic
-    /// to hide their fetching behind.
-    prefetches: bool,
+    pub(super) fetches: Vec<Fetch>,
+}
+
+/// An operand whose next tile is fetched while this one is computed.
+pub(super) struct Fetch {
+    /// Its position among the streams.
+    pub operand: usize,
+    /// The bytes in an element.
+    pub size: usize,
 }
 
 /// Where an operand's tiles are.
@@ -46,19 +51,14 @@ pub(super) struct Stream {
     /// In bytes, as are the strides, which run along the grid of tiles.
     offset: usize,
     strides: Strides,
+    /// The stride along the grid's fastest axis.
+    pub step: isize,
     pub pattern: Pattern,
     /// The bytes in an element.
     size: usize,
 }
 
 impl Stream {
-    /// The memory of the tile that most often follows the one of `len` elements at `first`.
-    #[inline]
-    pub fn after(&self, first: usize, len: usize, tiling: &Tiling) -> Range<usize> {
-        let next = first.wrapping_add_signed(self.strides[tiling.fastest]);
-        next..next.wrapping_add(len * self.size)
-    }
-
     pub fn start(&self, frame: Frame<'_>) -> Option<usize> {
         self.slot.map(|slot| frame.address(slot) + self.offset)
     }
@@ -154,7 +154,7 @@ impl Launch {
             reductions: Folds::new(dims, &tiling, reduced),
             tasks: if chunks > 1 { tiling.groups * chunks } else { wanted.min(tiling.groups) },
             chunks,
-            prefetches: count(dims) >= 1 << 17 && tape.cycles >= 100,
+            fetches: Vec::new(),
             tape,
             native: None,
             tiling,
@@ -172,30 +172,37 @@ impl Launch {
         for (sink, output) in kernel.sinks.iter().zip(&program.outputs) {
             launch.add_sink(kernel, sink, output);
         }
+        // Fetching ahead pays if the operands are too large for a core's own caches, and there is
+        // enough arithmetic to hide it behind.
+        if count(dims) >= 1 << 17 && launch.tape.cycles >= 100 {
+            let fetch = |(operand, stream): (usize, &Stream)| {
+                let is_dense = stream.slot.is_some() && stream.pattern == Pattern::Line(1);
+                (is_dense && stream.step != 0).then_some(Fetch { operand, size: stream.size })
+            };
+            launch.fetches = launch.streams().enumerate().filter_map(fetch).collect();
+        }
         if budget.allows(program, count(dims)) {
-            let fetches = launch.prefetched().map(|stream| stream.size).collect();
-            launch.native = Native::cached(program, &launch.tape, fetches);
+            let sizes = launch.fetches.iter().map(|fetch| fetch.size).collect();
+            launch.native = Native::cached(program, &launch.tape, sizes);
         }
         launch
     }
 
-    /// The operands whose next tile is fetched during this one: those that move, in one piece.
-    pub(super) fn prefetched(&self) -> impl Iterator<Item = &Stream> {
-        let streams = self.loads.iter().chain(&self.stores).map(|operand| &operand.stream);
-        streams.filter(|stream| {
-            let is_dense = stream.slot.is_some() && matches!(stream.pattern, Pattern::Line(1));
-            self.prefetches && is_dense && stream.strides[self.tiling.fastest] != 0
-        })
+    /// Those of the loads, and then those of the stores.
+    pub(super) fn streams(&self) -> impl Iterator<Item = &Stream> {
+        self.loads.iter().chain(&self.stores).map(|operand| &operand.stream)
     }
 
     /// The stream of `size`-byte elements, where a row of a tile has the lengths `row`.
     fn stream(&self, slot: Option<SlotId>, layout: &Layout, size: usize, row: &[usize]) -> Stream {
         let (Layout { offset, strides }, split) = (layout, self.tiling.split);
+        let grid = self.tiling.strides(strides, size);
         Stream {
             slot,
             size,
             offset: offset * size,
-            strides: self.tiling.strides(strides, size),
+            step: grid[self.tiling.fastest],
+            strides: grid,
             pattern: Pattern::new(strides[split], row, &strides[split + 1..]),
         }
     }

@@ -1,8 +1,8 @@
 //! Runs a kernel: tasks walk their tiles, and what they have accumulated is combined in order.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::launch::{Folds, Launch, Move, Stream};
+use super::launch::{Fetch, Folds, Launch, Move, Stream};
 use super::native::Native;
 use super::routine::BLOCK;
 use super::tiling::Cursor;
@@ -101,6 +101,7 @@ impl Folds {
 struct Input {
     /// Whether it is read where it lies, which an input that an output overwrites is not.
     direct: bool,
+    is_uniform: bool,
     /// The address and length of the tile in its register.
     loaded: (usize, usize),
 }
@@ -113,6 +114,10 @@ struct Worker<'a> {
     /// The address of the first register.
     registers: usize,
     inputs: SmallVec<[Input; 12]>,
+    /// The address of each stream's tile, and its step to the next.
+    tiles: SmallVec<[(usize, isize); 16]>,
+    /// The address of the tile that each fetch asks for.
+    upcoming: SmallVec<[usize; 12]>,
     /// Whether the uniform values need computing.
     stale: bool,
     native: Option<&'a Native>,
@@ -130,15 +135,19 @@ impl<'a> Worker<'a> {
         let is_overwritten = |load: &Move| {
             launch.stores.iter().any(|store| store.stream.start(frame) == load.stream.start(frame))
         };
-        let input =
-            |load: &Move| Input { direct: load.direct && !is_overwritten(load), loaded: (0, 0) };
-        let inputs = launch.loads.iter().map(input).collect();
+        let input = |(load, &is_uniform): (&Move, &bool)| Input {
+            direct: load.direct && !is_overwritten(load),
+            is_uniform,
+            loaded: (0, 0),
+        };
         Self {
             launch,
             frame,
             places,
             registers,
-            inputs,
+            inputs: launch.loads.iter().zip(&launch.tape.uniform).map(input).collect(),
+            tiles: SmallVec::new(),
+            upcoming: smallvec![0; launch.fetches.len()],
             stale: true,
             native: launch.native.as_deref(),
         }
@@ -162,7 +171,8 @@ impl<'a> Worker<'a> {
                 reductions.clear(partials, kept);
                 for member in members.clone() {
                     let len = tiling.rows_at(&cursor) * self.launch.width;
-                    self.compute(&cursor, len);
+                    self.locate(&cursor);
+                    self.compute(len);
                     self.launch.totals.fold(totals, self.places, len);
                     reductions.fold(partials, self.places, len);
                     if chunks == 1 && member + 1 == members.end {
@@ -177,22 +187,31 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Loads, computes and stores the tile of `len` elements at `cursor`.
-    unsafe fn compute(&mut self, cursor: &Cursor<'_>, len: usize) {
-        let Launch { tape, tiling, loads, stores, .. } = self.launch;
-        let is_whole = len.is_multiple_of(BLOCK);
+    /// Finds each stream's tile at `cursor`, which has advanced by one if there was a tile before.
+    fn locate(&mut self, cursor: &Cursor<'_>) {
+        if self.tiles.is_empty() || !self.launch.tiling.follows(cursor) {
+            let tile = |stream: &Stream| (stream.tile(self.frame, cursor), stream.step);
+            self.tiles = self.launch.streams().map(tile).collect();
+        } else {
+            self.tiles.iter_mut().for_each(|(at, step)| *at = at.wrapping_add_signed(*step));
+        }
+    }
+
+    /// Loads, computes and stores the tile of `len` elements that was located.
+    unsafe fn compute(&mut self, len: usize) {
+        let Launch { tape, loads, stores, fetches, .. } = self.launch;
+        let (is_whole, tiles) = (len.is_multiple_of(BLOCK), &self.tiles[..]);
         let register = |value: usize| self.registers + tape.registers[value];
-        for ((load, input), &uniform) in loads.iter().zip(&mut self.inputs).zip(&tape.uniform) {
-            let first = load.stream.tile(self.frame, cursor);
+        for ((load, input), &(first, _)) in loads.iter().zip(&mut self.inputs).zip(tiles) {
             if input.direct && is_whole {
                 self.places[load.values[0]] = first;
                 continue;
             }
             self.places[load.values[0]] = register(load.values[0]);
-            let len = if uniform { BLOCK } else { len };
+            let len = if input.is_uniform { BLOCK } else { len };
             if input.loaded != (first, len) {
                 input.loaded = (first, len);
-                self.stale |= uniform;
+                self.stale |= input.is_uniform;
                 let registers = load.values.map(register);
                 // SAFETY: the tile is in the operand's view, and the registers hold it.
                 unsafe {
@@ -201,14 +220,15 @@ impl<'a> Worker<'a> {
                 }
             }
         }
-        for store in stores.iter().filter(|store| store.direct) {
-            self.places[store.values[0]] = match is_whole {
-                true => store.stream.tile(self.frame, cursor),
-                false => register(store.values[0]),
-            };
+        let stores = || stores.iter().zip(&tiles[loads.len()..]);
+        for (store, &(first, _)) in stores().filter(|(store, _)| store.direct) {
+            self.places[store.values[0]] = if is_whole { first } else { register(store.values[0]) };
         }
-        let after = |of: &Stream| of.after(of.tile(self.frame, cursor), len, tiling);
-        let upcoming = || self.launch.prefetched().map(after);
+        let upcoming = &mut self.upcoming[..];
+        for (next, fetch) in upcoming.iter_mut().zip(fetches) {
+            let (first, step) = tiles[fetch.operand];
+            *next = first.wrapping_add_signed(step);
+        }
         // SAFETY: each place is a register, or a tile of whole blocks in an operand. An input that
         // is overwritten has been copied, and the spills follow the registers.
         unsafe {
@@ -217,15 +237,16 @@ impl<'a> Worker<'a> {
             }
             // Data that made the compiled loop give up once is likely to do so again.
             self.native = self.native.filter(|native| {
-                let upcoming: SmallVec<[_; 12]> = upcoming().map(|tile| tile.start).collect();
-                native.run(self.places, self.registers, self.registers + tape.bytes, len, &upcoming)
+                native.run(self.places, self.registers, self.registers + tape.bytes, len, upcoming)
             });
             if self.native.is_none() {
-                tape.run(self.places, len, &upcoming().collect::<SmallVec<[_; 12]>>());
+                let memory = |(&at, fetch): (&usize, &Fetch)| at..at.wrapping_add(len * fetch.size);
+                let upcoming: SmallVec<[_; 12]> =
+                    upcoming.iter().zip(fetches).map(memory).collect();
+                tape.run(self.places, len, &upcoming);
             }
         }
-        for store in stores.iter().filter(|store| !(store.direct && is_whole)) {
-            let first = store.stream.tile(self.frame, cursor);
+        for (store, &(first, _)) in stores().filter(|(store, _)| !(store.direct && is_whole)) {
             let values = store.values.map(|value| self.places[value]);
             // SAFETY: the tile is in the operand's view, and no other task's.
             unsafe { (store.transfer)(first, values, &store.stream.pattern, len) };

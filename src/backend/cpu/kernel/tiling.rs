@@ -60,7 +60,14 @@ impl Tiling {
         self.axes.iter().map(|&axis| strides[axis] * scale(axis)).collect()
     }
 
+    /// Whether the tile at `cursor` is one step along the fastest axis from the one before it.
+    #[inline]
+    pub fn follows(&self, cursor: &Cursor<'_>) -> bool {
+        cursor.position[self.fastest] > 0
+    }
+
     /// The rows in the tile at `cursor`.
+    #[inline]
     pub fn rows_at(&self, cursor: &Cursor<'_>) -> usize {
         self.rows.min(self.cut.1 - cursor.position[self.cut.0] * self.rows)
     }
