@@ -130,9 +130,7 @@ mod sealed {
 }
 
 /// A Rust type that arrays hold: `f32`, `f64`, [`Complex32`], [`Complex64`], `i64` or `bool`.
-pub trait Element:
-    sealed::Sealed + bytemuck::NoUninit + bytemuck::CheckedBitPattern + Default + Send + Sync
-{
+pub trait Element: sealed::Sealed + bytemuck::NoUninit + bytemuck::Zeroable + Send + Sync {
     /// The element type of an array of these.
     const DTYPE: DType;
 }

@@ -2,19 +2,26 @@
 
 mod arithmetic;
 pub(crate) mod builder;
+mod complex;
+pub(crate) mod constant;
 mod derivative;
+pub(crate) mod differentiate;
 mod dual;
 mod float;
+pub(crate) mod function;
 mod generic;
 pub(crate) mod integer;
+pub(crate) mod methods;
 mod number;
 pub(crate) mod program;
 pub(crate) mod real;
 pub(crate) mod table;
 mod tagged;
+pub(crate) mod var;
 
 pub use derivative::{derivative, gradient, hessian, jacobian};
 pub use dual::Dual;
 pub use generic::{Mask, Scalar};
 pub use number::Number;
 pub use tagged::Tagged;
+pub use var::Var;

@@ -13,8 +13,9 @@ use super::real::{Real, Term};
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __unary_functions {
-    ($then:ident) => {
+    ($then:ident $($prefix:tt)*) => {
         $then! {
+            $($prefix)*
             /// The absolute value, or the modulus of a complex number. Its slope at 0 is 0.
             Abs abs,
             /// The squared absolute value.
@@ -102,8 +103,9 @@ macro_rules! __unary_functions {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __binary_functions {
-    ($then:ident) => {
+    ($then:ident $($prefix:tt)*) => {
         $then! {
+            $($prefix)*
             /// Raises this to the power `other`.
             Pow powf,
             /// The angle of the point whose y is this and whose x is `other`.
