@@ -1,7 +1,19 @@
 //! The graph that operations record: nodes and primitives, as data.
+//!
+//! An [`Operation`] applies a [`Primitive`] to nodes, and yields nodes. A [`Walk`] gathers the
+//! operations behind some nodes, and a [`Graph`] is their structure without any data: the key of
+//! the plan cache, and what `compile`, `vmap` and `checkpoint` trace into.
 
 mod buffer;
+mod level;
+mod node;
 mod primitive;
+mod structure;
+mod walk;
 
 pub(crate) use buffer::Buffer;
+pub(crate) use level::{Level, Purpose};
+pub(crate) use node::{Meta, Node, Nodes, Operation};
 pub(crate) use primitive::*;
+pub(crate) use structure::{Call, Graph};
+pub(crate) use walk::{Visit, Walk};

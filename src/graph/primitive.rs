@@ -1,4 +1,88 @@
 //! The few operations from which all others are composed.
+//!
+//! An operation records its results' shapes and types, so a primitive holds only what those do
+//! not tell.
+
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::buffer::Buffer;
+use super::structure::Graph;
+use crate::error::{Result, Site};
+use crate::scalar::program::Program;
+use crate::shape::{Shape, Strides};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Primitive {
+    Identity,
+    /// The identity, as a constant to every transform that differentiates.
+    Detach,
+    /// The identity on its first operands, one for each result. The planner takes the results for
+    /// new values that exist only once the other operands do.
+    Barrier,
+    /// A scalar program at every position of the results' shape. Operands broadcast to it, and
+    /// may be 0-d CPU arrays whatever the results' device.
+    Broadcast(Arc<Program>),
+    /// The vector 0, 1, 2, …
+    Iota,
+    Reshape,
+    /// Repeats along new leading axes and along axes of length 1.
+    Expand,
+    Permute(Permutation),
+    Slice(Region),
+    Overlay(Overlay),
+    /// Interleaves real operands along a new last axis, as the fields of a packed dual.
+    Pack,
+    /// Along the axes on which the result has length 1.
+    Reduce(Reduction),
+    Scan(Scan),
+    /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
+    Matmul,
+    Fft(Fft),
+    /// `table[p with indices[p] on the axis]`, from the table and indices of the result's shape.
+    Gather(Gather),
+    /// The adjoint of `Gather`: from a table, indices, and updates to add into the table.
+    ScatterAdd(ScatterAdd),
+    Transfer,
+    /// A graph whose intermediate values a pullback recomputes.
+    Checkpoint(Arc<Graph>),
+    /// The identity on its first operands, one for each result, with a user's derivative rules.
+    Custom(Foreign<dyn Any + Send + Sync>),
+    /// A user's function of evaluated arrays.
+    Opaque(Foreign<dyn OpaqueFunction>),
+}
+
+impl Primitive {
+    /// Whether the one result is the one operand's elements under another layout.
+    pub fn is_view(&self) -> bool {
+        matches!(
+            self,
+            Self::Identity
+                | Self::Detach
+                | Self::Reshape
+                | Self::Expand
+                | Self::Permute(_)
+                | Self::Slice(_)
+        )
+    }
+}
+
+/// For each axis of the result, the operand's axis.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Permutation(pub Shape);
+
+/// A regular grid of positions within an array: `start + step · i` for `i` in `0..shape`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Region {
+    pub start: Shape,
+    pub step: Strides,
+    pub shape: Shape,
+}
+
+/// The first operand, with each of these disjoint regions replaced by one of the other operands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Overlay(pub Arc<[Region]>);
 
 /// How a reduction combines elements. `Min` and `Max` propagate NaN and take no complex numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -8,6 +92,13 @@ pub(crate) enum Reduction {
     Max,
 }
 
+/// Inclusive running sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Scan {
+    pub axis: usize,
+    pub reverse: bool,
+}
+
 /// A discrete Fourier transform without any scaling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum FftKind {
@@ -15,6 +106,57 @@ pub(crate) enum FftKind {
     Inverse,
     /// Forward, keeping the first `n / 2 + 1` bins of the last axis.
     RealToComplex,
-    /// Inverse, from those bins.
+    /// Inverse, from those bins. On one axis, the DC and Nyquist bins must be real.
     ComplexToReal,
+}
+
+/// A transform of the last one to three axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Fft {
+    pub kind: FftKind,
+    pub axes: usize,
+}
+
+/// `site` is the call to blame for an index out of range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Gather {
+    pub axis: usize,
+    pub site: Site,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ScatterAdd(pub Gather);
+
+pub(crate) trait OpaqueFunction: Any + Send + Sync {
+    /// From one buffer for each operand to one for each result, of the recorded shapes and types.
+    fn call(&self, operands: Vec<Buffer>) -> Result<Vec<Buffer>>;
+}
+
+/// A user's code, carried by a primitive.
+///
+/// Plans do not depend on it, so all values are equal, and the key of a cached plan holds `None`.
+pub(crate) struct Foreign<T: ?Sized>(pub Option<Arc<T>>);
+
+impl<T: ?Sized> Foreign<T> {
+    pub fn get(&self) -> &Arc<T> {
+        self.0.as_ref().expect("only the keys of the plan cache lack their users' code")
+    }
+}
+
+impl<T: ?Sized> Clone for Foreign<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: ?Sized> PartialEq for Foreign<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl<T: ?Sized> Eq for Foreign<T> {}
+
+impl<T: ?Sized> Hash for Foreign<T> {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }

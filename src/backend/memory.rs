@@ -1,0 +1,81 @@
+//! Allocates buffers on any device, and copies bytes in and out of them.
+
+use std::sync::LazyLock;
+
+use super::device::backend;
+use super::run;
+use crate::cache::Cache;
+use crate::device_id::DeviceId;
+use crate::dtype::{DType, Element};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::graph::{Buffer, Node};
+
+/// Names a small array that operations need again and again, such as an FFT's scale array.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ConstantKey {
+    pub device: DeviceId,
+    pub dtype: DType,
+    /// Whatever else its elements depend on.
+    pub parameters: [u64; 3],
+}
+
+/// Such arrays, where they are used. Weighed in bytes.
+pub(crate) static CONSTANTS: LazyLock<Cache<ConstantKey, Node>> =
+    LazyLock::new(|| Cache::new(64 << 20));
+
+/// Empties the caches that hold memory, and then the pool.
+pub(super) fn release(device: DeviceId) {
+    CONSTANTS.clear();
+    run::forget_plans();
+    backend(device).release_caches();
+    backend(device).pool().release();
+}
+
+/// Tries `work` once more, after releasing what can be, if it runs out of memory.
+pub(super) fn with_retry<T, E>(
+    device: DeviceId,
+    kind: impl Fn(&E) -> ErrorKind,
+    work: impl Fn() -> Result<T, E>,
+) -> Result<T, E> {
+    match work() {
+        Err(error) if kind(&error) == ErrorKind::OutOfMemory => {
+            release(device);
+            work()
+        }
+        outcome => outcome,
+    }
+}
+
+pub(super) fn allocate(device: DeviceId, bytes: usize) -> Result<Buffer> {
+    with_retry(device, Error::kind, || backend(device).pool().allocate(bytes))
+}
+
+/// A new buffer that holds `bytes`.
+pub(crate) fn upload(device: DeviceId, bytes: &[u8]) -> Result<Buffer> {
+    let buffer = allocate(device, bytes.len())?;
+    // SAFETY: the buffer is new, and that long.
+    unsafe { backend(device).write(buffer.address, bytes)? };
+    Ok(buffer)
+}
+
+/// The elements of an evaluated node whose type is `T`.
+pub(crate) fn download<T: Element>(node: &Node) -> Result<Vec<T>> {
+    let (meta, bytes) = (node.meta(), node.meta().bytes());
+    assert_eq!(meta.dtype(), T::DTYPE);
+    let buffer = node.outcome().expect("the node is evaluated").as_ref().map_err(Error::clone)?;
+    let mut elements: Vec<T> = with_retry(DeviceId::Cpu, Error::kind, || {
+        let zeros = bytemuck::try_zeroed_vec(meta.count());
+        zeros.map_err(|()| error!(OutOfMemory, "out of host memory: {bytes} bytes were needed"))
+    })?;
+    // SAFETY: the vector and the buffer both have `bytes` bytes, and the buffer's are valid `T`s.
+    unsafe {
+        let target = std::slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), bytes);
+        backend(meta.device).read(buffer.address, target)?;
+    }
+    Ok(elements)
+}
+
+/// Waits until `device` has finished all the work submitted to it.
+pub(crate) fn synchronize(device: DeviceId) -> Result<()> {
+    backend(device).synchronize()
+}

@@ -1,0 +1,89 @@
+//! Levels mark the nodes that depend on a running transform's arguments.
+//!
+//! A node inherits its operands' open levels, on whichever thread it is built. Once a level is
+//! closed, the nodes that carry it are ordinary constants.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::node::WeakNode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The arguments are being differentiated. They have values, which may be read.
+    Derivative,
+    /// The arguments are placeholders, without values.
+    Trace,
+    /// The arguments are only marked, to tell them from what a closure captures.
+    Mark,
+}
+
+/// One running transform. Dropping it, even by a panic, closes the level.
+pub(crate) struct Level(Arc<Shared>);
+
+struct Shared {
+    purpose: Purpose,
+    open: AtomicBool,
+    /// Evaluated nodes that keep their operands for this level's sake.
+    retaining: Mutex<Vec<WeakNode>>,
+}
+
+impl Shared {
+    fn is_open(&self) -> bool {
+        self.open.load(Ordering::Acquire)
+    }
+}
+
+impl Level {
+    pub fn open(purpose: Purpose) -> Self {
+        Self(Arc::new(Shared { purpose, open: AtomicBool::new(true), retaining: Mutex::default() }))
+    }
+}
+
+impl Drop for Level {
+    fn drop(&mut self) {
+        self.0.open.store(false, Ordering::Release);
+        let retaining = std::mem::take(&mut *self.0.retaining.lock());
+        retaining.iter().filter_map(WeakNode::upgrade).for_each(|node| node.release_operands());
+    }
+}
+
+/// The levels that were open when a node was built.
+#[derive(Default)]
+pub(super) struct Levels(SmallVec<[Arc<Shared>; 2]>);
+
+impl Levels {
+    pub fn add(&mut self, level: &Level) {
+        self.0.push(level.0.clone());
+    }
+
+    /// Adds the open levels of `other`. A value that has no derivative takes no such level.
+    pub fn inherit(&mut self, other: &Self, differentiable: bool) {
+        for level in other.open() {
+            let applies = differentiable || level.purpose != Purpose::Derivative;
+            if applies && !self.0.iter().any(|known| Arc::ptr_eq(known, level)) {
+                self.0.push(level.clone());
+            }
+        }
+    }
+
+    pub fn contains(&self, level: &Level) -> bool {
+        self.0.iter().any(|known| Arc::ptr_eq(known, &level.0))
+    }
+
+    pub fn purposes(&self) -> impl Iterator<Item = Purpose> {
+        self.open().map(|level| level.purpose)
+    }
+
+    /// Asks each open level to release `node`'s operands when it closes.
+    pub fn retain(&self, node: impl Fn() -> WeakNode) {
+        self.open().for_each(|level| level.retaining.lock().push(node()));
+    }
+
+    fn open(&self) -> impl Iterator<Item = &Arc<Shared>> {
+        self.0.iter().filter(|level| level.is_open())
+    }
+}

@@ -1,0 +1,72 @@
+//! A computation's structure, without its data.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::node::Meta;
+use super::primitive::{Foreign, OpaqueFunction, Primitive};
+
+/// A function from arrays to arrays. Its values are numbered: first the inputs, then each call's
+/// results in turn.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Graph {
+    pub inputs: Vec<Meta>,
+    pub calls: Vec<Call>,
+    pub outputs: Vec<usize>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Call {
+    pub primitive: Primitive,
+    pub operands: SmallVec<[usize; 3]>,
+    pub results: SmallVec<[Meta; 1]>,
+}
+
+impl Graph {
+    /// Each value's shape, type and device, by number.
+    pub fn metas(&self) -> Vec<&Meta> {
+        self.inputs.iter().chain(self.calls.iter().flat_map(|call| &call.results)).collect()
+    }
+
+    /// Runs through the calls with a `T` for each value, and returns those of the outputs.
+    pub fn interpret<T: Clone, R: IntoIterator<Item = T>, E>(
+        &self,
+        mut values: Vec<T>,
+        mut apply: impl FnMut(&Call, SmallVec<[T; 3]>) -> Result<R, E>,
+    ) -> Result<Vec<T>, E> {
+        for call in &self.calls {
+            let operands = call.operands.iter().map(|&value| values[value].clone()).collect();
+            values.extend(apply(call, operands)?);
+        }
+        Ok(self.outputs.iter().map(|&value| values[value].clone()).collect())
+    }
+
+    /// The opaque functions in order, those inside checkpoints included.
+    pub fn opaque_functions(&self) -> Vec<Arc<dyn OpaqueFunction>> {
+        let mut functions = Vec::new();
+        for call in &self.calls {
+            match &call.primitive {
+                Primitive::Opaque(function) => functions.push(function.get().clone()),
+                Primitive::Checkpoint(body) => functions.extend(body.opaque_functions()),
+                _ => {}
+            }
+        }
+        functions
+    }
+
+    /// An equal graph that keeps none of a user's closures, or what they capture, alive.
+    pub fn without_foreign_code(mut self) -> Self {
+        for call in &mut self.calls {
+            match &mut call.primitive {
+                Primitive::Custom(rules) => *rules = Foreign(None),
+                Primitive::Opaque(function) => *function = Foreign(None),
+                Primitive::Checkpoint(body) => {
+                    *body = Arc::new(Self::clone(body).without_foreign_code())
+                }
+                _ => {}
+            }
+        }
+        self
+    }
+}

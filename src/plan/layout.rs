@@ -1,0 +1,101 @@
+//! Index arithmetic: what a view does to a layout.
+
+use smallvec::smallvec;
+
+use super::step::Layout;
+use crate::graph::Region;
+use crate::shape::{self, Shape, Strides};
+
+/// `shape` without its leading axes of length 1, which broadcasting ignores.
+pub(super) fn trimmed(shape: &[usize]) -> &[usize] {
+    &shape[shape.iter().take_while(|&&n| n == 1).count()..]
+}
+
+impl Layout {
+    pub fn row_major(shape: &[usize]) -> Self {
+        Self { offset: 0, strides: shape::row_major(shape) }
+    }
+
+    /// For a domain of `rank` axes: leading axes are added with stride 0, or dropped.
+    pub(super) fn with_rank(&self, rank: usize) -> Self {
+        let mut strides: Strides = smallvec![0; rank.saturating_sub(self.strides.len())];
+        strides.extend_from_slice(&self.strides[self.strides.len().saturating_sub(rank)..]);
+        Self { offset: self.offset, strides }
+    }
+
+    /// Whether this visits the first elements of a slot in order, once each, over `shape`.
+    pub(super) fn is_row_major(&self, shape: &[usize]) -> bool {
+        let strides = self.with_rank(shape.len()).strides;
+        let agrees = |((&n, a), b)| n == 1 || a == b;
+        self.offset == 0 && shape.iter().zip(strides).zip(shape::row_major(shape)).all(agrees)
+    }
+
+    pub(super) fn permute(&self, axes: &[usize]) -> Self {
+        Self { offset: self.offset, strides: axes.iter().map(|&axis| self.strides[axis]).collect() }
+    }
+
+    pub(super) fn slice(&self, region: &Region) -> Self {
+        let shift: isize =
+            region.start.iter().zip(&self.strides).map(|(&start, s)| start as isize * s).sum();
+        let strides =
+            region.step.iter().zip(&self.strides).map(|(step, stride)| step * stride).collect();
+        Self { offset: self.offset.wrapping_add_signed(shift), strides }
+    }
+
+    /// The same elements in the same order under the shape `to`, if strides can express that.
+    pub(super) fn reshape(&self, from: &[usize], to: &[usize]) -> Option<Self> {
+        // Runs of evenly spaced elements, innermost last. No new axis may straddle two.
+        let mut merged = self.clone();
+        let (mut runs, _) = collapse(from, &smallvec![false; from.len()], &mut [&mut merged]);
+        let mut strides: Strides = smallvec![0; to.len()];
+        for (axis, &n) in to.iter().enumerate().rev().filter(|&(_, &n)| n != 1) {
+            if runs.last() == Some(&1) {
+                runs.pop();
+                merged.strides.pop();
+            }
+            let (left, stride) = (runs.last_mut()?, merged.strides.last_mut()?);
+            if !left.is_multiple_of(n) {
+                return None;
+            }
+            strides[axis] = *stride;
+            (*left, *stride) = (*left / n, *stride * n as isize);
+        }
+        Some(Self { offset: self.offset, strides })
+    }
+}
+
+pub(super) type AxisMask = smallvec::SmallVec<[bool; 4]>;
+
+/// Drops axes of length 1 and merges neighbours that every layout steps through evenly and that
+/// `classes` does not tell apart. At least one axis remains. Returns the new lengths and classes.
+pub(super) fn collapse(
+    dims: &[usize],
+    classes: &AxisMask,
+    layouts: &mut [&mut Layout],
+) -> (Shape, AxisMask) {
+    let mut lengths = Shape::new();
+    // The innermost original axis of each new one.
+    let mut innermost = Shape::new();
+    for (axis, &n) in dims.iter().enumerate().filter(|&(_, &n)| n != 1) {
+        match (lengths.last_mut(), innermost.last_mut()) {
+            (Some(length), Some(outer))
+                if classes[*outer] == classes[axis]
+                    && layouts
+                        .iter()
+                        .all(|l| l.strides[*outer] == l.strides[axis] * n as isize) =>
+            {
+                (*length, *outer) = (*length * n, axis);
+            }
+            _ => {
+                lengths.push(n);
+                innermost.push(axis);
+            }
+        }
+    }
+    if lengths.is_empty() {
+        layouts.iter_mut().for_each(|layout| layout.strides = smallvec![0]);
+        return (smallvec![1], smallvec![false]);
+    }
+    layouts.iter_mut().for_each(|layout| **layout = layout.permute(&innermost));
+    (lengths, innermost.iter().map(|&axis| classes[axis]).collect())
+}
