@@ -1,17 +1,23 @@
 //! Mixed-mode automatic differentiation of array programs, on the CPU and CUDA.
 
+mod array;
 mod backend;
 mod cache;
 mod device_id;
 mod dtype;
 mod error;
 mod graph;
+mod ops;
 mod plan;
 pub mod scalar;
 mod shape;
+mod transform;
 
-pub use backend::Counters;
+pub use array::Array;
+pub use backend::{Counters, Device};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use num_complex::{Complex32, Complex64};
-pub use scalar::{Dual, derivative, gradient};
+pub use ops::*;
+pub use scalar::{Dual, Var, derivative, gradient};
+pub use transform::*;

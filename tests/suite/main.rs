@@ -1,3 +1,5 @@
 //! The integration tests, with a module for each topic.
 
+mod common;
 mod duals;
+mod tour;

@@ -1,0 +1,163 @@
+//! Reading and adding at positions that an array of indices names.
+
+use super::rules::{Applied, Batch, Rules};
+use super::transfer::{common_device, common_meta};
+use crate::array::Array;
+use crate::dtype::DType;
+use crate::error::{Result, Site, ensure, error};
+use crate::graph::{Gather, Meta, Primitive, ScatterAdd};
+use crate::shape::{self, Shape};
+
+impl Array {
+    /// Picks along `axis`, as NumPy's `take_along_axis`: for a matrix and axis 1, the result's
+    /// `[i, j]` is `self[i, indices[i, j]]`. The other axes broadcast.
+    ///
+    /// Indices are `I64`, and negative ones count from the end. One that is out of range is an
+    /// error, on a GPU too, which the read or transform that runs this work returns.
+    ///
+    /// ```
+    /// use dualcast::*;
+    ///
+    /// let x = Array::new([1.0, 2.0, 3.0, 4.0], [2, 2]);
+    /// assert_eq!(x.gather(1, Array::new([1, 0], [2, 1])).to_vec::<f64>()?, [2.0, 3.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn gather(&self, axis: isize, indices: impl Into<Self>) -> Self {
+        let (indices, site) = (indices.into(), Site::here("gather"));
+        Self::operation("gather", [self, &indices], |[table, _]| {
+            self.gathered(shape::axis(axis, &table.shape)?, &indices, site)
+        })
+    }
+
+    /// A copy of this array with `updates` added at the positions that [`gather`](Self::gather)
+    /// would read. Updates to one position add up; on a GPU, in an order that may vary.
+    #[track_caller]
+    pub fn scatter_add(
+        &self,
+        axis: isize,
+        indices: impl Into<Self>,
+        updates: impl Into<Self>,
+    ) -> Self {
+        let (indices, updates, site) = (indices.into(), updates.into(), Site::here("scatter_add"));
+        Self::operation("scatter_add", [self, &indices, &updates], |[table, positions, values]| {
+            let axis = shape::axis(axis, &table.shape)?;
+            let (spread, dense) = domain(table, axis, positions)?;
+            let (own, given) = (&table.shape, &positions.shape);
+            ensure!(
+                spread == *own,
+                Shape,
+                "indices of shape {given:?} reach beyond the other axes of shape {own:?}"
+            );
+            common_device(&[table, positions, values])?;
+            let common = common_meta(&[table, values])?;
+            let common = common.with_type(common.ty.numeric());
+            let updates = updates.converted_like(&common).broadcast_to(&dense);
+            Ok(self.converted_like(&common).scattered(
+                Gather { axis, site },
+                &indices.expanded(&dense),
+                &updates,
+            ))
+        })
+    }
+
+    /// [`Self::gather`], with the call to blame for an index out of range.
+    pub(super) fn gathered(&self, axis: usize, indices: &Self, site: Site) -> Result<Self> {
+        let (table, positions) = (self.meta()?, indices.meta()?);
+        let (spread, dense) = domain(table, axis, positions)?;
+        common_device(&[table, positions])?;
+        let operands = [self.expanded(&spread), indices.expanded(&dense)];
+        Ok(Self::record(
+            Primitive::Gather(Gather { axis, site }),
+            &operands,
+            table.with_shape(dense),
+        ))
+    }
+
+    fn scattered(&self, gather: Gather, indices: &Self, updates: &Self) -> Self {
+        self.then(|meta| {
+            Self::record(
+                Primitive::ScatterAdd(ScatterAdd(gather)),
+                [self, indices, updates],
+                meta.clone(),
+            )
+        })
+    }
+}
+
+/// The shapes of a table and of its indices, once their other axes have broadcast.
+fn domain(table: &Meta, axis: usize, indices: &Meta) -> Result<(Shape, Shape)> {
+    let (own, given) = (&table.shape, &indices.shape);
+    ensure!(
+        indices.dtype() == DType::I64,
+        Type,
+        "indices must be I64, but are {}: cast first",
+        indices.dtype()
+    );
+    ensure!(
+        own.len() == given.len(),
+        Shape,
+        "indices of shape {given:?} need as many axes as shape {own:?}"
+    );
+    let mut others = own.clone();
+    others[axis] = 1;
+    let dense = shape::broadcast(&others, given).map_err(|_| {
+        error!(Shape, "shapes {own:?} and {given:?} do not broadcast outside axis {axis}")
+    })?;
+    ensure!(
+        own[axis] > 0 || dense.contains(&0),
+        Index,
+        "every index is out of range for an axis of length 0"
+    );
+    let mut spread = dense.clone();
+    spread[axis] = own[axis];
+    Ok((spread, dense))
+}
+
+impl Gather {
+    fn batched(self) -> Self {
+        Self { axis: self.axis + 1, ..self }
+    }
+}
+
+impl Rules for Gather {
+    fn needs(&self, operand: usize) -> bool {
+        operand == 1
+    }
+
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
+        Array::filled(call.operand_meta(0), 0.0).scattered(*self, &call.operands[1], cotangent)
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Array {
+        let (table, false) = &batch.operands[0] else {
+            return batch.record(Primitive::Gather(self.batched()));
+        };
+        // Folding the batch into the axis keeps a shared table's cotangent at its own size.
+        let mut folded = batch.results[0].shape.clone();
+        let mut unfolded = folded.clone();
+        folded[self.axis] *= batch.size;
+        unfolded.insert(self.axis, batch.size);
+        let indices = batch.operand(1).with_axis_moved(0, self.axis).reshaped(&folded);
+        Array::from(table.gathered(self.axis, &indices, self.site))
+            .reshaped(&unfolded)
+            .with_axis_moved(self.axis, 0)
+    }
+}
+
+impl Rules for ScatterAdd {
+    fn needs(&self, operand: usize) -> bool {
+        operand == 1
+    }
+
+    fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Array {
+        match operand {
+            0 => cotangent.clone(),
+            _ => cotangent.gathered(self.0.axis, &call.operands[1], self.0.site).into(),
+        }
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Array {
+        batch.record(Primitive::ScatterAdd(Self(self.0.batched())))
+    }
+}

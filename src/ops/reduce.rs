@@ -1,0 +1,142 @@
+//! Sums, extremes and running sums.
+
+use super::arguments::{Axes, Reduced};
+use super::rules::{Applied, Batch, Rules};
+use crate::array::Array;
+use crate::dtype::{DType, Type};
+use crate::error::{Result, ensure};
+use crate::graph::{Meta, Primitive, Reduction, Scan};
+use crate::shape::{self, Shape};
+
+/// Defines each reduction's two methods, over all axes and over some, from a function of the
+/// array, its [`Meta`] and the [`Reduced`] axes.
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $all:ident, $some:ident = $reduce:expr;)*) => {
+        impl Array {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $all(&self) -> Self {
+                Self::operation(stringify!($all), [self], |[meta]| $reduce(self, meta, &Reduced::all(&meta.shape)))
+            }
+
+            #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along some axes.")]
+            #[track_caller]
+            pub fn $some(&self, axes: impl Axes) -> Self {
+                Self::operation(stringify!($some), [self], |[meta]| {
+                    $reduce(self, meta, &Reduced::new(axes, &meta.shape)?)
+                })
+            }
+        )*}
+    };
+}
+
+reductions! {
+    /// The sum of all elements. A `Bool` counts as 0 or 1.
+    sum, sum_axes = sum;
+    /// The mean of all elements.
+    mean, mean_axes = mean;
+    /// The largest element, or NaN if there is one. Ties share the slope evenly.
+    max, max_axes = |x, meta, axes| extreme(Reduction::Max, x, meta, axes);
+    /// The smallest element, or NaN if there is one. Ties share the slope evenly.
+    min, min_axes = |x, meta, axes| extreme(Reduction::Min, x, meta, axes);
+}
+
+fn sum(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
+    Ok(x.retyped(meta.ty.numeric()).reduced(Reduction::Sum, &axes.kept).reshaped(&axes.result))
+}
+
+fn mean(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
+    let total = x.retyped(meta.ty.float()).reduced(Reduction::Sum, &axes.kept);
+    Ok(total.reshaped(&axes.result) / axes.count(&meta.shape) as f64)
+}
+
+fn extreme(reduction: Reduction, x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
+    let (dtype, shape) = (meta.dtype(), &meta.shape);
+    ensure!(
+        !dtype.is_complex(),
+        Type,
+        "{dtype} numbers have no order: take re(), im() or abs() first"
+    );
+    ensure!(
+        axes.count(shape) > 0,
+        Shape,
+        "there is no element to choose along an empty axis of shape {shape:?}"
+    );
+    Ok(x.retyped(meta.ty.numeric())
+        .reduced(reduction, &axes.kept)
+        .retyped(meta.ty)
+        .reshaped(&axes.result))
+}
+
+impl Array {
+    /// The running sums along `axis`, each with its own element included.
+    #[track_caller]
+    pub fn cumsum(&self, axis: isize) -> Self {
+        Self::operation("cumsum", [self], |[meta]| {
+            let scan = Scan { axis: shape::axis(axis, &meta.shape)?, reverse: false };
+            Ok(self.retyped(meta.ty.numeric()).scanned(scan))
+        })
+    }
+
+    /// `kept` is this array's shape with length 1 on the axes to reduce.
+    pub(super) fn reduced(&self, reduction: Reduction, kept: &[usize]) -> Self {
+        self.then(|meta| {
+            if *meta.shape == *kept {
+                return self.clone();
+            }
+            Self::record(Primitive::Reduce(reduction), [self], meta.with_shape(kept))
+        })
+    }
+
+    /// Undoes a broadcast from `shape`, by summing.
+    pub(crate) fn summed_to(&self, shape: &[usize]) -> Self {
+        self.then(|meta| {
+            let new_axes = std::iter::repeat_n(1, meta.shape.len() - shape.len());
+            let kept: Shape = new_axes.chain(shape.iter().copied()).collect();
+            self.reduced(Reduction::Sum, &kept).reshaped(shape)
+        })
+    }
+
+    fn scanned(&self, scan: Scan) -> Self {
+        self.then(|meta| Self::record(Primitive::Scan(scan), [self], meta.clone()))
+    }
+}
+
+impl Reduction {
+    /// The slope of an extreme in each element: 1 over the number of ties where it is reached.
+    fn shares(self, call: &Applied) -> Array {
+        let (x, result) = (&call.operands[0], &call.results[0]);
+        let is_reached = x.eq(x.reduced(self, &result.shape));
+        let ties = is_reached.retyped(Type::strong(DType::I64)).reduced(Self::Sum, &result.shape);
+        is_reached.retyped(result.ty) / ties
+    }
+}
+
+impl Rules for Reduction {
+    fn needs(&self, _: usize) -> bool {
+        *self != Self::Sum
+    }
+
+    fn tangent(&self, call: &Applied, tangents: &[Option<Array>]) -> Array {
+        let tangent = tangents[0].clone().expect("a rule runs only if some operand has a tangent");
+        let terms = if *self == Self::Sum { tangent } else { tangent.chain(self.shares(call)) };
+        terms.reduced(Self::Sum, &call.results[0].shape)
+    }
+
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
+        match self {
+            Self::Sum => cotangent.expanded(&call.operand_meta(0).shape),
+            _ => cotangent.chain(self.shares(call)),
+        }
+    }
+}
+
+impl Rules for Scan {
+    fn adjoint(&self, _: &Applied, _: usize, cotangent: &Array) -> Array {
+        cotangent.scanned(Self { reverse: !self.reverse, ..*self })
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Array {
+        batch.operand(0).scanned(Self { axis: self.axis + 1, ..*self })
+    }
+}

@@ -1,0 +1,58 @@
+//! Moves arrays between devices, and finds the device on which operands meet.
+
+use super::rules::{Applied, Rules};
+use crate::array::Array;
+use crate::backend::Device;
+use crate::device_id::DeviceId;
+use crate::error::{Result, ensure};
+use crate::graph::{Meta, Primitive};
+
+impl Array {
+    /// This array on `device`. It is differentiable: a gradient takes the way back.
+    #[track_caller]
+    pub fn to(&self, device: &Device) -> Self {
+        Self::operation("to", [self], |_| Ok(self.moved(device.0)))
+    }
+
+    pub(crate) fn moved(&self, device: DeviceId) -> Self {
+        self.then(|meta| {
+            if meta.device == device {
+                return self.clone();
+            }
+            Self::record(Primitive::Transfer, [self], Meta { device, ..meta.clone() })
+        })
+    }
+
+    /// This array with the type and on the device of `meta`.
+    pub(crate) fn converted_like(&self, meta: &Meta) -> Self {
+        self.retyped(meta.ty).moved(meta.device)
+    }
+}
+
+/// The device that operands share. A 0-d CPU array joins any.
+pub(super) fn common_device(operands: &[&Meta]) -> Result<DeviceId> {
+    let mut devices = operands.iter().filter(|meta| !meta.is_number()).map(|meta| meta.device);
+    let first = devices.next().unwrap_or(DeviceId::Cpu);
+    for other in devices {
+        ensure!(
+            other == first,
+            Device,
+            "operands are on {first} and {other}: move one with to(&device)"
+        );
+    }
+    Ok(first)
+}
+
+/// The first operand's shape, with the type and the device in which all of them meet.
+pub(super) fn common_meta(operands: &[&Meta]) -> Result<Meta> {
+    let ty = operands.iter().fold(operands[0].ty, |ty, meta| ty.promote(meta.ty));
+    Ok(Meta { shape: operands[0].shape.clone(), ty, device: common_device(operands)? })
+}
+
+pub(super) struct Transfer;
+
+impl Rules for Transfer {
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
+        cotangent.moved(call.operand_meta(0).device)
+    }
+}

@@ -1,0 +1,74 @@
+//! Trades memory for time: a pullback recomputes a function's intermediate values.
+
+use std::sync::Arc;
+
+use super::nesting::transform;
+use super::slopes::Slopes;
+use super::tape::{Mode, Tape};
+use super::trace::{Traced, replay};
+use super::tree::{self, IntoTree, Tree, refill};
+use super::vmap::batch_graph;
+use crate::array::Array;
+use crate::error::Result;
+use crate::graph::{Graph, Primitive};
+use crate::ops::rules::{Applied, Batch};
+
+/// `f(x)`, for which a pullback keeps only `x` and what `f` captures, and recomputes the rest.
+///
+/// Cut a loop of n steps into about √n checkpoints, and its gradient takes memory for about 2√n
+/// steps. The closure is traced, so it cannot read values. Arrays that it captures get their gradients.
+///
+/// ```
+/// use dualcast::*;
+///
+/// let ten_steps = |x: &Array| (0..10).fold(x.clone(), |x, _| x.sin());
+/// let loss = |x: &Array| (0..10).try_fold(x.clone(), |x, _| checkpoint(ten_steps, &x));
+/// assert_eq!(grad(loss, &Array::scalar(0.0))?.item::<f64>()?, 1.0);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn checkpoint<X: Tree, R: IntoTree>(f: impl FnOnce(&X) -> R, x: &X) -> Result<R::Tree> {
+    transform("checkpoint", || {
+        let arguments = x.leaves();
+        let (traced, result) = Traced::of_tree(|x| f(x).into_tree(), x, &tree::metas(&arguments)?)?;
+        refill(&result, record(traced, &arguments)?)
+    })
+}
+
+fn record(traced: Traced, arguments: &[Array]) -> Result<Vec<Array>> {
+    let (operands, metas) = (traced.inputs(arguments), traced.graph.metas());
+    let results: Vec<_> =
+        traced.graph.outputs.iter().map(|&output| metas[output].clone()).collect();
+    Array::record_many(Primitive::Checkpoint(Arc::new(traced.graph)), &operands, results)
+}
+
+pub(super) fn tangents(
+    mode: Mode,
+    body: &Graph,
+    call: &Applied,
+    tangents: Slopes,
+) -> Result<Slopes> {
+    let active: Vec<bool> = tangents.iter().map(Option::is_some).collect();
+    Tape::record(mode, &call.operands, &active, |inputs| replay(body, inputs))?.1.push(tangents)
+}
+
+pub(super) fn adjoints(
+    mode: Mode,
+    body: &Graph,
+    call: &Applied,
+    active: &[bool],
+    cotangents: Slopes,
+) -> Result<Slopes> {
+    // Behind a barrier that waits for the cotangents, the planner can neither merge the
+    // recomputation with the forward pass nor run it early.
+    let operands = call.operands.iter().chain(cotangents.iter().flatten());
+    let inputs = Array::record_many(Primitive::Barrier, operands, body.inputs.iter().cloned())?;
+    Tape::record(mode, &inputs, active, |inputs| replay(body, inputs))?.1.pull(cotangents)
+}
+
+pub(super) fn batch(body: &Graph, batch: &Batch<'_>) -> Result<Vec<Array>> {
+    let (arguments, flags): (Vec<Array>, Vec<bool>) = batch.operands.iter().cloned().unzip();
+    let batched =
+        |inputs: Vec<Array>| batch_graph(body, inputs.into_iter().zip(flags).collect(), batch.size);
+    record(Traced::new(&tree::metas(&arguments)?, batched)?, &arguments)
+}

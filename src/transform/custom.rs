@@ -1,0 +1,328 @@
+//! Functions with a user's own derivative rules.
+//!
+//! The function runs as usual, and its results then pass through a `Custom` primitive. That is the
+//! identity on them, but it sends derivatives through the rules straight to the arguments. Its
+//! operands are the results, the arguments, the residuals, and the arrays that the function captured.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::nesting::transform;
+use super::slopes::Slopes;
+use super::tape::{Mode, Tape};
+use super::tree::{self, IntoTree, Structure, Tree, refill, template};
+use super::vmap::map_batch;
+use crate::array::Array;
+use crate::error::{Result, ensure, error};
+use crate::graph::{Foreign, Level, Meta, Node, Primitive, Purpose, Walk};
+use crate::ops::rules::{Applied, Batch};
+
+/// What a [`Custom`] rule knows of the call that it differentiates.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Saved<X, Y, S = ()> {
+    /// What the function was given.
+    pub argument: X,
+    /// What it returned.
+    pub result: Y,
+    /// What it saved for its rules.
+    pub residuals: S,
+}
+
+type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
+type Rule<Context, From, To> = Arc<dyn Fn(&Context, &From) -> Result<To> + Send + Sync>;
+
+/// A function from `X` to `Y` with your own derivative rules.
+///
+/// Give it a [`tangent`](Self::tangent) rule, an [`adjoint`](Self::adjoint) rule, or both: a missing
+/// one is the transpose of the other. Rules are ordinary array code, so higher derivatives follow
+/// from them, and they may call transforms or the function itself.
+///
+/// Leaves of `X` that are frozen, integers or masks are not differentiated. Pass every other array
+/// that may be differentiated as an argument: capturing one is an error.
+///
+/// ```
+/// use dualcast::*;
+///
+/// // Rounds, but lets gradients straight through.
+/// let round = Custom::new(|x: &Array| x.round()).adjoint(|_, cotangent| cotangent.clone());
+/// let (y, slope) = value_and_grad(|x| Ok(3.0 * round.call(x)?), &Array::scalar(1.4))?;
+/// assert_eq!((y.item::<f64>()?, slope.item::<f64>()?), (3.0, 3.0));
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use]
+pub struct Custom<X, Y, S = ()> {
+    function: Function<X, (Y, S)>,
+    tangent: Option<Rule<Saved<X, Y, S>, X, Y>>,
+    adjoint: Option<Rule<Saved<X, Y, S>, Y, X>>,
+}
+
+impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> Custom<X, Y> {
+    /// A function that has no rules yet.
+    pub fn new<R: IntoTree<Tree = Y>>(function: impl Fn(&X) -> R + Send + Sync + 'static) -> Self {
+        Self::with_residuals(move |x| function(x).into_tree().map(|y| (y, ())))
+    }
+}
+
+impl<X, Y, S> Custom<X, Y, S>
+where
+    X: Tree + Send + Sync + 'static,
+    Y: Tree + Send + Sync + 'static,
+    S: Tree + Send + Sync + 'static,
+{
+    /// A function that returns its result and the *residuals* that its rules need. Higher derivatives
+    /// go through the operations that made the residuals.
+    pub fn with_residuals<R: IntoTree<Tree = (Y, S)>>(
+        function: impl Fn(&X) -> R + Send + Sync + 'static,
+    ) -> Self {
+        Self { function: Arc::new(move |x| function(x).into_tree()), tangent: None, adjoint: None }
+    }
+
+    /// Sets the rule that maps the argument's tangent, linearly, to the result's.
+    pub fn tangent<R: IntoTree<Tree = Y>>(
+        self,
+        rule: impl Fn(&Saved<X, Y, S>, &X) -> R + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            tangent: Some(Arc::new(move |saved, tangent| rule(saved, tangent).into_tree())),
+            ..self
+        }
+    }
+
+    /// Sets the rule that maps the result's cotangent, linearly, to the argument's.
+    pub fn adjoint<R: IntoTree<Tree = X>>(
+        self,
+        rule: impl Fn(&Saved<X, Y, S>, &Y) -> R + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            adjoint: Some(Arc::new(move |saved, cotangent| rule(saved, cotangent).into_tree())),
+            ..self
+        }
+    }
+
+    /// Calls the function.
+    #[track_caller]
+    pub fn call(&self, x: &X) -> Result<Y> {
+        transform("custom function", || {
+            let (structure, arguments) = Structure::of(x);
+            let level = Level::open(Purpose::Mark);
+            let marked: Vec<Node> =
+                tree::nodes(&arguments)?.iter().map(|node| node.marked(&level)).collect();
+            let (y, residuals) =
+                (self.function)(&refill(x, marked.iter().cloned().map(Array::of))?)?;
+            let (results, saved) = (y.leaves(), residuals.leaves());
+            let captured = captured(&tree::nodes(&results)?, &marked, &level);
+            drop(level);
+
+            let templates = Arc::new(Saved {
+                argument: template(x),
+                result: template(&y),
+                residuals: template(&residuals),
+            });
+            let rules =
+                Rules {
+                    results: results.len(),
+                    trained: structure.trained(&arguments),
+                    residuals: saved.len(),
+                    tangent: self.tangent.clone().map(|rule| {
+                        erase(rule, &templates, |saved| (&saved.argument, &saved.result))
+                    }),
+                    adjoint: self.adjoint.clone().map(|rule| {
+                        erase(rule, &templates, |saved| (&saved.result, &saved.argument))
+                    }),
+                };
+            let operands = [&results, &*arguments, &saved, &captured].concat();
+            refill(&y, rules.record(&operands, tree::metas(&results)?)?)
+        })
+    }
+}
+
+impl<X, Y, S> Clone for Custom<X, Y, S> {
+    fn clone(&self) -> Self {
+        Self {
+            function: self.function.clone(),
+            tangent: self.tangent.clone(),
+            adjoint: self.adjoint.clone(),
+        }
+    }
+}
+
+impl<X, Y, S> fmt::Debug for Custom<X, Y, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Custom").finish_non_exhaustive()
+    }
+}
+
+/// The arrays besides the `marked` arguments that `results` depend on, and that some transform
+/// does or may differentiate.
+fn captured(results: &[Node], marked: &[Node], level: &Level) -> Vec<Array> {
+    let marks: FxHashSet<usize> = marked.iter().map(Node::key).collect();
+    let walk = Walk::new(results, |node| node.has_level(level) && !marks.contains(&node.key()));
+    walk.leaves
+        .into_iter()
+        .filter(|leaf| !leaf.has_level(level) && leaf.is_watched())
+        .map(Array::of)
+        .collect()
+}
+
+/// A rule over leaves: from the results, arguments and residuals, and from its seeds.
+type LeafRule = Arc<dyn Fn(&[Array], Vec<Array>) -> Result<Vec<Array>> + Send + Sync>;
+
+/// `sides` picks the trees that the rule's seed and its result are like.
+fn erase<X, Y, S, From, To>(
+    rule: Rule<Saved<X, Y, S>, From, To>,
+    templates: &Arc<Saved<X, Y, S>>,
+    sides: fn(&Saved<X, Y, S>) -> (&From, &To),
+) -> LeafRule
+where
+    Saved<X, Y, S>: Send + Sync + 'static,
+    X: Tree,
+    Y: Tree,
+    S: Tree,
+    From: Tree + 'static,
+    To: Tree + 'static,
+{
+    let templates = templates.clone();
+    Arc::new(move |saved, seeds| {
+        let mut saved = saved.iter();
+        let mut next = |leaf: &Array| saved.next().unwrap_or(leaf).clone();
+        let result = templates.result.rebuild(&mut next);
+        let saved = Saved {
+            result,
+            argument: templates.argument.rebuild(&mut next),
+            residuals: templates.residuals.rebuild(&mut next),
+        };
+        let (from, to) = sides(&templates);
+        let (structure, expected) = Structure::of(to);
+        let (metas, returned) = (tree::metas(&expected)?, rule(&saved, &refill(from, seeds)?)?);
+        Ok(zero_filled(
+            structure.conform(&metas, &returned, "derivative from a custom rule")?,
+            &metas,
+        ))
+    })
+}
+
+fn zero_filled(slopes: impl IntoIterator<Item = Option<Array>>, metas: &[Meta]) -> Vec<Array> {
+    slopes
+        .into_iter()
+        .zip(metas)
+        .map(|(slope, meta)| slope.unwrap_or_else(|| Array::filled(meta, 0.0)))
+        .collect()
+}
+
+/// What the primitive carries.
+#[derive(Clone)]
+struct Rules {
+    results: usize,
+    /// One for each argument.
+    trained: Vec<bool>,
+    residuals: usize,
+    tangent: Option<LeafRule>,
+    adjoint: Option<LeafRule>,
+}
+
+type Carried = Foreign<dyn Any + Send + Sync>;
+
+impl Rules {
+    fn of(carried: &Carried) -> &Self {
+        carried.get().downcast_ref().expect("a custom primitive carries its rules")
+    }
+
+    fn record(self, operands: &[Array], results: Vec<Meta>) -> Result<Vec<Array>> {
+        Array::record_many(Primitive::Custom(Foreign(Some(Arc::new(self)))), operands, results)
+    }
+
+    fn arguments(&self) -> Range<usize> {
+        self.results..self.results + self.trained.len()
+    }
+
+    /// How many operands the rules see.
+    fn saved(&self) -> usize {
+        self.arguments().end + self.residuals
+    }
+
+    /// Applies `rule` to `seeds`, which are like `from`, or else the transpose of `other`, whose
+    /// seeds are like `to`.
+    fn apply(
+        &self,
+        call: &Applied,
+        [rule, other]: [&Option<LeafRule>; 2],
+        seeds: Slopes,
+        [from, to]: [&[Meta]; 2],
+    ) -> Result<Slopes> {
+        transform("custom rule", || {
+            // The rules see results that have these rules, so that outer derivatives use them too.
+            let mut saved =
+                Array::record_many(call.primitive.clone(), &call.operands, call.results.clone())?;
+            saved.extend_from_slice(&call.operands[self.results..self.saved()]);
+            if let Some(rule) = rule {
+                return Ok(rule(&saved, zero_filled(seeds, from))?.into_iter().map(Some).collect());
+            }
+            let other = other.as_ref().ok_or_else(|| {
+                error!(Rule, "the function has neither a tangent nor an adjoint rule")
+            })?;
+            let origin: Vec<Array> = to.iter().map(|meta| Array::filled(meta, 0.0)).collect();
+            let active: Vec<bool> = to.iter().map(|meta| meta.dtype().is_float()).collect();
+            Tape::record(Mode::Mixed, &origin, &active, |seeds| other(&saved, seeds))?.1.pull(seeds)
+        })
+    }
+}
+
+/// Leaves derivatives only the way through the trained arguments.
+pub(super) fn keep_arguments(carried: &Carried, sources: &mut [Option<usize>]) -> Result<()> {
+    let rules = Rules::of(carried);
+    ensure!(
+        sources[rules.saved()..].iter().all(Option::is_none),
+        Rule,
+        "a custom function captured an array that is being differentiated, so its rules would miss \
+         it: pass that array as an argument"
+    );
+    for (operand, source) in sources.iter_mut().enumerate() {
+        if !rules.arguments().contains(&operand) || !rules.trained[operand - rules.results] {
+            *source = None;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn tangents(carried: &Carried, call: &Applied, tangents: Slopes) -> Result<Slopes> {
+    let rules = Rules::of(carried);
+    let arguments = tree::metas(&call.operands[rules.arguments()])?;
+    rules.apply(
+        call,
+        [&rules.tangent, &rules.adjoint],
+        tangents[rules.arguments()].to_vec(),
+        [&arguments, &call.results],
+    )
+}
+
+pub(super) fn adjoints(carried: &Carried, call: &Applied, cotangents: Slopes) -> Result<Slopes> {
+    let rules = Rules::of(carried);
+    let arguments = tree::metas(&call.operands[rules.arguments()])?;
+    let terms = rules.apply(
+        call,
+        [&rules.adjoint, &rules.tangent],
+        cotangents,
+        [&call.results, &arguments],
+    )?;
+    Ok([vec![None; rules.results], terms].concat())
+}
+
+pub(super) fn batch(carried: &Carried, batch: &Batch<'_>) -> Result<Vec<Array>> {
+    let mapped = |rule: LeafRule| -> LeafRule {
+        Arc::new(move |saved, seeds| {
+            map_batch(&[saved, &seeds].concat(), |mut members| {
+                let seeds = members.split_off(saved.len());
+                rule(&members, seeds)
+            })
+        })
+    };
+    let rules = Rules::of(carried).clone();
+    let rules =
+        Rules { tangent: rules.tangent.map(mapped), adjoint: rules.adjoint.map(mapped), ..rules };
+    rules.record(&batch.all_operands(), batch.batched_results().collect())
+}

@@ -1,0 +1,108 @@
+//! Shows what a computation would run.
+
+use std::fmt;
+
+use super::nesting::transform;
+use super::trace::Traced;
+use super::tree::{self, IntoTree, Tree};
+use crate::backend;
+use crate::error::Result;
+use crate::graph::Graph;
+use crate::plan::{self as planner, Fusion, Stage, Step};
+
+/// The plan that computes `f(x)`. The closure is traced as by [`compile`](crate::compile), and the
+/// plan is not run.
+///
+/// ```
+/// use dualcast::*;
+///
+/// let x = Array::ones([1000], DType::F32, &Device::cpu());
+/// let plan = plan(|x| value_and_grad(|x| x.swish().sum(), x), &x)?;
+/// println!("{plan}");
+/// assert_eq!(plan.steps(), 1);
+/// assert!(plan.kernels()[0].cuda_source().contains("__global__"));
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn plan<X: Tree, R: IntoTree>(f: impl FnOnce(&X) -> R, x: &X) -> Result<Plan> {
+    transform("plan", || {
+        let (traced, _) = Traced::of_tree(|x| f(x).into_tree(), x, &tree::metas(&x.leaves())?)?;
+        Ok(Plan::new(&traced.graph, Fusion::On))
+    })
+}
+
+/// The steps of a computation, in order. It prints one line for each, in a form that may change.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    lines: Vec<String>,
+    kernels: Vec<Kernel>,
+    bytes: usize,
+}
+
+impl Plan {
+    pub(super) fn new(graph: &Graph, fusion: Fusion) -> Self {
+        let planner::Plan { bases, slots, stages, .. } = planner::Plan::new(graph, fusion);
+        let (mut lines, mut kernels) = (Vec::new(), Vec::new());
+        for stage in stages {
+            match stage {
+                Stage::Steps { device, steps, .. } => {
+                    lines.extend(steps.iter().map(|step| format!("{device}: {step}")));
+                    kernels.extend(steps.into_iter().filter_map(|step| match step {
+                        Step::Kernel(kernel) => Some(Kernel(kernel)),
+                        _ => None,
+                    }));
+                }
+                Stage::Copy { from, to } => {
+                    let [source, target] = [from, to].map(|slot| bases[slots[slot].base].device);
+                    lines
+                        .push(format!("{source}: copy of {} bytes to {target}", slots[from].bytes));
+                }
+                Stage::Opaque { .. } => lines.push("call of an opaque function".into()),
+            }
+        }
+        let own = bases[graph.inputs.len()..].iter();
+        Self { lines, kernels, bytes: own.fold(0, |bytes, base| bytes.saturating_add(base.bytes)) }
+    }
+
+    /// The number of steps: kernels, matrix products, FFTs, copies and the like.
+    pub fn steps(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// The fused kernels, in order.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// The bytes that a run needs for its results and temporaries.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lines
+            .iter()
+            .zip(1..)
+            .try_for_each(|(line, number)| writeln!(f, "{number:3}. {line}"))?;
+        write!(f, "{} bytes of results and temporaries", self.bytes)
+    }
+}
+
+/// One pass over memory that evaluates a scalar program at each position. It prints as that program.
+#[derive(Clone, Debug)]
+pub struct Kernel(planner::Kernel);
+
+impl Kernel {
+    /// The CUDA C++ that a GPU compiles for this kernel. Asking for it needs no GPU.
+    pub fn cuda_source(&self) -> String {
+        backend::cuda_source(&self.0)
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{}", self.0, self.0.program)
+    }
+}

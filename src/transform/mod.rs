@@ -1,0 +1,33 @@
+//! Transforms of functions over trees of arrays: derivatives, compiling, batching, checkpoints and
+//! users' own rules. They nest in any order.
+//!
+//! A derivative runs its function once and keeps the operations on a `tape`, where neighbouring
+//! broadcasts form a `group`. `slopes` pushes tangents along the tape, or pulls cotangents back.
+//! The other transforms `trace` their function on placeholders, and replay the graph.
+
+mod checkpoint;
+mod compile;
+mod cotangent;
+mod custom;
+mod derivative;
+mod evaluate;
+mod group;
+mod inspect;
+mod nesting;
+mod opaque;
+mod slopes;
+mod tape;
+mod trace;
+mod tree;
+mod vmap;
+
+pub use checkpoint::checkpoint;
+pub use compile::{Compiled, compile};
+pub use custom::{Custom, Saved};
+pub use derivative::{Pullback, grad, jvp, value_and_grad, value_and_grad_with_aux, vjp};
+pub use evaluate::{eval, wait};
+pub use inspect::{Kernel, Plan, plan};
+pub use opaque::Opaque;
+pub use tape::Mode;
+pub use tree::{Frozen, IntoTree, Tree, Visitor};
+pub use vmap::vmap;

@@ -1,0 +1,34 @@
+//! The frame that every transform runs in.
+
+use std::cell::Cell;
+
+use crate::error::{Result, Site, error};
+
+/// The most transforms that may be running inside each other on one thread. Each takes stack, and
+/// a rule that calls itself without end must meet an error first.
+const MAX_NESTING: usize = 32;
+
+thread_local! {
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Leaves one transform when it is dropped, even by a panic.
+struct Entered;
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
+    }
+}
+
+/// Runs `body` as the transform `name`, which is blamed for errors that name no operation.
+#[track_caller]
+pub(super) fn transform<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let site = Site::here(name);
+    if DEPTH.get() == MAX_NESTING {
+        return Err(error!(Limit, "transforms nest at most {MAX_NESTING} deep").at(site));
+    }
+    DEPTH.set(DEPTH.get() + 1);
+    let _entered = Entered;
+    body().map_err(|error| error.at(site))
+}

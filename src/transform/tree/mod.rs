@@ -1,0 +1,157 @@
+//! Trees: the arguments and results of transforms.
+
+mod containers;
+mod structure;
+
+pub use containers::Frozen;
+pub(super) use structure::Structure;
+pub use structure::Visitor;
+
+use crate::array::Array;
+use crate::backend::Device;
+use crate::error::{Result, ensure};
+use crate::graph::{Meta, Node};
+
+/// A value that holds arrays, its *leaves*.
+///
+/// An [`Array`] is a tree, and so are tuples, `[T; N]`, `Vec`, `Option`, `Box` and maps of trees.
+/// `#[derive(Tree)]` makes your own type one.
+///
+/// ```
+/// use dualcast::*;
+///
+/// let model = (Array::scalar(1.0), vec![Array::scalar(2.0), Array::scalar(3.0)]);
+/// let slopes = grad(|(a, rest)| a * &rest[0] + &rest[1], &model)?;
+/// let stepped = model.zip_leaves(&slopes, |weight, slope| weight - 0.5 * slope)?;
+/// assert_eq!(stepped.1[0].item::<f64>()?, 1.5);
+/// assert_eq!(model.leaf_names(), ["0", "1.0", "1.1"]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Tree: Sized {
+    /// Shows each field to `visitor`, always in the same order.
+    fn visit(&self, visitor: &mut Visitor);
+
+    /// A copy in which each leaf is replaced, in the order of [`visit`](Self::visit).
+    fn rebuild(&self, replace: &mut dyn FnMut(&Array) -> Array) -> Self;
+
+    /// The leaves, in order.
+    fn leaves(&self) -> Vec<Array> {
+        Structure::of(self).1.into_vec()
+    }
+
+    /// The path to each leaf, such as `layers.0.weight`.
+    fn leaf_names(&self) -> Vec<String> {
+        Structure::of(self).0.names()
+    }
+
+    /// For each leaf, whether it gets a gradient: it holds floats, and is not frozen.
+    fn trained_leaves(&self) -> Vec<bool> {
+        let (structure, leaves) = Structure::of(self);
+        structure.trained(&leaves)
+    }
+
+    /// A copy with these leaves, in order.
+    #[track_caller]
+    fn with_leaves(&self, leaves: impl IntoIterator<Item = Array>) -> Result<Self> {
+        let leaves: Vec<Array> = leaves.into_iter().collect();
+        let (given, needed) = (leaves.len(), self.leaves().len());
+        let check = || {
+            ensure!(
+                given == needed,
+                Structure,
+                "the tree has {needed} leaves, but {given} were given"
+            );
+            refill(self, leaves)
+        };
+        match check() {
+            Err(error) => Err(error.during("with_leaves")),
+            tree => tree,
+        }
+    }
+
+    /// A copy with `f` applied to each leaf.
+    #[must_use]
+    fn map_leaves(&self, mut f: impl FnMut(&Array) -> Array) -> Self {
+        self.rebuild(&mut f)
+    }
+
+    /// A copy with `f` applied to each leaf and its counterpart in a tree of the same structure.
+    #[track_caller]
+    fn zip_leaves(&self, other: &Self, mut f: impl FnMut(&Array, &Array) -> Array) -> Result<Self> {
+        let ((structure, leaves), (other, others)) = (Structure::of(self), Structure::of(other));
+        if let Err(error) = structure.expect(&other) {
+            return Err(error.during("zip_leaves"));
+        }
+        refill(self, leaves.iter().zip(&others).map(|(leaf, other)| f(leaf, other)))
+    }
+
+    /// A copy with every leaf on `device`.
+    #[must_use]
+    fn to(&self, device: &Device) -> Self {
+        self.map_leaves(|leaf| leaf.to(device))
+    }
+}
+
+/// What a transformed closure may return: a [`Tree`], or a `Result` of one. The trait is sealed.
+pub trait IntoTree: sealed::Sealed {
+    /// The tree.
+    type Tree: Tree;
+
+    /// The tree, or the closure's error.
+    fn into_tree(self) -> Result<Self::Tree>;
+}
+
+impl<T: Tree> IntoTree for T {
+    type Tree = T;
+
+    fn into_tree(self) -> Result<T> {
+        Ok(self)
+    }
+}
+
+impl<T: Tree> IntoTree for Result<T> {
+    type Tree = T;
+
+    fn into_tree(self) -> Result<T> {
+        self
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<T: super::Tree> Sealed for T {}
+    impl<T: super::Tree> Sealed for crate::Result<T> {}
+}
+
+/// A copy of `tree` with these leaves, one for each that it has.
+pub(super) fn refill<T: Tree>(tree: &T, leaves: impl IntoIterator<Item = Array>) -> Result<T> {
+    let (mut leaves, mut is_short) = (leaves.into_iter(), false);
+    let tree = tree.rebuild(&mut |old| {
+        leaves.next().unwrap_or_else(|| {
+            is_short = true;
+            old.clone()
+        })
+    });
+    ensure!(
+        !is_short && leaves.next().is_none(),
+        Structure,
+        "visit and rebuild of {} disagree on its number of leaves",
+        std::any::type_name::<T>()
+    );
+    Ok(tree)
+}
+
+/// A copy of `tree` that serves to [`refill`], and keeps no memory alive.
+pub(super) fn template<T: Tree>(tree: &T) -> T {
+    tree.map_leaves(Array::unneeded)
+}
+
+/// The nodes of `leaves`, or the first error among them.
+pub(super) fn nodes(leaves: &[Array]) -> Result<Vec<Node>> {
+    leaves.iter().map(|leaf| leaf.node().cloned()).collect()
+}
+
+pub(super) fn metas(leaves: &[Array]) -> Result<Vec<Meta>> {
+    leaves.iter().map(|leaf| leaf.meta().cloned()).collect()
+}
