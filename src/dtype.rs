@@ -121,7 +121,7 @@ impl Type {
     }
 
     pub fn complex(self) -> Self {
-        Self { dtype: self.dtype.complex(), ..self.float() }
+        Self { dtype: self.dtype.complex(), weak: self.weak || !self.dtype.is_float() }
     }
 }
 
