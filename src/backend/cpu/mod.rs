@@ -105,6 +105,7 @@ impl Backend for Cpu {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "most steps are kernels")]
 enum Prepared {
     Kernel(kernel::Launch),
     Matmul(Matmul),

@@ -349,3 +349,24 @@ fn room_that_no_machine_has_is_an_error() {
     let error = super::memory::ensure_room(1 << 60, "multiply matrices").unwrap_err();
     assert!(error.to_string().contains("out of memory"), "{error}");
 }
+
+#[test]
+fn each_task_runs_once_even_in_jobs_within_jobs_and_after_a_panic() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::threads::for_each;
+
+    rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap().install(|| {
+        let failing = || for_each(9, |task| if task == 7 { panic!("on purpose") } else { Ok(()) });
+        assert!(std::panic::catch_unwind::<_, Result<(), ()>>(failing).is_err());
+        assert_eq!(for_each(50, |task| if task % 9 == 8 { Err(task) } else { Ok(()) }), Err(8));
+        for tasks in (0..2000).map(|round| 2 + round % 13) {
+            let runs: Vec<_> = (0..3 * tasks).map(|_| AtomicUsize::new(0)).collect();
+            let visit = |at: usize| runs[at].fetch_add(1, Relaxed);
+            let inner =
+                |task| for_each(3, |part| (visit(3 * task + part) == 0).then_some(()).ok_or(()));
+            assert_eq!(for_each(tasks, inner), Ok(()));
+            assert!(runs.iter().all(|count| count.load(Relaxed) == 1));
+        }
+    });
+}

@@ -5,11 +5,12 @@
 //! goes back to the pool.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -54,7 +55,7 @@ pub(super) fn for_each<E: Send>(
     tasks: usize,
     body: impl Fn(usize) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    if tasks == 1 || rayon::current_num_threads() == 1 {
+    if tasks <= 1 || rayon::current_num_threads() == 1 {
         return (0..tasks).try_for_each(body);
     }
     let failure = Mutex::new(None);
@@ -72,23 +73,26 @@ pub(super) fn for_each<E: Send>(
 type Body<'a> = dyn Fn(usize) + Sync + 'a;
 
 fn run_shared(tasks: usize, body: &Body<'_>) {
-    thread_local!(static TEAM: Arc<Team> = Arc::default());
+    thread_local!(static TEAM: Cell<Option<Arc<Team>>> = const { Cell::new(None) });
 
-    // SAFETY: only the lifetime changes. `Job::work` follows the pointer only while it holds an
-    // unfinished task, and this function outlasts all of those, even if they panic.
-    let body = unsafe { std::mem::transmute::<*const Body<'_>, *const Body<'static>>(body) };
-    let job = Arc::new(Job {
-        body: Borrowed(body),
-        tasks,
-        taken: AtomicU64::new(0),
-        finished: AtomicUsize::new(0),
-        panic: Mutex::new(None),
-    });
-    // A thread that is exiting has lost its team, and works alone.
-    _ = TEAM.try_with(|team| team.post(&job));
-    job.work(End::Front);
-    spin_until(|| job.finished.load(Acquire) == tasks);
-    if let Some(panic) = job.panic.lock().take() {
+    // The team is taken, so that it has one job at a time even if a task shares work of its own.
+    let team = TEAM.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    let Team { job, helpers, panic } = &*team;
+    job.body.store(&raw const body as *mut (), Relaxed);
+    job.finished.store(0, Relaxed);
+    job.waiting.store((tasks as u64) << 32 | 1, Release);
+    for _ in helpers.load(Relaxed)..tasks.min(rayon::current_num_threads()) - 1 {
+        helpers.fetch_add(1, Relaxed);
+        let team = team.clone();
+        rayon::spawn(move || team.help());
+    }
+    team.run(body, 0);
+    let own = 1 + team.work(End::Front);
+    spin_until(|| own + job.finished.load(Acquire) == tasks);
+    let panic = panic.lock().take();
+    // A thread that is exiting cannot keep its team.
+    _ = TEAM.try_with(|kept| kept.set(Some(team)));
+    if let Some(panic) = panic {
         resume_unwind(panic);
     }
 }
@@ -102,36 +106,24 @@ fn spin_until(mut is_over: impl FnMut() -> bool) {
     }
 }
 
-/// The helpers of one calling thread.
+/// The helpers of one calling thread, and its current job.
 #[derive(Default)]
 struct Team {
-    latest: Mutex<Option<Arc<Job>>>,
-    posted: AtomicUsize,
+    job: Job,
     helpers: AtomicUsize,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-impl Team {
-    fn post(self: &Arc<Self>, job: &Arc<Job>) {
-        *self.latest.lock() = Some(job.clone());
-        self.posted.fetch_add(1, Release);
-        for _ in self.helpers.load(Relaxed)..job.tasks.min(rayon::current_num_threads()) - 1 {
-            self.helpers.fetch_add(1, Relaxed);
-            let team = self.clone();
-            rayon::spawn(move || team.help());
-        }
-    }
-
-    fn help(&self) {
-        let mut seen = 0;
-        while self.posted.load(Acquire) != seen {
-            seen = self.posted.load(Acquire);
-            let job = self.latest.lock().clone();
-            job.inspect(|job| job.work(End::Back));
-            let idle = Instant::now();
-            spin_until(|| self.posted.load(Relaxed) != seen || idle.elapsed() > LINGER);
-        }
-        self.helpers.fetch_sub(1, Relaxed);
-    }
+/// All that passes between cores is in one cache line, since each transfer takes about 100 ns.
+#[derive(Default)]
+#[repr(align(128))]
+struct Job {
+    /// The tasks that nobody has taken: their start in the low half, and their end in the high.
+    waiting: AtomicU64,
+    /// A `&&Body`, which is valid while any task is unfinished.
+    body: AtomicPtr<()>,
+    /// How many tasks the helpers have finished.
+    finished: AtomicUsize,
 }
 
 /// Each thread keeps to one end of the tasks, so that it finds the last step's data in its cache.
@@ -141,40 +133,53 @@ enum End {
     Back,
 }
 
-struct Borrowed(*const Body<'static>);
+impl Team {
+    fn help(&self) {
+        loop {
+            let (idle, mut finished) = (Instant::now(), 0);
+            spin_until(|| {
+                finished = self.work(End::Back);
+                finished > 0 || idle.elapsed() > LINGER
+            });
+            if finished == 0 {
+                break;
+            }
+            self.job.finished.fetch_add(finished, Release);
+        }
+        self.helpers.fetch_sub(1, Relaxed);
+    }
 
-// SAFETY: it stands for a shared reference to a closure that is `Sync`.
-unsafe impl Send for Borrowed {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Borrowed {}
+    /// Runs tasks while there are any, and returns their number.
+    fn work(&self, end: End) -> usize {
+        let mut finished = 0;
+        while let Some(task) = self.job.take(end) {
+            // SAFETY: this task is unfinished, so `run_shared` still holds the reference that it
+            // stored before it released the tasks.
+            self.run(unsafe { *self.job.body.load(Relaxed).cast::<&Body<'_>>() }, task);
+            finished += 1;
+        }
+        finished
+    }
 
-struct Job {
-    body: Borrowed,
-    tasks: usize,
-    /// How many tasks have been asked for at each end, in its two halves.
-    taken: AtomicU64,
-    finished: AtomicUsize,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    fn run(&self, body: &Body<'_>, task: usize) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
+            *self.panic.lock() = Some(panic);
+        }
+    }
 }
 
 impl Job {
-    fn work(&self, end: End) {
-        let mut finished = 0;
-        loop {
-            let taken = self.taken.fetch_add(1 << (32 * end as u32), Relaxed);
-            let (front, back) = (taken as u32 as usize, (taken >> 32) as usize);
-            let task = match end {
-                _ if front + back >= self.tasks => break,
-                End::Front => front,
-                End::Back => self.tasks - 1 - back,
-            };
-            // SAFETY: this task is unfinished, so `run_shared` still borrows the closure.
-            let body = unsafe { &*self.body.0 };
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
-                *self.panic.lock() = Some(panic);
-            }
-            finished += 1;
+    fn take(&self, end: End) -> Option<usize> {
+        let range = |waiting: u64| waiting as u32 as usize..(waiting >> 32) as usize;
+        let shrink = |waiting: u64| match end {
+            _ if range(waiting).is_empty() => None,
+            End::Front => Some(waiting + 1),
+            End::Back => Some(waiting - (1 << 32)),
+        };
+        let mut tasks = range(self.waiting.fetch_update(Acquire, Relaxed, shrink).ok()?);
+        match end {
+            End::Front => tasks.next(),
+            End::Back => tasks.next_back(),
         }
-        self.finished.fetch_add(finished, Release);
     }
 }
