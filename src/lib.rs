@@ -1,5 +1,8 @@
 //! Mixed-mode automatic differentiation of array programs, on the CPU and CUDA.
 
+// The derive macro names this crate, also from within it.
+extern crate self as dualcast;
+
 mod array;
 mod backend;
 mod cache;

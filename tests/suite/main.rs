@@ -3,3 +3,4 @@
 mod common;
 mod duals;
 mod tour;
+mod trees;

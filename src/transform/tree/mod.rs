@@ -4,6 +4,50 @@ mod containers;
 mod structure;
 
 pub use containers::Frozen;
+/// Makes a struct or an enum a [`Tree`](trait@Tree), whose leaves are named after its fields.
+///
+/// Each field must be a tree, unless it is constant:
+///
+/// | attribute | for | effect |
+/// | --- | --- | --- |
+/// | `#[tree(frozen)]` | arrays that are not trained | Their gradients are zero, and optimisers leave them alone. They are still moved and saved. |
+/// | `#[tree(constant)]` | a `Clone + PartialEq` value without arrays | It is copied as it is. [`compile`](crate::compile) traces anew when it changes, as it does for an enum's variant. |
+///
+/// ```
+/// use dualcast::*;
+///
+/// #[derive(Tree)]
+/// struct Power {
+///     scale: Array,
+///     #[tree(frozen)]
+///     base: Array,
+///     #[tree(constant)]
+///     exponent: i32,
+/// }
+///
+/// let power = Power { scale: Array::scalar(5.0), base: Array::scalar(2.0), exponent: 3 };
+/// let slopes = grad(|p| &p.scale * p.base.powi(p.exponent), &power)?;
+/// assert_eq!((slopes.scale.item::<f64>()?, slopes.base.item::<f64>()?), (8.0, 0.0));
+/// assert_eq!(power.leaf_names(), ["scale", "base"]);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// No field is skipped silently. A number must be marked constant, or be a 0-d array:
+///
+/// ```compile_fail,E0277
+/// #[derive(dualcast::Tree)]
+/// struct Decay {
+///     rate: f64,
+/// }
+/// ```
+///
+/// Nor is a misspelt attribute ignored:
+///
+/// ```compile_fail
+/// #[derive(dualcast::Tree)]
+/// struct Table(#[tree(freeze)] dualcast::Array);
+/// ```
+pub use dualcast_derive::Tree;
 pub(super) use structure::Structure;
 pub use structure::Visitor;
 
@@ -27,6 +71,11 @@ use crate::graph::{Meta, Node};
 /// assert_eq!(model.leaf_names(), ["0", "1.0", "1.1"]);
 /// # Ok::<(), Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tree of arrays",
+    note = "put `#[derive(Tree)]` on a type of your own, and `#[tree(constant)]` on a field without arrays",
+    note = "a number that varies, or needs a gradient, travels as `Array::scalar(number)`"
+)]
 pub trait Tree: Sized {
     /// Shows each field to `visitor`, always in the same order.
     fn visit(&self, visitor: &mut Visitor);

@@ -62,6 +62,11 @@ impl Visitor {
         self.branch(Name::Key(key.to_string().into()), tree);
     }
 
+    /// The variant of an enum, whose fields `visit` shows. Its name is part of their paths.
+    pub fn variant(&mut self, name: &'static str, visit: impl FnOnce(&mut Self)) {
+        self.within(Name::Field(name), visit);
+    }
+
     /// A field that holds no array. [`compile`](crate::compile) traces anew when it changes.
     pub fn constant<T: Clone + PartialEq + Send + Sync + 'static>(&mut self, value: &T) {
         self.structure.0.push(Token::Constant(Box::new(value.clone())));
@@ -79,8 +84,12 @@ impl Visitor {
     }
 
     fn branch(&mut self, name: Name, tree: &impl Tree) {
+        self.within(name, |visitor| tree.visit(visitor));
+    }
+
+    fn within(&mut self, name: Name, visit: impl FnOnce(&mut Self)) {
         self.structure.0.push(Token::Enter(name));
-        tree.visit(self);
+        visit(self);
         self.structure.0.push(Token::Leave);
     }
 }
