@@ -10,6 +10,7 @@ mod device_id;
 mod dtype;
 mod error;
 mod graph;
+pub mod io;
 mod ops;
 mod plan;
 pub mod scalar;
