@@ -1,6 +1,8 @@
-//! Sums, extremes and running sums.
+//! Sums, extremes and their positions, and running sums.
 
-use super::arguments::{Axes, Reduced};
+use smallvec::smallvec;
+
+use super::arguments::{Axes, Keep, Reduced};
 use super::rules::{Applied, Batch, Rules};
 use crate::array::Array;
 use crate::dtype::{DType, Type};
@@ -29,6 +31,7 @@ macro_rules! reductions {
         )*}
     };
 }
+pub(super) use reductions;
 
 reductions! {
     /// The sum of all elements. A `Bool` counts as 0 or 1.
@@ -68,7 +71,37 @@ fn extreme(reduction: Reduction, x: &Array, meta: &Meta, axes: &Reduced) -> Resu
         .reshaped(&axes.result))
 }
 
+fn position(reduction: Reduction, x: &Array, meta: &Meta, axis: isize) -> Result<Array> {
+    let (x, along) = (x.stop_gradient(), Reduced::new(Keep(axis), &meta.shape)?);
+    let is_reached = x.eq(extreme(reduction, &x, meta, &along)?) | x.is_nan();
+    let (place, len) = (along.axes[0], along.count(&meta.shape));
+    let mut line: Shape = smallvec![1; meta.shape.len()];
+    line[place] = len;
+    Ok(is_reached.select(Array::iota(len, meta.device).reshaped(&line), len).min_axes(axis))
+}
+
 impl Array {
+    /// The `I64` position of the largest element along `axis`, which is dropped. The first of ties
+    /// wins, and NaN beats every number.
+    ///
+    /// ```
+    /// use dualcast::*;
+    ///
+    /// let x = Array::new([1.0, 7.0, 7.0, 4.0, 2.0, 3.0], [2, 3]);
+    /// assert_eq!(x.argmax(-1).to_vec::<i64>()?, [1, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn argmax(&self, axis: isize) -> Self {
+        Self::operation("argmax", [self], |[meta]| position(Reduction::Max, self, meta, axis))
+    }
+
+    /// [`argmax`](Self::argmax) for the smallest element. NaN wins here too.
+    #[track_caller]
+    pub fn argmin(&self, axis: isize) -> Self {
+        Self::operation("argmin", [self], |[meta]| position(Reduction::Min, self, meta, axis))
+    }
+
     /// The running sums along `axis`, each with its own element included.
     #[track_caller]
     pub fn cumsum(&self, axis: isize) -> Self {
@@ -94,6 +127,14 @@ impl Array {
             let new_axes = std::iter::repeat_n(1, meta.shape.len() - shape.len());
             let kept: Shape = new_axes.chain(shape.iter().copied()).collect();
             self.reduced(Reduction::Sum, &kept).reshaped(shape)
+        })
+    }
+
+    /// The largest real elements as constants, to scale others by. It is `empty` if there are none.
+    pub(super) fn peak(&self, kept: &[usize], empty: f64) -> Self {
+        self.then(|meta| match meta.count() {
+            0 => Self::filled(&meta.with_shape(kept), empty),
+            _ => self.stop_gradient().reduced(Reduction::Max, kept),
         })
     }
 

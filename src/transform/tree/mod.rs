@@ -1,6 +1,7 @@
 //! Trees: the arguments and results of transforms.
 
 mod containers;
+mod key;
 mod structure;
 
 pub use containers::Frozen;

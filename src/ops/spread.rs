@@ -1,0 +1,67 @@
+//! Norms, variances and standard deviations.
+
+use super::arguments::{Axes, Keep, Reduced};
+use super::elementwise::broadcast;
+use super::reduce::reductions;
+use crate::array::Array;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::graph::{Meta, Reduction};
+
+reductions! {
+    /// The Euclidean norm of all elements, `√Σ|x|²`. The squares neither overflow nor underflow,
+    /// and the slope at 0 is 0.
+    ///
+    /// ```
+    /// use dualcast::*;
+    ///
+    /// let x = Array::new([3.0, 4.0, 5.0, 12.0], [2, 2]);
+    /// assert_eq!(x.norm_axes(-1).to_vec::<f64>()?, [5.0, 13.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    norm, norm_axes = |x: &Array, meta: &Meta, axes| root(&x.retyped(meta.ty.float()), axes, 1);
+    /// The variance of all `n` elements, `Σ|x − mean|² / n`. For Bessel's correction, see
+    /// [`sample_var`](Self::sample_var).
+    ///
+    /// ```
+    /// use dualcast::*;
+    ///
+    /// let x = Array::new([1.0, 5.0], [2]);
+    /// assert_eq!((x.var().item::<f64>()?, x.sample_var().item::<f64>()?), (4.0, 8.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    var, var_axes = |x, meta, axes| variance(x, meta, axes, 0);
+    /// The unbiased variance of all `n` elements, `Σ|x − mean|² / (n − 1)`, or NaN if `n < 2`.
+    sample_var, sample_var_axes = |x, meta, axes| variance(x, meta, axes, 1);
+    /// The square root of [`var`](Self::var), computed as a [`norm`](Self::norm).
+    std, std_axes = |x, meta, axes| deviation(x, meta, axes, 0);
+    /// The square root of [`sample_var`](Self::sample_var), computed as a [`norm`](Self::norm).
+    sample_std, sample_std_axes = |x, meta, axes| deviation(x, meta, axes, 1);
+}
+
+fn centred(x: &Array, axes: &Reduced) -> Array {
+    x - x.mean_axes(Keep(&axes.axes[..]))
+}
+
+fn variance(x: &Array, meta: &Meta, axes: &Reduced, correction: usize) -> Result<Array> {
+    let squares = centred(x, axes).abs2().reduced(Reduction::Sum, &axes.kept);
+    Ok(squares.reshaped(&axes.result) / axes.count(&meta.shape).saturating_sub(correction))
+}
+
+fn deviation(x: &Array, meta: &Meta, axes: &Reduced, correction: usize) -> Result<Array> {
+    root(&centred(x, axes), axes, axes.count(&meta.shape).saturating_sub(correction))
+}
+
+/// `√(Σ|x|² / divisor)`, as `s·√(Σ|x/s|² / divisor)`. That holds for any constant `s`, so its
+/// derivatives do too. A power of two adds no rounding error.
+fn root(x: &Array, axes: &Reduced, divisor: usize) -> Result<Array> {
+    // Three quarters of the exponents: the squares fit, and so does a cotangent times the scale.
+    let reach = if x.dtype()?.real() == DType::F32 { 96.0 } else { 768.0 };
+    let peak = x.abs().peak(&axes.kept, 0.0);
+    let scale = broadcast([&peak], |[peak]| peak.log2().floor().clamp(-reach, reach).exp2());
+    let squares = (x / &scale).abs2().reduced(Reduction::Sum, &axes.kept) / divisor;
+    let root = broadcast([&squares, &scale], |[squares, scale]| {
+        squares.eq(0.0).select(0.0, scale * squares.sqrt())
+    });
+    Ok(root.reshaped(&axes.result))
+}
