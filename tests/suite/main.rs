@@ -2,5 +2,7 @@
 
 mod common;
 mod duals;
+mod files;
+mod printing;
 mod tour;
 mod trees;
