@@ -34,7 +34,8 @@ impl Array {
     /// For each `I64` class, a vector of length `classes` with 1 at that class and 0 elsewhere,
     /// along a new last axis.
     ///
-    /// A class outside `0..classes` is an error, as an index is in [`take`](Self::take).
+    /// A class outside `0..classes` is an error, as an index is in [`take`](Self::take). The
+    /// message gives a negative class as the index `class − classes`.
     ///
     /// ```
     /// use dualcast::*;

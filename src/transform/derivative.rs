@@ -160,14 +160,23 @@ impl Mode {
         tangent: &X,
     ) -> Result<(R::Tree, R::Tree)> {
         transform("jvp", || {
-            let (y, tape) = self.linearize(|x| f(x).into_tree(), x, Tree::leaves)?;
-            let tangents = Structure::of(x).0.conform(&tape.arguments.metas, tangent, "tangent")?;
-            let slopes = tape.results.fill(tape.push(tangents)?);
-            drop(tape);
+            let (y, slopes) = self.directional(|x| f(x).into_tree(), x, tangent)?;
             conclude(&[y.leaves(), slopes.clone()].concat())?;
             let tangent = refill(&y, slopes)?;
             Ok((y, tangent))
         })
+    }
+
+    /// `f(x)`, and the tangents of its leaves.
+    pub(super) fn directional<X: Tree, Y: Tree>(
+        self,
+        f: impl FnOnce(&X) -> Result<Y>,
+        x: &X,
+        tangent: &X,
+    ) -> Result<(Y, Vec<Array>)> {
+        let (y, tape) = self.linearize(f, x, Tree::leaves)?;
+        let tangents = Structure::of(x).0.conform(&tape.arguments.metas, tangent, "tangent")?;
+        Ok((y, tape.results.fill(tape.push(tangents)?)))
     }
 
     /// `f(x)`, and the tape from `x` to those of its leaves that `select` gives.
@@ -185,7 +194,7 @@ impl Mode {
     }
 
     /// The tape is gone when this returns, so that evaluating keeps no intermediate value for it.
-    fn loss_and_slopes<X: Tree, A>(
+    pub(super) fn loss_and_slopes<X: Tree, A>(
         self,
         f: impl FnOnce(&X) -> Result<(Array, A)>,
         x: &X,

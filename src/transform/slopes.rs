@@ -167,7 +167,7 @@ impl Tape {
 }
 
 /// The standard basis of arrays like `meta`, as masks, in stretches along a new first axis.
-fn basis(meta: &Meta) -> impl Iterator<Item = Array> {
+pub(super) fn basis(meta: &Meta) -> impl Iterator<Item = Array> {
     let count = meta.count();
     let stretch = (MAX_BASIS_ELEMENTS / count.max(1)).clamp(1, MAX_DIRECTIONS);
     (0..count).step_by(stretch).map(move |first| {

@@ -1,0 +1,148 @@
+//! Jacobians and Hessians as matrices over ravelled trees, and Hessian-vector products.
+
+use super::evaluate::conclude;
+use super::nesting::transform;
+use super::ravel::flatten;
+use super::slopes::basis;
+use super::tape::{Mode, Tape};
+use super::tree::{IntoTree, Tree, refill};
+use super::vmap::map_batch;
+use crate::array::Array;
+use crate::error::Result;
+use crate::graph::Meta;
+
+/// The matrix whose `[i, j]` is the slope of number `i` of `f(x)` in number `j` of `x`, both
+/// counted as [`ravel`](crate::ravel) lays them out.
+///
+/// The closure runs once, and one batched pullback gives many rows. With fewer columns than rows,
+/// [`Mode::Forward.jacobian`](Mode::jacobian) does less work. For a function of plain numbers, see
+/// [`scalar::jacobian`](crate::scalar::jacobian).
+///
+/// ```
+/// use dualcast::*;
+///
+/// let x = Array::new([2.0, 3.0], [2]);
+/// let matrix = jacobian(|x| (x.abs2(), x.prod()), &x)?;
+/// assert_eq!(matrix.shape()?, [3, 2]);
+/// assert_eq!(matrix.to_vec::<f64>()?, [4.0, 0.0, 0.0, 6.0, 3.0, 2.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn jacobian<X: Tree, R: IntoTree>(f: impl FnOnce(&X) -> R, x: &X) -> Result<Array> {
+    Mode::default().jacobian(f, x)
+}
+
+/// The second derivatives of a real scalar loss, as one square matrix over the numbers of `x` as
+/// [`ravel`](crate::ravel) lays them out.
+///
+/// ```
+/// use dualcast::*;
+///
+/// let point = (Array::scalar(2.0), Array::scalar(3.0));
+/// let matrix = hessian(|(a, b)| a * a * b, &point)?;
+/// assert_eq!(matrix.to_vec::<f64>()?, [6.0, 4.0, 4.0, 0.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn hessian<X: Tree, R: IntoTree<Tree = Array>>(
+    f: impl FnOnce(&X) -> R,
+    x: &X,
+) -> Result<Array> {
+    Mode::default().hessian(f, x)
+}
+
+/// The [`hessian`] times `direction`, as a tree like `x`, without forming the matrix. It is the
+/// gradient's derivative in that direction, and costs about as much as two gradients.
+///
+/// ```
+/// use dualcast::*;
+///
+/// let (x, direction) = (Array::new([1.0, 2.0], [2]), Array::new([1.0, -1.0], [2]));
+/// assert_eq!(hvp(|x| x.powi(3).sum(), &x, &direction)?.to_vec::<f64>()?, [6.0, -12.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn hvp<X: Tree, R: IntoTree<Tree = Array>>(
+    f: impl FnOnce(&X) -> R,
+    x: &X,
+    direction: &X,
+) -> Result<X> {
+    Mode::default().hvp(f, x, direction)
+}
+
+impl Mode {
+    /// [`jacobian`] in this mode: by columns in [`Mode::Forward`], and by rows in the others.
+    #[track_caller]
+    pub fn jacobian<X: Tree, R: IntoTree>(self, f: impl FnOnce(&X) -> R, x: &X) -> Result<Array> {
+        transform("jacobian", || self.matrix(|x| f(x).into_tree(), x))
+    }
+
+    /// [`hessian`] as the forward Jacobian of the gradient in this mode.
+    #[track_caller]
+    pub fn hessian<X: Tree, R: IntoTree<Tree = Array>>(
+        self,
+        f: impl FnOnce(&X) -> R,
+        x: &X,
+    ) -> Result<Array> {
+        transform("hessian", || Self::Forward.matrix(|x| self.slopes(f, x), x))
+    }
+
+    /// [`hvp`] as the forward derivative of the gradient in this mode.
+    #[track_caller]
+    pub fn hvp<X: Tree, R: IntoTree<Tree = Array>>(
+        self,
+        f: impl FnOnce(&X) -> R,
+        x: &X,
+        direction: &X,
+    ) -> Result<X> {
+        transform("hvp", || {
+            let (_, product) = Self::Forward.directional(|x| self.slopes(f, x), x, direction)?;
+            conclude(&product)?;
+            refill(x, product)
+        })
+    }
+
+    fn slopes<X: Tree, R: IntoTree<Tree = Array>>(
+        self,
+        f: impl FnOnce(&X) -> R,
+        x: &X,
+    ) -> Result<X> {
+        refill(x, self.loss_and_slopes(|x| Ok((f(x).into_tree()?, ())), x)?.1)
+    }
+
+    pub(super) fn matrix<X: Tree, Y: Tree>(
+        self,
+        f: impl FnOnce(&X) -> Result<Y>,
+        x: &X,
+    ) -> Result<Array> {
+        let (vector, unravel) = flatten(x)?;
+        let body = |marked: Vec<Array>| Ok(vec![flatten(&f(&unravel.call(&marked[0])?)?)?.0]);
+        let (_, tape) = Tape::record(self, &[vector], &[true], body)?;
+        let (argument, result) = (&tape.arguments.metas[0], &tape.results.metas[0]);
+        let common = argument.with_type(argument.ty.promote(result.ty));
+        let matrix = match self {
+            Self::Forward => {
+                let column = |seed| Ok(tape.results.fill(tape.push(vec![Some(seed)])?));
+                images(argument, &common.with_shape(result.shape.clone()), column)?.transpose()
+            }
+            _ => {
+                let row = |seed| Ok(tape.arguments.fill(tape.pull(vec![Some(seed)])?));
+                images(result, &common, row)?
+            }
+        };
+        // Evaluating must keep no intermediate value for the tape.
+        drop(tape);
+        conclude(std::slice::from_ref(&matrix))?;
+        Ok(matrix)
+    }
+}
+
+/// The matrix whose rows, each like `to`, are what `map` makes of the basis vectors like `from`.
+fn images(from: &Meta, to: &Meta, map: impl Fn(Array) -> Result<Vec<Array>>) -> Result<Array> {
+    let stretch = |basis: Array| {
+        let rows = map_batch(&[basis.retyped(from.ty)], |mut seeds| map(seeds.remove(0)))?;
+        Ok(rows[0].converted_like(to))
+    };
+    let stretches = basis(from).map(stretch).collect::<Result<Vec<_>>>()?;
+    Ok(Array::joined(&to.with_shape(&[from.count(), to.count()][..]), 0, stretches))
+}
