@@ -22,7 +22,7 @@ const STRIP: usize = 64;
 const MAX_PANELS: usize = 32;
 
 /// The shortest slice of the inner axis that is worth an output of its own.
-const MIN_DEPTH: usize = 2048;
+const MIN_DEPTH: usize = 1024;
 
 /// Bounds on what `gemm` allocates: it packs this much of the inner axis at once, for a panel's
 /// rows and columns and some more, and each thread keeps a slab as large as a second-level cache.
@@ -44,15 +44,22 @@ pub(super) unsafe fn run(product: &Matmul, frame: Frame<'_>) -> Result<()> {
     unsafe { multiply(product, frame) }
 }
 
+/// The length of the slices into which the inner axis is cut, if it is much the longest.
+fn depth(&Matmul { batch, m, n, k, .. }: &Matmul) -> usize {
+    let worthwhile = (m * n).saturating_mul(k) >> 20;
+    let slices = (k / MIN_DEPTH.max(4 * m.max(n))).min(worthwhile).min(MAX_PANELS / batch);
+    k.div_ceil(1 << slices.max(1).ilog2())
+}
+
 /// The height and width of a panel.
 ///
 /// Each panel packs its own operands, so beyond the first cut panels stay large.
-fn panel(&Matmul { batch, m, n, k, .. }: &Matmul) -> (usize, usize) {
+fn panel(&Matmul { batch, m, n, k, .. }: &Matmul, depth: usize) -> (usize, usize) {
     let (mut height, mut width) = (m, n);
     loop {
-        let panels = batch * m.div_ceil(height) * n.div_ceil(width);
+        let panels = batch * k.div_ceil(depth) * m.div_ceil(height) * n.div_ceil(width);
         let (min_side, min_work) = if panels == 1 { (32, 1 << 19) } else { (256, 1 << 22) };
-        let work = (height * width).saturating_mul(k);
+        let work = (height * width).saturating_mul(depth);
         let side = if height > width { &mut height } else { &mut width };
         if *side < min_side || work < min_work || panels >= MAX_PANELS {
             return (height, width);
@@ -72,22 +79,15 @@ impl<T> Matrix<T> {
     }
 }
 
-/// The length of the slices into which the inner axis is cut. There are several if the output is
-/// too small to give enough `panels`.
-fn depth(&Matmul { m, n, k, .. }: &Matmul, panels: usize) -> usize {
-    let worthwhile = (m * n).saturating_mul(k) >> 20;
-    k.div_ceil((MAX_PANELS / panels).min(k / MIN_DEPTH).min(worthwhile).max(1))
-}
-
 unsafe fn multiply<T: Copy + NumAssign + 'static>(
     product: &Matmul,
     frame: Frame<'_>,
 ) -> Result<()> {
     let &Matmul { batch, m, n, k, left, right, accumulate, .. } = product;
-    let (height, width) = panel(product);
+    let depth = depth(product);
+    let (height, width) = panel(product, depth);
     let (down, across) = (m.div_ceil(height), n.div_ceil(width));
     let (panels, len) = (batch * down * across, batch * m * n);
-    let depth = depth(product, panels);
     // The first slice goes to the output, and each other one to an output of its own.
     let slices = k.div_ceil(depth);
     let spare = (slices > 1).then(|| CPU.pool.allocate((slices - 1) * len * size_of::<T>()));

@@ -28,7 +28,9 @@ const MAX_TASKS: usize = 128;
 ///
 /// This never looks at the number of threads, so that no result depends on it.
 pub(super) fn task_count(items: usize, cycles: usize) -> usize {
-    let tasks = (cycles / GRAIN).clamp(1, MAX_TASKS);
+    // Each task has a fixed cost, so beyond a few of them they grow in size as well as in number.
+    let grains = cycles / GRAIN;
+    let tasks = grains.min((8 * grains).isqrt()).clamp(1, MAX_TASKS);
     // A power of two divides evenly among the usual numbers of cores.
     (1 << tasks.ilog2()).min(items)
 }

@@ -72,7 +72,7 @@ impl Budget {
     /// Whether to compile `program` for a kernel of this many elements.
     pub(super) fn allows(&mut self, program: &Arc<Program>, elements: usize) -> bool {
         match elements {
-            ..4096 => false,
+            ..512 => false,
             // One run pays for it.
             131_072.. => true,
             _ if self.spent >= Self::LIMIT => self.chosen.contains(program),
