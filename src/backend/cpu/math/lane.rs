@@ -141,8 +141,10 @@ macro_rules! numbers {
                 fn fma(self: Self, factor: Self, term: Self) -> Self = self.mul_add(factor, term);
                 fn root(self: Self) -> Self = self.sqrt();
                 fn round_down(self: Self) -> Self = self.floor();
-                fn at_most(self: Self, limit: Self) -> Self = if limit < self { limit } else { self };
-                fn at_least(self: Self, limit: Self) -> Self = if limit > self { limit } else { self };
+                fn at_most(self: Self, limit: Self) -> Self =
+                    if limit < self { limit } else { self };
+                fn at_least(self: Self, limit: Self) -> Self =
+                    if limit > self { limit } else { self };
                 fn is(self: Self, comparison: Compare, other: Self) -> bool =
                     comparison.holds(self, other);
                 fn select(truth: bool, then: Self, otherwise: Self) -> Self =

@@ -16,7 +16,10 @@ macro_rules! unary_list {
 }
 macro_rules! binary_list {
     ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => {
-        [Binary::Add, Binary::Sub, Binary::Mul, Binary::Div, Binary::Rem, Binary::Chain, $(Binary::$variant),*]
+        [
+            Binary::Add, Binary::Sub, Binary::Mul, Binary::Div, Binary::Rem, Binary::Chain,
+            $(Binary::$variant),*
+        ]
     };
 }
 

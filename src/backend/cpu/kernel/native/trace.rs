@@ -248,8 +248,9 @@ impl<const BITS: u8> Lane for Traced<BITS> {
     const BITS: u8 = BITS;
 
     methods! {
-        fn of(value: f64) -> Self =
-            Self::constant(if BITS == 32 { (value as f32).to_bits().into() } else { value.to_bits() });
+        fn of(value: f64) -> Self = Self::constant(
+            if BITS == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
+        );
         fn fma(self: Self, factor: Self, term: Self) -> Self =
             Self::compute(Code::MulAdd, [self, factor, term]);
         fn root(self: Self) -> Self = Self::compute(Code::Sqrt, [self]);
