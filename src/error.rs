@@ -108,6 +108,11 @@ impl Error {
         self.0.source.as_ref()?.downcast_ref()
     }
 
+    /// The name of the operation that failed, where one is to blame.
+    pub fn operation(&self) -> Option<&'static str> {
+        self.0.site.map(|site| site.operation)
+    }
+
     /// The call that failed, where one call is to blame.
     pub fn location(&self) -> Option<&'static Location<'static>> {
         self.0.site.map(|site| site.location)

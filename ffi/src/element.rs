@@ -1,0 +1,116 @@
+//! What an array handle stands for: an array, or one element of each inside a fused function.
+//!
+//! Operations on elements are written on a tape, which is then replayed inside `broadcast_slice`.
+//! So no `Var` outlives its closure in C's hands, and the arrays that a callback captures are known
+//! before the broadcast begins. Numbers are such arrays, just as they are for Rust's closures.
+
+use std::sync::Arc;
+
+use dualcast::{Array, Result, Var, broadcast_slice};
+use parking_lot::Mutex;
+
+use crate::status::{ensure, error};
+
+#[derive(Clone)]
+pub(crate) enum Value {
+    Array(Array),
+    Element(Arc<Mutex<Tape>>, Place),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    Array(usize),
+    Step(usize),
+}
+
+type Rule = Box<dyn for<'t> Fn(&[Var<'t>]) -> Var<'t> + Send>;
+
+#[derive(Default)]
+pub(crate) struct Tape {
+    /// The inputs, and then whatever was captured.
+    arrays: Vec<Array>,
+    steps: Vec<(Rule, Vec<Place>)>,
+    is_finished: bool,
+}
+
+impl Value {
+    /// Fails with the error that `array` carries, if any.
+    pub fn of(array: Array) -> Result<Self> {
+        array.dtype()?;
+        Ok(Self::Array(array))
+    }
+
+    pub fn into_array(self) -> Result<Array> {
+        let Self::Array(array) = self else {
+            return Err(error!(
+                Tracing,
+                "only elementwise operations take a fused function's elements"
+            ));
+        };
+        Ok(array)
+    }
+
+    /// An elementwise operation, in its form for arrays or its form for elements.
+    pub fn apply<const N: usize>(
+        operands: Vec<Self>,
+        on_arrays: impl FnOnce([Array; N]) -> Array,
+        on_elements: impl for<'t> Fn([Var<'t>; N]) -> Var<'t> + Send + 'static,
+    ) -> Result<Self> {
+        let shared = operands.iter().find_map(|operand| match operand {
+            Self::Element(tape, _) => Some(tape.clone()),
+            Self::Array(_) => None,
+        });
+        let Some(shared) = shared else {
+            let mut arrays = operands.into_iter().map(Self::into_array);
+            let next = |_| Array::from(arrays.next().expect("there is an operand for each place"));
+            return Self::of(on_arrays(std::array::from_fn(next)));
+        };
+        let places = places(&shared, operands)?;
+        let rule: Rule = Box::new(move |vars| on_elements(std::array::from_fn(|n| vars[n])));
+        let mut tape = shared.lock();
+        tape.steps.push((rule, places));
+        Ok(Self::Element(shared.clone(), Place::Step(tape.steps.len() - 1)))
+    }
+}
+
+/// Where `values` are on a tape, which takes in the arrays among them.
+fn places(shared: &Arc<Mutex<Tape>>, values: Vec<Value>) -> Result<Vec<Place>> {
+    let mut tape = shared.lock();
+    ensure!(!tape.is_finished, Tracing, "an element was used after its fused function returned");
+    let place = |value| match value {
+        Value::Element(own, place) if Arc::ptr_eq(&own, shared) => Ok(place),
+        Value::Element(..) => Err(error!(Tracing, "elements of two fused calls cannot meet")),
+        Value::Array(array) => {
+            tape.arrays.push(array);
+            Ok(Place::Array(tape.arrays.len() - 1))
+        }
+    };
+    values.into_iter().map(place).collect()
+}
+
+/// Runs `body` on an element of each array, and broadcasts what it did.
+pub(crate) fn fuse(
+    arrays: &[Array],
+    body: impl FnOnce(Vec<Value>) -> Result<Vec<Value>>,
+) -> Result<Vec<Array>> {
+    let shared = Arc::new(Mutex::new(Tape { arrays: arrays.to_vec(), ..Tape::default() }));
+    let inputs = (0..arrays.len()).map(|input| Value::Element(shared.clone(), Place::Array(input)));
+    let outputs = body(inputs.collect()).and_then(|outputs| places(&shared, outputs));
+    let tape =
+        std::mem::replace(&mut *shared.lock(), Tape { is_finished: true, ..Tape::default() });
+    let outputs = outputs?;
+    broadcast_slice(&tape.arrays, |elements| {
+        let find = |places: &[Place], results: &[_]| {
+            let var = |place: &Place| match *place {
+                Place::Array(array) => elements[array],
+                Place::Step(step) => results[step],
+            };
+            places.iter().map(var).collect::<Vec<_>>()
+        };
+        let mut results = Vec::new();
+        for (rule, operands) in &tape.steps {
+            results.push(rule(&find(operands, &results)));
+        }
+        find(&outputs, &results)
+    })
+}

@@ -1,0 +1,129 @@
+//! Slices and indices
+//!
+//! Negative positions count from the end. A position beyond its axis is an error, not clipped. One in an
+//! array of indices is found only when the work runs.
+
+use dualcast::{Result, Slice};
+
+use crate::argument::{self, position};
+use crate::array::{self, dc_dtype, operation};
+use crate::handle::dc_array;
+
+/// Every `step`-th position from `start` up to `end`, without `end`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct dc_range {
+    /// The lowest position.
+    pub start: i64,
+    /// One past the highest position, or `DC_END`.
+    pub end: i64,
+    /// Not 0. A negative step goes down from the highest position.
+    pub step: i64,
+}
+
+/// The `end` of a range that goes to the end of its axis.
+pub const DC_END: i64 = 0x7fff_ffff_ffff_ffff;
+
+/// A range of each of the first `n_ranges` axes, and all of the others.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_slice(
+    x: dc_array,
+    ranges: *const dc_range,
+    n_ranges: usize,
+) -> dc_array {
+    operation("dc_slice", || {
+        // SAFETY: the pointer rule.
+        let slices = unsafe { slices(ranges, n_ranges) }?;
+        Ok(x.get()?.slice(&slices[..]))
+    })
+}
+
+/// A range of one axis.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_slice_axis(x: dc_array, axis: i64, range: dc_range) -> dc_array {
+    operation("dc_slice_axis", || Ok(x.get()?.slice_axis(position(axis), range)))
+}
+
+/// One position on an axis, which is dropped.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_at(x: dc_array, axis: i64, index: i64) -> dc_array {
+    operation("dc_at", || Ok(x.get()?.slice_axis(position(axis), position(index))))
+}
+
+/// A copy of `x` with `values` broadcast into the part that `dc_slice` would take.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_set_slice(
+    x: dc_array,
+    ranges: *const dc_range,
+    n_ranges: usize,
+    values: dc_array,
+) -> dc_array {
+    operation("dc_set_slice", || {
+        // SAFETY: the pointer rule.
+        let slices = unsafe { slices(ranges, n_ranges) }?;
+        Ok(x.get()?.set_slice(&slices[..], values.get()?))
+    })
+}
+
+/// `dc_set_slice` that adds to what is there.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_add_slice(
+    x: dc_array,
+    ranges: *const dc_range,
+    n_ranges: usize,
+    values: dc_array,
+) -> dc_array {
+    operation("dc_add_slice", || {
+        // SAFETY: the pointer rule.
+        let slices = unsafe { slices(ranges, n_ranges) }?;
+        Ok(x.get()?.add_slice(&slices[..], values.get()?))
+    })
+}
+
+/// The elements at `DC_I64` `indices` along an axis, as by NumPy's `take_along_axis`.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_gather(x: dc_array, axis: i64, indices: dc_array) -> dc_array {
+    operation("dc_gather", || Ok(x.get()?.gather(position(axis), indices.get()?)))
+}
+
+/// A copy of `x` with `updates` added where `dc_gather` would read. Updates to one position add up;
+/// on a GPU, in an order that may vary.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_scatter_add(
+    x: dc_array,
+    axis: i64,
+    indices: dc_array,
+    updates: dc_array,
+) -> dc_array {
+    operation("dc_scatter_add", || {
+        Ok(x.get()?.scatter_add(position(axis), indices.get()?, updates.get()?))
+    })
+}
+
+/// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of `indices`
+/// replace that axis.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_take(x: dc_array, axis: i64, indices: dc_array) -> dc_array {
+    operation("dc_take", || Ok(x.get()?.take(position(axis), indices.get()?)))
+}
+
+/// For each `DC_I64` class in `x`, a vector of this `length` with 1 at that class and 0 elsewhere,
+/// along a new last axis.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_one_hot(x: dc_array, length: i64, dtype: dc_dtype) -> dc_array {
+    operation("dc_one_hot", || {
+        Ok(x.get()?.one_hot(argument::length(length, "length")?, array::dtype(dtype)?))
+    })
+}
+
+unsafe fn slices(ranges: *const dc_range, len: usize) -> Result<Vec<Slice>> {
+    // SAFETY: the pointer rule.
+    Ok(unsafe { argument::list(ranges, len, "ranges") }?.into_iter().map(Slice::from).collect())
+}
+
+impl From<dc_range> for Slice {
+    fn from(dc_range { start, end, step }: dc_range) -> Self {
+        let range = if end == DC_END { Self::from(start..) } else { Self::from(start..end) };
+        Self::step(range, position(step))
+    }
+}

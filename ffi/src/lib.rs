@@ -1,0 +1,31 @@
+//! The C library. Its conventions are at the top of include/dualcast.h.
+//!
+//! Each module with exported items is a section of that header, and its docs are the header's.
+//! tests/header generates it.
+//!
+//! # Safety
+//!
+//! Handles are checked, so only pointers make a function `unsafe`. All such functions share one
+//! contract, *the pointer rule*: a pointer that is not null is valid for the call, for as many items
+//! as its count says or else for one, and a string ends in NUL.
+
+#![expect(non_camel_case_types, reason = "types have their C names")]
+#![expect(clippy::missing_safety_doc, reason = "the pointer rule is stated once, above")]
+
+mod argument;
+mod array;
+mod create;
+mod device;
+mod dual;
+mod element;
+mod elementwise;
+mod fft;
+mod function;
+mod handle;
+mod index;
+mod random;
+mod reduce;
+mod registry;
+mod status;
+mod transform;
+mod view;

@@ -1,0 +1,185 @@
+//! Shapes and axes
+
+use dualcast::Array;
+
+use crate::argument::{self, length, position};
+use crate::array::{self, operation, operation_many};
+use crate::handle::dc_array;
+use crate::status::{dc_status, ensure};
+
+/// The same elements in another shape, in which one length may be -1 for whatever fits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_reshape(x: dc_array, shape: *const i64, rank: usize) -> dc_array {
+    operation("dc_reshape", || {
+        // SAFETY: the pointer rule.
+        let shape = unsafe { argument::list(shape, rank, "shape") }?;
+        Ok(x.get()?.reshape(shape))
+    })
+}
+
+/// The elements as one vector.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_flatten(x: dc_array) -> dc_array {
+    operation("dc_flatten", || Ok(x.get()?.flatten()))
+}
+
+/// Inserts an axis of length 1, which is the result's `axis`.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_unsqueeze(x: dc_array, axis: i64) -> dc_array {
+    operation("dc_unsqueeze", || Ok(x.get()?.unsqueeze(position(axis))))
+}
+
+/// Removes an axis of length 1.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_squeeze(x: dc_array, axis: i64) -> dc_array {
+    operation("dc_squeeze", || Ok(x.get()?.squeeze(position(axis))))
+}
+
+/// Reorders all axes: the result's axis i is `axes[i]` of `x`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_permute(x: dc_array, axes: *const i64, n_axes: usize) -> dc_array {
+    operation("dc_permute", || {
+        // SAFETY: the pointer rule.
+        let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
+        Ok(x.get()?.permute(axes))
+    })
+}
+
+/// Exchanges two axes.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_swap_axes(x: dc_array, first: i64, second: i64) -> dc_array {
+    operation("dc_swap_axes", || Ok(x.get()?.swap_axes(position(first), position(second))))
+}
+
+/// Exchanges the last two axes, without conjugating.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_transpose(x: dc_array) -> dc_array {
+    operation("dc_transpose", || Ok(x.get()?.transpose()))
+}
+
+/// Repeats `x` to fill a shape that it broadcasts to.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_broadcast_to(x: dc_array, shape: *const i64, rank: usize) -> dc_array {
+    operation("dc_broadcast_to", || {
+        // SAFETY: the pointer rule.
+        let shape = unsafe { argument::lengths(shape, rank, "shape") }?;
+        Ok(x.get()?.broadcast_to(shape))
+    })
+}
+
+/// The same values, as a constant to every transform that differentiates.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_stop_gradient(x: dc_array) -> dc_array {
+    operation("dc_stop_gradient", || Ok(x.get()?.stop_gradient()))
+}
+
+/// Reverses the order of the elements along some axes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_flip(x: dc_array, axes: *const i64, n_axes: usize) -> dc_array {
+    operation("dc_flip", || {
+        // SAFETY: the pointer rule.
+        let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
+        Ok(x.get()?.flip(axes))
+    })
+}
+
+/// Moves each element `shift` places up an axis. Those that leave one end enter at the other.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_roll(x: dc_array, axis: i64, shift: i64) -> dc_array {
+    operation("dc_roll", || Ok(x.get()?.roll(position(axis), position(shift))))
+}
+
+/// Lengthens an axis by `before` and `after` copies of the 0-d array `value`.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_pad(
+    x: dc_array,
+    axis: i64,
+    before: i64,
+    after: i64,
+    value: dc_array,
+) -> dc_array {
+    operation("dc_pad", || {
+        let (before, after) = (length(before, "before")?, length(after, "after")?);
+        Ok(x.get()?.pad(position(axis), before, after, value.get()?))
+    })
+}
+
+/// Joins arrays along an axis, the only one in whose length they may differ.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_concat(
+    arrays: *const dc_array,
+    n_arrays: usize,
+    axis: i64,
+) -> dc_array {
+    operation("dc_concat", || {
+        // SAFETY: the pointer rule.
+        let arrays = unsafe { array::list(arrays, n_arrays, "arrays") }?;
+        Ok(Array::concat(&arrays, position(axis)))
+    })
+}
+
+/// Joins arrays of one shape along a new axis, which is the result's `axis`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_stack(arrays: *const dc_array, n_arrays: usize, axis: i64) -> dc_array {
+    operation("dc_stack", || {
+        // SAFETY: the pointer rule.
+        let arrays = unsafe { array::list(arrays, n_arrays, "arrays") }?;
+        Ok(Array::stack(&arrays, position(axis)))
+    })
+}
+
+/// Cuts an axis into `n_outputs` parts. `lengths` has a length for each, or is null for equal ones.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_split(
+    x: dc_array,
+    axis: i64,
+    lengths: *const i64,
+    outputs: *mut dc_array,
+    n_outputs: usize,
+) -> dc_status {
+    let parts = || {
+        let (x, axis) = (x.get()?, position(axis));
+        if !lengths.is_null() {
+            // SAFETY: the pointer rule.
+            return x
+                .split_lengths(axis, unsafe { argument::lengths(lengths, n_outputs, "lengths") }?);
+        }
+        let shape = x.shape()?;
+        let place =
+            if axis < 0 { shape.len().checked_add_signed(axis) } else { Some(axis as usize) };
+        // An axis that is out of range is left for `split_lengths` to refuse.
+        let total = place.and_then(|place| shape.get(place)).map_or(0, |&total| total);
+        let is_even = total.checked_rem(n_outputs) == Some(0);
+        ensure!(is_even, Shape, "cannot cut a length of {total} into {n_outputs} equal parts");
+        x.split_lengths(axis, vec![total / n_outputs; n_outputs])
+    };
+    // SAFETY: the pointer rule.
+    unsafe { operation_many("dc_split", outputs, n_outputs, parts) }
+}
+
+/// The numbers of some arrays as one real vector: each array in row-major order, and each complex
+/// number as its two parts. Integer and boolean arrays are left out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_ravel(arrays: *const dc_array, n_arrays: usize) -> dc_array {
+    operation("dc_ravel", || {
+        // SAFETY: the pointer rule.
+        let arrays = unsafe { array::list(arrays, n_arrays, "arrays") }?;
+        Ok(dualcast::ravel(&arrays)?.0)
+    })
+}
+
+/// Undoes `dc_ravel`: writes `n_arrays` outputs like `arrays`, with the numbers of `vector`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_unravel(
+    vector: dc_array,
+    arrays: *const dc_array,
+    n_arrays: usize,
+    outputs: *mut dc_array,
+) -> dc_status {
+    // SAFETY: the pointer rule.
+    unsafe {
+        operation_many("dc_unravel", outputs, n_arrays, || {
+            dualcast::ravel(&array::list(arrays, n_arrays, "arrays")?)?.1.call(&vector.get()?)
+        })
+    }
+}

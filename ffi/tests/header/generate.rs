@@ -1,0 +1,132 @@
+//! Generates the header: a section for each module, with its items in their own order.
+//!
+//! cbindgen sorts by kind of item and expands no macros. So it gets one run of like items at a time,
+//! and the functions that come from dualcast's tables are spelled out for it from the same tables.
+
+use std::fs;
+use std::mem::discriminant;
+use std::path::Path;
+
+use cbindgen::{Builder, Config, DocumentationStyle, Language, Style};
+use quote::ToTokens;
+use syn::{Attribute, Expr, ExprLit, Item, Lit, Visibility};
+
+/// The modules with exported items. Each may use the types of those before it.
+const SECTIONS: &[&str] = &[
+    "status",
+    "handle",
+    "device",
+    "array",
+    "function",
+    "transform",
+    "create",
+    "elementwise",
+    "reduce",
+    "view",
+    "index",
+    "fft",
+    "random",
+    "dual",
+];
+
+/// The Rust signatures of a table's rows, as src/elementwise.rs exports them.
+macro_rules! signatures {
+    (unary $($(#[doc = $doc:literal])* $variant:ident $method:ident,)*) => {
+        signatures!(rows $($(#[doc = $doc])* $method() = ();)*)
+    };
+    (binary $($(#[doc = $doc:literal])* $variant:ident $method:ident,)*) => {
+        signatures!(rows $($(#[doc = $doc])* $method(other) = ();)*)
+    };
+    (rows $($(#[doc = $doc:literal])* $method:ident($($operand:ident),*) = $function:expr;)*) => {
+        concat!($(
+            $("///", $doc, "\n",)*
+            "#[unsafe(no_mangle)] pub extern \"C\" fn dc_", stringify!($method), "(x: dc_array",
+            $(", ", stringify!($operand), ": dc_array",)*
+            ") -> dc_array {}\n",
+        )*)
+    };
+}
+
+fn tables() -> String {
+    let rust = [
+        dualcast::__unary_functions!(signatures unary),
+        dualcast::__binary_functions!(signatures binary),
+        dualcast::__composed_functions!(signatures rows),
+    ];
+    // What Rust's docs call `self` or "this" is `x` here.
+    let words = [
+        ("self.maximum(low).minimum(high)", "dc_minimum(dc_maximum(x, low), high)"),
+        (
+            "whose y is this and whose x is `other`",
+            "whose ordinate is `x` and whose abscissa is `other`",
+        ),
+        ("this mask", "the mask `x`"),
+        ("this real part", "the real part `x`"),
+        (" this ", " `x` "),
+        ("self", "x"),
+        ("`f32`", "`DC_F32`"),
+        ("`f64`", "`DC_F64`"),
+    ];
+    words.iter().fold(rust.concat(), |text, (rust, c)| text.replace(rust, c))
+}
+
+pub fn header() -> String {
+    let mut header = include_str!("preamble.h").to_owned();
+    for module in SECTIONS {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/{module}.rs"));
+        let mut source = fs::read_to_string(path).unwrap();
+        if *module == "elementwise" {
+            source += &tables();
+        }
+        let syn::File { attrs, mut items, .. } = syn::parse_file(&source).unwrap();
+        header += &heading(&attrs);
+        items.retain(|item| exported_name(item).is_some());
+        for run in items.chunk_by(|a, b| {
+            matches!(a, Item::Fn(_) | Item::Const(_)) && discriminant(a) == discriminant(b)
+        }) {
+            header += &format!("\n{}\n", declarations(run).trim());
+        }
+    }
+    header + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif /* DUALCAST_H */\n"
+}
+
+fn heading(attributes: &[Attribute]) -> String {
+    let line = |attribute: &Attribute| match &attribute.meta.require_name_value().ok()?.value {
+        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => Some(format!(" *{}\n", text.value())),
+        _ => None,
+    };
+    let rule = "-".repeat(97);
+    format!(
+        "\n/* {rule}\n{} * {} */\n",
+        attributes.iter().filter_map(line).collect::<String>(),
+        &rule[3..]
+    )
+}
+
+fn exported_name(item: &Item) -> Option<String> {
+    let (visibility, name) = match item {
+        Item::Const(item) => (&item.vis, &item.ident),
+        Item::Fn(item) => (&item.vis, &item.sig.ident),
+        Item::Struct(item) => (&item.vis, &item.ident),
+        Item::Type(item) => (&item.vis, &item.ident),
+        _ => return None,
+    };
+    matches!(visibility, Visibility::Public(_)).then(|| name.to_string())
+}
+
+fn declarations(items: &[Item]) -> String {
+    let mut config = Config::default();
+    config.language = Language::C;
+    config.style = Style::Both;
+    config.documentation_style = DocumentationStyle::C99;
+    config.no_includes = true;
+    config.usize_is_size_t = true;
+    config.export.include = items.iter().filter_map(exported_name).collect();
+
+    let source = tempfile::Builder::new().suffix(".rs").tempfile().unwrap();
+    let tokens = items.iter().map(|item| item.to_token_stream().to_string());
+    fs::write(&source, tokens.collect::<String>()).unwrap();
+    let mut text = Vec::new();
+    Builder::new().with_config(config).with_src(&source).generate().unwrap().write(&mut text);
+    String::from_utf8(text).unwrap()
+}
