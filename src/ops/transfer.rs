@@ -14,6 +14,21 @@ impl Array {
         Self::operation("to", [self], |_| Ok(self.moved(device.0)))
     }
 
+    /// This array with the type and on the device of `model`. Unlike a [`cast`](Self::cast), it is
+    /// weak if `model` is, so an updated [`Array::scalar`] still never turns `F32` into `F64`.
+    ///
+    /// ```
+    /// use dualcast::*;
+    ///
+    /// let gain = Array::new([2.0], []).convert_like(&Array::scalar(1.0));
+    /// assert_eq!((gain * Array::new([3.0_f32], [1])).to_vec::<f32>()?, [6.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn convert_like(&self, model: &Self) -> Self {
+        Self::operation("convert_like", [self, model], |[_, meta]| Ok(self.converted_like(meta)))
+    }
+
     pub(crate) fn moved(&self, device: DeviceId) -> Self {
         self.then(|meta| {
             if meta.device == device {
