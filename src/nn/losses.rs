@@ -1,0 +1,91 @@
+//! Losses. Each is a mean over the batch, and none lets its targets broadcast: a column against a
+//! row would give a plausible, wrong number.
+
+use super::named;
+use crate::error::ensure;
+use crate::{Array, DType, Result, broadcast};
+
+/// The mean of `|predictions − targets|²`. The two must have one shape.
+///
+/// ```
+/// use dualcast::*;
+///
+/// let loss = nn::mean_squared_error(&Array::new([1.0, 5.0], [2]), &Array::new([2.0, 2.0], [2]));
+/// assert_eq!(loss.item::<f64>()?, 5.0);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn mean_squared_error(predictions: &Array, targets: &Array) -> Array {
+    named("mean_squared_error", squared_error(predictions, targets))
+}
+
+#[track_caller]
+fn squared_error(predictions: &Array, targets: &Array) -> Result<Array> {
+    let (ours, theirs) = (predictions.shape()?, targets.shape()?);
+    ensure!(ours == theirs, Shape, "predictions have shape {ours:?}, but targets {theirs:?}");
+    Ok((predictions - targets).abs2().mean())
+}
+
+/// `−Σ weight·targets·ln(probabilities)` along the last axis, averaged over the other axes.
+///
+/// The targets are either floats with the probabilities' shape, or `I64` classes with that shape
+/// less its last axis, which index as in [`Array::gather`]. The weight broadcasts: pass 1.0, one
+/// for each class, or a column with one for each sample. The mean divides by the number of samples,
+/// whatever their weights. A class with no target or no weight adds nothing, even at probability 0.
+///
+/// Where you have logits, [`logit_cross_entropy`] is safer: a softmax can underflow.
+///
+/// ```
+/// use dualcast::*;
+///
+/// let probabilities = Array::new([0.5, 0.5, 0.0], [3]);
+/// let loss = nn::cross_entropy(&probabilities, &Array::new([0.0, 1.0, 0.0], [3]), 3.0);
+/// assert!((loss.item::<f64>()? - 8.0_f64.ln()).abs() < 1e-15);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn cross_entropy(probabilities: &Array, targets: &Array, weight: impl Into<Array>) -> Array {
+    named("cross_entropy", surprise(&probabilities.ln(), targets, &weight.into()))
+}
+
+/// The [`cross_entropy`] of `logits.softmax(-1)`, with weight 1, accurate for logits of any size.
+///
+/// ```
+/// use dualcast::*;
+///
+/// let logits = Array::new([0.0, 1000.0], [1, 2]);
+/// let loss = nn::logit_cross_entropy(&logits, &Array::new([0_i64], [1]));
+/// assert_eq!(loss.item::<f64>()?, 1000.0);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn logit_cross_entropy(logits: &Array, targets: &Array) -> Array {
+    named("logit_cross_entropy", surprise(&logits.log_softmax(-1), targets, &Array::scalar(1.0)))
+}
+
+/// The cross-entropy of the probabilities whose logarithms are `logs`.
+#[track_caller]
+fn surprise(logs: &Array, targets: &Array, weight: &Array) -> Result<Array> {
+    let (shape, given) = (logs.shape()?, targets.shape()?);
+    ensure!(!shape.is_empty(), Shape, "the predictions need a last axis, of classes");
+    let (batch, are_classes) = (&shape[..shape.len() - 1], targets.dtype()? == DType::I64);
+    ensure!(
+        given == if are_classes { batch } else { shape },
+        Shape,
+        "the targets must be floats of shape {shape:?} or I64 classes of shape {batch:?}, but are \
+         {} of shape {given:?}",
+        targets.dtype()?
+    );
+    let weight = weight.convert_like(logs).broadcast_to(shape);
+    let (logs, shares) = if are_classes {
+        let classes = targets.unsqueeze(-1);
+        (logs.gather(-1, &classes), weight.gather(-1, &classes))
+    } else {
+        (logs.clone(), weight * targets)
+    };
+    // Only 0·ln 0 is masked, so that a target of 0 keeps its own slope, −ln p.
+    let terms = broadcast([&logs, &shares], |[log, share]| {
+        (share.eq(0.0) & log.eq(f64::NEG_INFINITY)).select(0.0, -share * log)
+    });
+    Ok(terms.sum() / batch.iter().product::<usize>() as f64)
+}

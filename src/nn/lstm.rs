@@ -1,0 +1,119 @@
+//! Long short-term memory, for one step or a whole sequence.
+
+use super::layers::glorot;
+use crate::error::ensure;
+use crate::{Array, DType, Device, Key, Result, Tree, broadcast_many};
+
+/// A long short-term memory layer. Its state is a separate value, which each call takes and returns.
+///
+/// The weights' last axis holds the input, forget, candidate and output gates, in PyTorch's order:
+///
+/// ```text
+/// i, f, g, o = x·input_weight + hidden·hidden_weight + bias
+/// cell'      = sigmoid(f)·cell + sigmoid(i)·tanh(g)
+/// hidden'    = sigmoid(o)·tanh(cell')
+/// ```
+///
+/// ```
+/// use dualcast::{nn::Lstm, *};
+///
+/// let device = Device::best();
+/// let lstm = Lstm::new(&Key::new(0), 3, 8, DType::F32, &device);
+/// let (times, batch) = (5, 2);
+/// let sequence = Array::ones([times, batch, 3], DType::F32, &device);
+///
+/// let (outputs, state) = lstm.apply(&sequence, &lstm.zero_state([batch]));
+/// assert_eq!(outputs.shape()?, [times, batch, 8]);
+/// assert_eq!(lstm.step(&sequence.slice(0), &state).hidden.shape()?, [batch, 8]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, Tree)]
+pub struct Lstm {
+    /// Of shape `[inputs, 4·width]`.
+    pub input_weight: Array,
+    /// Of shape `[width, 4·width]`.
+    pub hidden_weight: Array,
+    /// Of shape `[4·width]`.
+    pub bias: Array,
+}
+
+/// What an [`Lstm`] carries from step to step. Both arrays have the shape `[.., width]`.
+#[derive(Clone, Debug, Tree)]
+pub struct LstmState {
+    /// The latest output.
+    pub hidden: Array,
+    /// The memory behind it.
+    pub cell: Array,
+}
+
+impl Lstm {
+    /// A layer with weights drawn as in [`Dense::new`](super::Dense::new). The forget gate's bias
+    /// is 1 and the others' 0, so that at first the cell remembers.
+    #[track_caller]
+    pub fn new(key: &Key, inputs: usize, width: usize, dtype: DType, device: &Device) -> Self {
+        let ([first, second], gates) = (key.split(), width.saturating_mul(4));
+        let forget_gate = width..width.saturating_mul(2);
+        Self {
+            input_weight: glorot(&first, [inputs, gates], dtype, device),
+            hidden_weight: glorot(&second, [width, gates], dtype, device),
+            bias: Array::zeros([gates], dtype, device).set_slice(forget_gate, 1.0),
+        }
+    }
+
+    /// The state before any input, for a batch of this shape.
+    #[track_caller]
+    pub fn zero_state(&self, batch: impl AsRef<[usize]>) -> LstmState {
+        let row = self.hidden_weight.sum_axes(-1).zeros_like();
+        let shape = [batch.as_ref(), row.shape().unwrap_or_default()].concat();
+        let zeros = row.broadcast_to(shape);
+        LstmState { hidden: zeros.clone(), cell: zeros }
+    }
+
+    /// The state after one input of shape `[.., inputs]`.
+    #[track_caller]
+    pub fn step(&self, x: &Array, state: &LstmState) -> LstmState {
+        self.advance(&x.matmul(&self.input_weight), state)
+    }
+
+    /// Runs over a sequence of shape `[times, .., inputs]`. Returns all outputs, of shape
+    /// `[times, .., width]`, and the last state.
+    #[track_caller]
+    pub fn apply(&self, sequence: &Array, state: &LstmState) -> (Array, LstmState) {
+        let times = match duration(sequence) {
+            Ok(times) => times,
+            Err(error) => {
+                let failed = Array::from(Err(error.during("Lstm::apply")));
+                return (failed.clone(), LstmState { hidden: failed.clone(), cell: failed });
+            }
+        };
+        // One tall product serves all times.
+        let drives = sequence.matmul(&self.input_weight);
+        let (mut outputs, mut state) = (Vec::new(), state.clone());
+        for time in 0..times {
+            state = self.advance(&drives.slice(time), &state);
+            outputs.push(state.hidden.clone());
+        }
+        (Array::stack(&outputs, 0), state)
+    }
+
+    #[track_caller]
+    fn advance(&self, drive: &Array, state: &LstmState) -> LstmState {
+        let gates = drive + state.hidden.matmul(&self.hidden_weight) + &self.bias;
+        let [i, f, g, o] = gates.split(-1);
+        let [hidden, cell] = broadcast_many([&i, &f, &g, &o, &state.cell], |[i, f, g, o, cell]| {
+            let cell = f.sigmoid() * cell + i.sigmoid() * g.tanh();
+            [o.sigmoid() * cell.tanh(), cell]
+        });
+        LstmState { hidden, cell }
+    }
+}
+
+fn duration(sequence: &Array) -> Result<usize> {
+    let shape = sequence.shape()?;
+    ensure!(
+        shape.len() >= 2 && shape[0] > 0,
+        Shape,
+        "a sequence has the shape [times, .., inputs], with one time or more, but this has {shape:?}"
+    );
+    Ok(shape[0])
+}

@@ -1,0 +1,47 @@
+//! A model as optimisers see it: a list of real arrays, from its trained leaves.
+
+use crate::error::ensure;
+use crate::{Array, Result, Tree};
+
+/// Each trained leaf under its name. A complex one gives its two parts, as `name.re` and `name.im`.
+pub(super) fn real_parts(model: &impl Tree) -> Result<Vec<(String, Array)>> {
+    let mut parts = Vec::new();
+    let leaves = model.leaf_names().into_iter().zip(model.leaves());
+    for ((name, leaf), is_trained) in leaves.zip(model.trained_leaves()) {
+        match (is_trained, leaf.dtype()?.is_complex()) {
+            (false, _) => {}
+            (true, false) => parts.push((name, leaf)),
+            (true, true) => {
+                parts.extend([(name.clone() + ".re", leaf.re()), (name + ".im", leaf.im())])
+            }
+        }
+    }
+    Ok(parts)
+}
+
+/// The parts of `gradient` that match the [`real_parts`] of `model`.
+pub(super) fn gradient_parts<M: Tree>(model: &M, gradient: &M) -> Result<Vec<Array>> {
+    // Zipping checks the structure, and carries each leaf over with the parameter's type.
+    let gradient = model.zip_leaves(gradient, |leaf, slope| slope.convert_like(leaf))?;
+    let pairs = model.leaves().into_iter().zip(gradient.leaves());
+    for (name, (leaf, slope)) in model.leaf_names().iter().zip(pairs) {
+        let (needed, found) = (leaf.shape()?, slope.shape()?);
+        ensure!(
+            found == needed,
+            Shape,
+            "the parameter `{name}` has shape {needed:?}, but its gradient {found:?}"
+        );
+    }
+    Ok(real_parts(&gradient)?.into_iter().map(|(_, part)| part).collect())
+}
+
+/// `model` with new [`real_parts`]. Each leaf keeps its type and device.
+pub(super) fn with_real_parts<M: Tree>(model: &M, parts: Vec<Array>) -> Result<M> {
+    let (mut parts, mut leaves) = (parts.into_iter(), model.leaves());
+    let mut next = || parts.next().expect("there is a new part for each old one");
+    for (leaf, _) in leaves.iter_mut().zip(model.trained_leaves()).filter(|pair| pair.1) {
+        let new = if leaf.dtype()?.is_complex() { next().with_im(next()) } else { next() };
+        *leaf = new.convert_like(leaf);
+    }
+    model.with_leaves(leaves)
+}
