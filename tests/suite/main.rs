@@ -3,6 +3,8 @@
 mod common;
 mod duals;
 mod files;
+mod motivating;
 mod printing;
+mod toolkit;
 mod tour;
 mod trees;
