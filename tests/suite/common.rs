@@ -21,6 +21,17 @@ pub fn vector(elements: impl AsRef<[f64]>) -> Array {
     array(&elements, [elements.as_ref().len()])
 }
 
+/// A `C128` array on the device under test, from real and imaginary parts.
+pub fn complex(elements: impl AsRef<[(f64, f64)]>, shape: impl AsRef<[usize]>) -> Array {
+    let numbers = elements.as_ref().iter().map(|&(re, im)| Complex64::new(re, im));
+    Array::new(numbers.collect::<Vec<_>>(), shape).to(&device())
+}
+
+/// The gap between 1 and the next number of a floating-point type.
+pub fn epsilon(dtype: DType) -> f64 {
+    if dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
 /// Values in `[-1, 1)` that depend only on `seed` and their index, by SplitMix64.
 pub fn noise_values(seed: u64, count: usize) -> Vec<f64> {
     let value = |index: u64| {
@@ -48,6 +59,26 @@ pub fn noise(seed: u64, shape: impl AsRef<[usize]>, dtype: DType) -> Array {
 #[track_caller]
 pub fn elements(array: &Array) -> Vec<Complex64> {
     array.cast(DType::C128).to_vec().unwrap()
+}
+
+/// The real inner product Re Σ conj(a)·b, on the host.
+#[track_caller]
+pub fn inner(a: &Array, b: &Array) -> f64 {
+    assert_eq!(a.shape().unwrap(), b.shape().unwrap());
+    elements(a).iter().zip(elements(b)).map(|(a, b)| (a.conj() * b).re).sum()
+}
+
+/// The indices of every element of `shape`, in row-major order.
+pub fn positions(shape: &[usize]) -> Vec<Vec<usize>> {
+    shape.iter().fold(vec![vec![]], |prefixes, &len| {
+        prefixes.iter().flat_map(|prefix| (0..len).map(|n| [prefix, &[n][..]].concat())).collect()
+    })
+}
+
+/// The row-major place of `position`, which broadcasts against `shape` as an operand's does.
+pub fn place(position: &[usize], shape: &[usize]) -> usize {
+    let own = &position[position.len() - shape.len()..];
+    own.iter().zip(shape).fold(0, |place, (index, len)| place * len + index % len)
 }
 
 /// Asserts `|found − expected| ≤ tolerance · (1 + |expected|)` for each element. An infinity or a
@@ -100,4 +131,45 @@ pub fn alone(body: impl FnOnce()) {
         output.status
     );
     print!("{stdout}");
+}
+
+/// The memory that the process holds. It is shared by all threads, so measure it [`alone`].
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// Live and pooled bytes on the device under test.
+    arrays: u64,
+    /// Resident bytes, where the system tells them.
+    resident: Option<u64>,
+}
+
+impl Footprint {
+    pub fn now() -> Self {
+        let counters = device().counters();
+        Self { arrays: counters.live_bytes + counters.pooled_bytes, resident: status("VmRSS") }
+    }
+
+    #[track_caller]
+    pub fn assert_within(self, arrays: u64, resident: u64, earlier: Self) {
+        println!("from {earlier:?} to {self:?}");
+        assert!(self.arrays <= earlier.arrays + arrays);
+        assert!(self.resident <= earlier.resident.map(|earlier| earlier + resident));
+    }
+}
+
+/// A size in bytes from Linux's account of this process.
+pub fn status(field: &str) -> Option<u64> {
+    let text = cfg!(target_os = "linux").then(|| std::fs::read_to_string("/proc/self/status"))?;
+    let size = text.unwrap().lines().find_map(|line| {
+        line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB")?.trim().parse::<u64>().ok()
+    });
+    Some(size.unwrap() << 10)
+}
+
+/// Runs `step` that many times, and asserts that memory stops growing after the first quarter.
+#[track_caller]
+pub fn assert_flat(steps: usize, mut step: impl FnMut(usize)) {
+    (0..steps / 4).for_each(&mut step);
+    let warm = Footprint::now();
+    (steps / 4..steps).for_each(step);
+    Footprint::now().assert_within(256 << 10, 2 << 20, warm);
 }

@@ -1,10 +1,19 @@
 //! The integration tests, with a module for each topic.
 
+mod cases;
+mod closures;
 mod common;
+mod counters;
 mod duals;
+mod errors;
 mod files;
+mod fourier;
+mod functions;
+mod linear;
 mod motivating;
+mod nvrtc;
 mod printing;
+mod promotion;
 mod toolkit;
 mod tour;
 mod trees;

@@ -111,7 +111,7 @@ fn the_text_depends_on_sizes_only_through_the_width_of_offsets() {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn every_kind_of_kernel_compiles() {
+fn nvrtc_compiles_every_kind_of_kernel() {
     let mut texts = Vec::from([F32, F64, I64].map(|dtype| source(&every_function(dtype))));
     texts.extend([C64, C128].map(|dtype| Code::Hermitian(dtype).text()));
     texts.push(Code::Indexed { dtype: Bool, rank: 1, scatters: false }.text());
@@ -131,7 +131,7 @@ fn every_kind_of_kernel_compiles() {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn the_dual_header_compiles_alone() {
+fn nvrtc_compiles_the_dual_header_alone() {
     let user = "__global__ void k(Dual<float, 2>* d) { d->partials[1] = d->value; }";
     let text = format!("{}\n{user}", include_str!("../../../kernels/dual.cuh"));
     assert!(Compiler::load(90).unwrap().compile(&text).unwrap().starts_with(b"\x7fELF"));

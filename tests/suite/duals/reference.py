@@ -2,9 +2,12 @@
 
 A row is a name, the arguments, the value, the gradient and the Hessian, row by row. Derivatives are
 numerical, at 120 digits, so they owe nothing to a formula. Every argument is exact in f32.
+
+A name such as `div:zx` has a complex first operand and a real second one. A complex operand counts
+as two arguments, and a complex value w as the real number Re w + 2 Im w.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import mpmath as mp  # type: ignore[import-untyped]
@@ -16,7 +19,7 @@ PAIRS = ((1.75, -0.75), (-2.5, 1.125))
 UNARY: dict[str, tuple[Function, Sequence[float]]] = {
     "neg": (lambda x: -x, ANY),
     "abs": (abs, ANY),
-    "abs2": (lambda x: x**2, ANY),
+    "abs2": (lambda x: abs(x) ** 2, ANY),
     "sign": (mp.sign, ANY),
     "floor": (mp.floor, ANY),
     "ceil": (mp.ceil, ANY),
@@ -51,6 +54,15 @@ UNARY: dict[str, tuple[Function, Sequence[float]]] = {
     "swish": (lambda x: x * mp.sigmoid(x), ANY + TAILS),
     "gelu": (lambda x: x * mp.ncdf(x), (-3, 0, 0.375, 5)),
     "relu": (lambda x: max(x, 0), ANY),
+    "is_nan": (lambda x: 0, ANY),
+    "is_finite": (lambda x: 1, ANY),
+    "re": (mp.re, ANY),
+    "im": (mp.im, ANY),
+    "conj": (mp.conj, ANY),
+    "arg": (mp.arg, ANY),
+    "cis": (mp.expj, ANY),
+    "powi(-3)": (lambda x: x**-3, ANY),
+    "powi(11)": (lambda x: x**11, ANY),
 }
 
 BINARY: dict[str, tuple[Function, Sequence[tuple[float, float]]]] = {
@@ -65,21 +77,60 @@ BINARY: dict[str, tuple[Function, Sequence[tuple[float, float]]]] = {
     "minimum": (min, PAIRS),
     "maximum": (max, PAIRS),
     "copysign": (lambda a, b: abs(a) * mp.sign(b), PAIRS),
+    "lt": (lambda a, b: int(a < b), PAIRS),
+    "le": (lambda a, b: int(a <= b), PAIRS),
+    "gt": (lambda a, b: int(a > b), PAIRS),
+    "ge": (lambda a, b: int(a >= b), PAIRS),
+    "eq": (lambda a, b: int(a == b), PAIRS),
+    "ne": (lambda a, b: int(a != b), PAIRS),
+    "with_im": (mp.mpc, PAIRS),
 }
 
+TRIPLES = ((1.75, -0.75, 0.5), (-2.5, -1.125, 2), (0.375, -1, 2))
+TERNARY: dict[str, tuple[Function, Sequence[tuple[float, float, float]]]] = {
+    "select": (lambda mask, a, b: a if mp.re(mask) > 0 else b, TRIPLES),
+    "clamp": (lambda x, low, high: min(max(x, low), high), TRIPLES),
+    "mul_add": (lambda a, b, c: a * b + c, TRIPLES),
+}
 
-def row(name: str, function: Function, point: Sequence[float]) -> str:
+# The functions that take complex operands, and a point in each quadrant.
+COMPLEX = """neg abs abs2 sign recip sqrt exp exp2 ln log2 log10 sin cos tan sinh cosh tanh is_nan
+is_finite re im conj arg powi(-3) powi(11) add sub mul div powf eq ne select mul_add"""
+QUADRANTS = ((1.75, -0.75), (0.375, 1.25), (-0.5, -1.125), (-1.25, 0.625))
+
+
+def row(name: str, function: Function, kinds: str, point: Sequence[float]) -> str:
+    def real_function(*arguments: mp.mpf) -> mp.mpf:
+        parts = iter(arguments)
+        operands = [mp.mpc(next(parts), next(parts)) if k == "z" else next(parts) for k in kinds]
+        value = function(*operands)
+        return mp.re(value) + 2 * mp.im(value)
+
     axes = range(len(point))
     numbers = [*point]
     for order in range(3):
         for taken in product(axes, repeat=order):
             counts = [taken.count(axis) for axis in axes]
-            numbers.append(mp.chop(mp.diff(function, [*map(mp.mpf, point)], counts), 1e-80))
-    return " ".join([name, *(repr(float(number)) for number in numbers)])
+            numbers.append(mp.chop(mp.diff(real_function, [*map(mp.mpf, point)], counts), 1e-80))
+    label = f"{name}:{kinds}" if "z" in kinds else name
+    return " ".join([label, *(repr(float(number)) for number in numbers)])
+
+
+def complex_points(kinds: str) -> Iterator[list[float]]:
+    """Real operands are positive, which keeps a power off its branch cut."""
+    for first in range(4 if len(kinds) < 3 else 2):
+        turned = QUADRANTS[first:] + QUADRANTS[:first]
+        operands = (z if kind == "z" else [abs(z[0])] for kind, z in zip(kinds, turned))
+        yield [part for operand in operands for part in operand]
 
 
 mp.mp.dps = 120
 for name, (function, points) in UNARY.items():
-    print(*(row(name, function, [x]) for x in points), sep="\n")
-for name, (function, pairs) in BINARY.items():
-    print(*(row(name, function, pair) for pair in pairs), sep="\n")
+    print(*(row(name, function, "x", [x]) for x in points), sep="\n")
+for name, (function, tuples) in (*BINARY.items(), *TERNARY.items()):
+    print(*(row(name, function, "x" * len(point), point) for point in tuples), sep="\n")
+for table, signatures in ((UNARY, "z"), (BINARY, "zz zx xz"), (TERNARY, "zzz")):
+    for name, kinds in product(table, signatures.split()):
+        if name in COMPLEX.split():
+            rows = (row(name, table[name][0], kinds, point) for point in complex_points(kinds))
+            print(*rows, sep="\n")

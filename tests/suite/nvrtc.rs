@@ -1,0 +1,55 @@
+//! Compiles the CUDA that every operation and its derivatives generate, which needs no GPU.
+
+use std::collections::BTreeSet;
+
+use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
+use dualcast::*;
+use rayon::prelude::*;
+
+use crate::common::MODES;
+use crate::functions::functions;
+use crate::linear::OPERATIONS;
+
+fn ones(shape: &[usize], dtype: DType) -> Array {
+    Array::ones(shape, dtype, &Device::cpu())
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn every_operation_compiles_with_its_derivatives() -> Result<()> {
+    let mut plans = Vec::new();
+    for dtype in [DType::F32, DType::F64] {
+        for f in functions() {
+            let operands = f.operands(|| ones(&[8], dtype));
+            plans.push(plan(|x| f.derivatives(Mode::Mixed, x), &operands)?);
+        }
+    }
+    let others: [fn(&Array) -> Array; 4] = [
+        |x| x.re().max_axes(1) * x.im().min(),
+        |x| x.matmul(x.transpose()) + x.matmul(x.slice((0, 0))).unsqueeze(-1),
+        |x| x.re().rfft(FftAxes::new([0, 2]).lengths([4, 4])).irfft(7, -1),
+        |x| x.fft(1).ifft([0, 1]),
+    ];
+    for f in OPERATIONS.iter().map(|operation| operation.1).chain(others) {
+        for (mode, dtype) in
+            MODES.into_iter().zip([DType::C64, DType::F32, DType::C128, DType::F64])
+        {
+            let both = |x: &Array| mode.value_and_grad(|x| f(x).abs2().sum(), x);
+            plans.push(plan(both, &ones(&[3, 4, 5], dtype))?);
+        }
+    }
+
+    let sources: BTreeSet<String> =
+        plans.iter().flat_map(Plan::kernels).map(Kernel::cuda_source).collect();
+    println!("{} kernels", sources.len());
+    sources.par_iter().for_each(|source| {
+        let options = ["--gpu-architecture=compute_90", "--fmad=false", "--std=c++17"];
+        let options =
+            CompileOptions { options: options.map(Into::into).into(), ..Default::default() };
+        let ptx = compile_ptx_with_opts(source, options);
+        assert!(
+            ptx.unwrap_or_else(|error| panic!("{source}\n{error}")).to_src().contains(".entry")
+        );
+    });
+    Ok(())
+}
