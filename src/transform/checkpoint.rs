@@ -63,7 +63,17 @@ pub(super) fn adjoints(
     // recomputation with the forward pass nor run it early.
     let operands = call.operands.iter().chain(cotangents.iter().flatten());
     let inputs = Array::record_many(Primitive::Barrier, operands, body.inputs.iter().cloned())?;
-    Tape::record(mode, &inputs, active, |inputs| replay(body, inputs))?.1.pull(cotangents)
+    let tape = Tape::record(mode, &inputs, active, |inputs| replay(body, inputs))?.1;
+    together(tape.pull(cotangents)?)
+}
+
+/// The same slopes, of which none exists before all do. One that stayed pending, as a parameter's
+/// does while the state's goes on to earlier checkpoints, would keep the recomputed values alive.
+fn together(mut slopes: Slopes) -> Result<Slopes> {
+    let pending: Vec<Array> = slopes.iter().flatten().cloned().collect();
+    let tied = Array::record_many(Primitive::Barrier, &pending, tree::metas(&pending)?)?;
+    slopes.iter_mut().flatten().zip(tied).for_each(|(slope, tied)| *slope = tied);
+    Ok(slopes)
 }
 
 pub(super) fn batch(body: &Graph, batch: &Batch<'_>) -> Result<Vec<Array>> {

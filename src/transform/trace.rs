@@ -3,7 +3,7 @@
 use super::tree::{self, Tree, refill, template};
 use crate::array::Array;
 use crate::error::Result;
-use crate::graph::{Graph, Level, Meta, Node, Operation, Purpose, Walk};
+use crate::graph::{Graph, Level, Meta, Node, Operation, Primitive, Purpose, Walk};
 
 /// A function as a graph, whose inputs are the arguments and then the arrays that it captured.
 pub(super) struct Traced {
@@ -21,12 +21,15 @@ impl Traced {
             arguments.iter().map(|meta| Node::placeholder(meta.clone(), Some(&level))).collect();
         let outputs = tree::nodes(&body(inputs.iter().cloned().map(Array::of).collect())?)?;
 
-        // What the function builds from constants alone is part of it too, so that zeros and the
-        // like fuse, and take no memory.
+        // What the function builds from constants and captured arrays alone is part of it too, so
+        // that it fuses, and a checkpoint recomputes it. Only the mark that a running transform put
+        // on its argument must stay outside, since a replay would lose it.
         let is_built_here = |node: &Node| {
             node.outcome().is_none()
-                && !node.is_watched()
-                && node.origin().is_some_and(|(operation, _)| operation.serial >= start)
+                && node.origin().is_some_and(|(operation, _)| {
+                    let is_mark = operation.primitive == Primitive::Identity && node.is_watched();
+                    operation.serial >= start && !is_mark
+                })
         };
         let walk = Walk::new(inputs.iter().chain(&outputs), |node| {
             node.has_level(&level) || is_built_here(node)
