@@ -14,10 +14,11 @@ use rustc_hash::FxHashSet;
 use super::nesting::transform;
 use super::slopes::Slopes;
 use super::tape::{Mode, Tape};
+use super::trace::{Traced, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use super::vmap::map_batch;
 use crate::array::Array;
-use crate::error::{Result, ensure, error};
+use crate::error::{ErrorKind, Result, ensure, error};
 use crate::graph::{Foreign, Level, Meta, Node, Primitive, Purpose, Walk};
 use crate::ops::rules::{Applied, Batch};
 
@@ -39,8 +40,9 @@ type Rule<Context, From, To> = Arc<dyn Fn(&Context, &From) -> Result<To> + Send 
 /// A function from `X` to `Y` with your own derivative rules.
 ///
 /// Give it a [`tangent`](Self::tangent) rule, an [`adjoint`](Self::adjoint) rule, or both: a missing
-/// one is the transpose of the other. Rules are ordinary array code, so higher derivatives follow
-/// from them, and they may call transforms or the function itself.
+/// one is the transpose of the other, which must then be linear in its seed and not read it. Rules
+/// are ordinary array code, so higher derivatives follow from them, and they may call transforms or
+/// the function itself.
 ///
 /// Leaves of `X` that are frozen, integers or masks are not differentiated. Pass every other array
 /// that may be differentiated as an argument: capturing one is an error.
@@ -265,11 +267,24 @@ impl Rules {
             let other = other.as_ref().ok_or_else(|| {
                 error!(Rule, "the function has neither a tangent nor an adjoint rule")
             })?;
-            let origin: Vec<Array> = to.iter().map(|meta| Array::filled(meta, 0.0)).collect();
-            let active: Vec<bool> = to.iter().map(|meta| meta.dtype().is_float()).collect();
-            Tape::record(Mode::Mixed, &origin, &active, |seeds| other(&saved, seeds))?.1.pull(seeds)
+            transpose(other, &saved, to, seeds)
         })
     }
+}
+
+/// Applies the transpose of `rule`, whose own seeds are like `domain`.
+fn transpose(rule: &LeafRule, saved: &[Array], domain: &[Meta], seeds: Slopes) -> Result<Slopes> {
+    // On placeholders, a rule that reads its seeds fails. On zeros it would pass for a constant.
+    let traced = Traced::new(domain, |seeds| rule(saved, seeds)).map_err(|error| {
+        if error.kind() != ErrorKind::Tracing {
+            return error;
+        }
+        error!(Rule, "the function's one rule cannot be transposed, so give it both: {error}")
+    })?;
+    let origin: Vec<Array> = domain.iter().map(|meta| Array::filled(meta, 0.0)).collect();
+    let active: Vec<bool> = domain.iter().map(|meta| meta.dtype().is_float()).collect();
+    let linear = |seeds: Vec<Array>| replay(&traced.graph, traced.inputs(&seeds));
+    Tape::record(Mode::Mixed, &origin, &active, linear)?.1.pull(seeds)
 }
 
 /// Leaves derivatives only the way through the trained arguments.
