@@ -1,5 +1,6 @@
 //! Runs pending work, and decides which of its values to keep.
 
+use super::captures;
 use crate::backend::{Failure, Prepared};
 use crate::error::{Error, Result, ensure, error};
 use crate::graph::{Buffer, Node, Primitive, Walk};
@@ -30,6 +31,7 @@ pub(super) fn keep_within_budget(results: &[Node]) {
 
 /// A node's elements, once the work behind them has been submitted.
 pub(crate) fn buffer(node: &Node) -> Result<&Buffer> {
+    captures::check([node])?;
     if node.outcome().is_none() {
         ensure!(
             !node.is_traced(),
@@ -45,6 +47,7 @@ pub(crate) fn buffer(node: &Node) -> Result<&Buffer> {
 /// Gives each of `roots`, none of which is traced, its value or its fault. An error is one that
 /// another try might not meet, such as a lack of memory.
 pub(crate) fn evaluate(roots: &[Node]) -> Result<()> {
+    captures::check(roots)?;
     let walk = pending(roots);
     if walk.visits.len() <= MAX_CALLS {
         return settle(walk, roots);

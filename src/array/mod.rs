@@ -1,5 +1,6 @@
 //! The array handle: making, reading and printing it, and deciding when its work runs.
 
+pub(crate) mod captures;
 pub(crate) mod evaluate;
 mod print;
 mod read;

@@ -4,12 +4,12 @@
 //! closed, the nodes that carry it are ordinary constants.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::node::WeakNode;
+use super::node::{Operation, WeakNode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -26,26 +26,29 @@ pub(crate) struct Level(Arc<Shared>);
 
 struct Shared {
     purpose: Purpose,
-    open: AtomicBool,
+    /// The serial numbers of the first operations after it opened, and after it closed.
+    opened: u64,
+    closed: AtomicU64,
     /// Evaluated nodes that keep their operands for this level's sake.
     retaining: Mutex<Vec<WeakNode>>,
 }
 
 impl Shared {
     fn is_open(&self) -> bool {
-        self.open.load(Ordering::Acquire)
+        self.closed.load(Ordering::Acquire) == u64::MAX
     }
 }
 
 impl Level {
     pub fn open(purpose: Purpose) -> Self {
-        Self(Arc::new(Shared { purpose, open: AtomicBool::new(true), retaining: Mutex::default() }))
+        let (opened, closed) = (Operation::next_serial(), AtomicU64::new(u64::MAX));
+        Self(Arc::new(Shared { purpose, opened, closed, retaining: Mutex::default() }))
     }
 }
 
 impl Drop for Level {
     fn drop(&mut self) {
-        self.0.open.store(false, Ordering::Release);
+        self.0.closed.store(Operation::next_serial(), Ordering::Release);
         let retaining = std::mem::take(&mut *self.0.retaining.lock());
         retaining.iter().filter_map(WeakNode::upgrade).for_each(|node| node.release_operands());
     }
@@ -76,6 +79,13 @@ impl Levels {
 
     pub fn purposes(&self) -> impl Iterator<Item = Purpose> {
         self.open().map(|level| level.purpose)
+    }
+
+    pub fn had_derivative_at(&self, serial: u64) -> bool {
+        let span = |level: &Shared| level.opened..level.closed.load(Ordering::Acquire);
+        self.0
+            .iter()
+            .any(|level| level.purpose == Purpose::Derivative && span(level).contains(&serial))
     }
 
     /// Asks each open level to release `node`'s operands when it closes.

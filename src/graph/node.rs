@@ -233,6 +233,11 @@ impl Node {
         self.0.levels.purposes().any(|purpose| purpose == Purpose::Trace)
     }
 
+    /// Whether this was being differentiated when the operation `serial` was recorded.
+    pub fn was_differentiated_at(&self, serial: u64) -> bool {
+        self.0.levels.had_derivative_at(serial)
+    }
+
     /// Sets the outcome, unless another thread was first.
     pub fn settle(&self, outcome: Result<Buffer>) {
         if self.0.outcome.set(outcome).is_ok() {

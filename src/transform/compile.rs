@@ -11,7 +11,7 @@ use super::inspect::Plan;
 use super::nesting::transform;
 use super::trace::{Traced, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill};
-use crate::array::Array;
+use crate::array::{Array, captures};
 use crate::backend::Prepared;
 use crate::error::Result;
 use crate::graph::{Buffer, Meta, Node, OpaqueFunction};
@@ -139,6 +139,7 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
     }
 
     fn run(&self, trace: &Trace<Y>, inputs: &[&Node]) -> Result<Vec<Buffer>> {
+        captures::check(inputs.iter().copied())?;
         let ready = || {
             inputs
                 .iter()

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::evaluate::start;
 use super::nesting::transform;
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
-use crate::array::{Array, evaluate};
+use crate::array::{Array, captures, evaluate};
 use crate::backend::Device;
 use crate::error::{Result, Site, ensure};
-use crate::graph::{Buffer, Foreign, Meta, Node, OpaqueFunction, Primitive};
+use crate::graph::{Buffer, Foreign, Meta, Node, OpaqueFunction, Operation, Primitive};
 use crate::ops::rules::Batch;
 
 type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
@@ -19,7 +19,8 @@ type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
 /// Unlike plain code that reads values, it works inside [`compile`](crate::compile),
 /// [`vmap`](crate::vmap) and [`checkpoint`](crate::checkpoint), because it runs when the plan does.
 /// It must be pure, since a plan may skip it or run it again. It has no derivative until
-/// [`Custom`](crate::Custom) gives it one.
+/// [`Custom`](crate::Custom) gives it one. Pass every array that may be differentiated as an
+/// argument: using one that it captured is an error, though only once the function runs.
 ///
 /// ```
 /// use dualcast::*;
@@ -78,6 +79,7 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> Opaque<X,
                 argument: template(&refill(x, argument.clone())?),
                 result: template(&refill(&declared, result)?),
                 site,
+                serial: Operation::next_serial(),
             };
             let results = Array::record_many(
                 Primitive::Opaque(Foreign(Some(Arc::new(call)))),
@@ -115,6 +117,7 @@ struct Call<X, Y> {
     argument: X,
     result: Y,
     site: Site,
+    serial: u64,
 }
 
 impl<X: Tree, Y: Tree> Call<X, Y> {
@@ -157,7 +160,7 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> OpaqueFun
     for Call<X, Y>
 {
     fn call(&self, operands: Vec<Buffer>) -> Result<Vec<Buffer>> {
-        self.run(operands).map_err(|error| error.at(self.site))
+        captures::watch(self.serial, || self.run(operands)).map_err(|error| error.at(self.site))
     }
 }
 
