@@ -16,4 +16,5 @@ mod printing;
 mod promotion;
 mod toolkit;
 mod tour;
+mod transforms;
 mod trees;
