@@ -1,0 +1,1128 @@
+/*
+ * dualcast: mixed-mode automatic differentiation of array programs, on the CPU and CUDA.
+ *
+ * Ownership
+ *   A handle that the library gives you belongs to the innermost scope open on your thread, and is
+ *   freed when that scope closes. With no scope open, or from `dc_keep`, it is yours until you free
+ *   it. Passing a handle or a pointer to the library never gives it away.
+ *
+ * Errors
+ *   A function returns either a status or a handle. A handle that could not be made carries its
+ *   error, and so does all that is built on it: so calls nest, and one check at the end serves them
+ *   all. After a status other than `DC_OK`, `dc_message` says what failed. A null, freed or stale
+ *   handle is an error like any other, and no error leaves the library unusable.
+ *
+ * Arrays
+ *   They are immutable and row-major, and negative axes count from the end. Operations are lazy:
+ *   work runs when an array is read or evaluated, or when a derivative or a compiled function returns.
+ *
+ * Arguments
+ *   Operands come first, then options, then the places for results. A list is a pointer and then its
+ *   count, and may be null if that is 0. Text is written as UTF-8 and a NUL to `text`, which has room
+ *   for `capacity` bytes; too few are an error. Its `length` without the NUL is set either way, unless
+ *   that pointer is null. With a null `text` and a `capacity` of 0, only the length is asked for.
+ *
+ * Threads
+ *   Any thread may use or free any handle. Scopes and messages belong to one thread, which should
+ *   close its scopes before it ends.
+ *
+ * This file is generated with cbindgen: UPDATE_HEADER=1 cargo test -p dualcast-ffi --test header
+ */
+
+#ifndef DUALCAST_H
+#define DUALCAST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * `DC_INTS` and `DC_ARRAYS` spell a list and its count in place, as in
+ * `dc_reshape(x, DC_INTS(2, 3))` and `dc_apply(f, DC_ARRAYS(x, y))`. Each item is evaluated once.
+ * `DC_NO_FUNCTION` is the null function handle.
+ */
+#ifdef __cplusplus
+#include <initializer_list>
+#define DC_LIST_(type, ...) \
+    std::initializer_list<type>{__VA_ARGS__}.begin(), (sizeof(dc_items_<type>{__VA_ARGS__}) / sizeof(type))
+#define DC_NO_FUNCTION (dc_function{0})
+extern "C++" {
+template <class T> using dc_items_ = T[];
+}
+#else
+#define DC_LIST_(type, ...) \
+    (const type[]){__VA_ARGS__}, (sizeof((const type[]){__VA_ARGS__}) / sizeof(type))
+#define DC_NO_FUNCTION ((dc_function){0})
+#endif
+#define DC_INTS(...) DC_LIST_(int64_t, __VA_ARGS__)
+#define DC_ARRAYS(...) DC_LIST_(dc_array, __VA_ARGS__)
+
+/* The type of a dual number with `n` partials, as in `typedef DC_DUAL(float, 3) dual3;`. */
+#define DC_DUAL(type, n) struct { type value; type partials[n]; }
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* -------------------------------------------------------------------------------------------------
+ * Statuses and messages
+ * ---------------------------------------------------------------------------------------------- */
+
+// `DC_OK`, or what sort of thing went wrong. Later versions may add codes.
+typedef int32_t dc_status;
+
+// Success.
+#define DC_OK 0
+
+// A null pointer, a freed handle, an unknown constant, a wrong buffer length or the like.
+#define DC_ERROR_ARGUMENT 1
+
+// Shapes that do not fit each other or the operation.
+#define DC_ERROR_SHAPE 2
+
+// An axis that is out of range or repeated.
+#define DC_ERROR_AXIS 3
+
+// An element type that the operation does not take.
+#define DC_ERROR_TYPE 4
+
+// Operands on different devices.
+#define DC_ERROR_DEVICE 5
+
+// An index that is out of range.
+#define DC_ERROR_INDEX 6
+
+// An array that was read, or kept, while it only stood for a traced input.
+#define DC_ERROR_TRACING 7
+
+// A derivative that no rule gives.
+#define DC_ERROR_RULE 8
+
+// A size, count, rank or depth of nesting that is too large.
+#define DC_ERROR_LIMIT 9
+
+// Host or device memory ran out.
+#define DC_ERROR_OUT_OF_MEMORY 10
+
+// A driver, card or library is missing.
+#define DC_ERROR_UNAVAILABLE 11
+
+// A driver or library reported a failure.
+#define DC_ERROR_BACKEND 12
+
+// A callback of yours failed.
+#define DC_ERROR_CALLBACK 13
+
+// A bug in this library. Please report it, with the message.
+#define DC_ERROR_INTERNAL 14
+
+// Why this thread's latest status other than `DC_OK` was returned, in UTF-8; or "" before any.
+// The text stays valid until the thread's next such status.
+const char *dc_message(void);
+
+// Fails a callback with a message of your own: `return dc_fail("no convergence");`.
+dc_status dc_fail(const char *message);
+
+// The library's version, such as "0.1.0".
+const char *dc_version(void);
+
+/* -------------------------------------------------------------------------------------------------
+ * Handles and scopes
+ * ---------------------------------------------------------------------------------------------- */
+
+// A handle to an immutable array, or to the error that kept it from being made.
+typedef struct dc_array {
+  // Opaque. Zero is the null handle.
+  uint64_t id;
+} dc_array;
+
+// A handle to a function from a fixed number of arrays to a fixed number of arrays, or to the error
+// that kept it from being made.
+typedef struct dc_function {
+  // Opaque. Zero is the null handle.
+  uint64_t id;
+} dc_function;
+
+// An owner of handles, on one thread.
+typedef struct dc_scope {
+  // Opaque.
+  uint64_t id;
+} dc_scope;
+
+// Opens a scope, which owns the handles that this thread gets until it is closed. Scopes nest.
+dc_scope dc_scope_open(void);
+
+// Frees a scope's handles, and closes it along with any scope that was left open within it.
+dc_status dc_scope_close(dc_scope scope);
+
+// The status that an array carries. This runs no pending work, whose faults only a read can find.
+dc_status dc_check(dc_array x);
+
+// A second handle to the same array, which no scope owns: it lasts until `dc_free`.
+dc_array dc_keep(dc_array x);
+
+// Makes the handle `target` stand for the array `value`, or for its error, whose status is
+// returned. The handle keeps its owner, so this is how a result leaves a loop's scope. Arrays that
+// were built on its old value are not affected.
+dc_status dc_assign(dc_array target, dc_array value);
+
+// Frees a handle now, whether or not a scope owns it. Freeing the null handle does nothing.
+dc_status dc_free(dc_array x);
+
+// `dc_check` for a function.
+dc_status dc_function_check(dc_function f);
+
+// `dc_keep` for a function.
+dc_function dc_function_keep(dc_function f);
+
+// `dc_free` for a function.
+dc_status dc_function_free(dc_function f);
+
+// How many handles are not yet freed, over all threads: a way to find leaks.
+size_t dc_live_handles(void);
+
+/* -------------------------------------------------------------------------------------------------
+ * Devices
+ * ---------------------------------------------------------------------------------------------- */
+
+// A sort of device.
+typedef int32_t dc_device_kind;
+
+// The CPU. The environment variable `RAYON_NUM_THREADS` sets how many threads it uses.
+#define DC_DEVICE_CPU 0
+
+// A CUDA card.
+#define DC_DEVICE_CUDA 1
+
+// Where arrays live and work runs. It is a plain value, with nothing to free. All zeros is the CPU.
+typedef struct dc_device {
+  // `DC_DEVICE_CPU` or `DC_DEVICE_CUDA`.
+  dc_device_kind kind;
+  // Which card; 0 for the CPU.
+  int32_t ordinal;
+} dc_device;
+
+// The CPU.
+dc_device dc_device_cpu(void);
+
+// The first CUDA card if it can be used, or else the CPU. Opening "cuda" tells why it cannot.
+dc_device dc_device_best(void);
+
+// Opens "cpu", "cuda", "cuda:N" or "best". The message says which of the driver, the card or a
+// library is missing.
+dc_status dc_device_open(const char *name, dc_device *device);
+
+// The hardware, as text.
+dc_status dc_device_name(dc_device device, char *text, size_t capacity, size_t *length);
+
+// Something that a device counts, over all threads and since the process began.
+typedef int32_t dc_counter;
+
+// Steps run: fused kernels, matrix products, FFTs and the like.
+#define DC_COUNTER_LAUNCHES 0
+
+// Times that many steps were submitted at once, as one CUDA graph.
+#define DC_COUNTER_GRAPH_REPLAYS 1
+
+// Kernels compiled. One that was found in a cache does not count.
+#define DC_COUNTER_COMPILATIONS 2
+
+// Bytes copied from the host to the device. Zero for the CPU.
+#define DC_COUNTER_BYTES_TO_DEVICE 3
+
+// Bytes copied from the device to the host. Zero for the CPU.
+#define DC_COUNTER_BYTES_TO_HOST 4
+
+// Bytes that arrays and running computations hold now.
+#define DC_COUNTER_LIVE_BYTES 5
+
+// The most bytes that have been live since `dc_device_reset_peak`.
+#define DC_COUNTER_PEAK_BYTES 6
+
+// Bytes that are free, but kept for reuse.
+#define DC_COUNTER_POOLED_BYTES 7
+
+// Reads a counter. Subtract two readings to measure the work between them.
+dc_status dc_device_counter(dc_device device, dc_counter counter, uint64_t *value);
+
+// Sets the peak to the bytes that are live now.
+dc_status dc_device_reset_peak(dc_device device);
+
+// Gives back the memory that is kept for reuse. Arrays are not affected.
+dc_status dc_device_release_memory(dc_device device);
+
+/* -------------------------------------------------------------------------------------------------
+ * Arrays in and out
+ * ---------------------------------------------------------------------------------------------- */
+
+// The type of an array's elements.
+typedef int32_t dc_dtype;
+
+// `float`.
+#define DC_F32 1
+
+// `double`.
+#define DC_F64 2
+
+// A complex number as two `float`s, the real part first.
+#define DC_C64 3
+
+// A complex number as two `double`s, the real part first.
+#define DC_C128 4
+
+// `int64_t`.
+#define DC_I64 5
+
+// One byte, in which anything but zero is true.
+#define DC_BOOL 6
+
+// An array with a copy of `data`, whose elements are in row-major order. `n_bytes` must be just
+// what the shape and the type need.
+dc_array dc_array_new(const void *data,
+                      size_t n_bytes,
+                      const int64_t *shape,
+                      size_t rank,
+                      dc_dtype dtype,
+                      dc_device device);
+
+// A number, as a 0-d array. It joins operands on any device, and it is *weak*: it takes their
+// precision, so that it never turns `DC_F32` into `DC_F64`.
+dc_array dc_scalar(double value);
+
+// `dc_scalar` for a complex number.
+dc_array dc_scalar_complex(double re, double im);
+
+// `dc_scalar` for an integer.
+dc_array dc_scalar_int(int64_t value);
+
+// The same array on another device. Derivatives go the way back.
+dc_array dc_to(dc_array x, dc_device device);
+
+// Runs the work behind an array, and copies its elements to `data` in row-major order. `dtype` is
+// the array's own type, or a floating-point type that holds it without loss. `n_bytes` must be
+// just what the elements take in that type.
+dc_status dc_read(dc_array x, dc_dtype dtype, void *data, size_t n_bytes);
+
+// Reads the one element of a real, integer or boolean array of size 1, as the nearest `double`.
+dc_status dc_item(dc_array x, double *value);
+
+// Reads an array as text, for people.
+dc_status dc_format(dc_array x, char *text, size_t capacity, size_t *length);
+
+// The number of axes.
+dc_status dc_get_rank(dc_array x, size_t *rank);
+
+// The length of each axis. `rank` must be the array's.
+dc_status dc_get_shape(dc_array x, int64_t *shape, size_t rank);
+
+// The number of elements.
+dc_status dc_get_size(dc_array x, size_t *size);
+
+// The type of the elements.
+dc_status dc_get_dtype(dc_array x, dc_dtype *dtype);
+
+// Where the elements are.
+dc_status dc_get_device(dc_array x, dc_device *device);
+
+// Starts the pending work behind some arrays, as one plan, and copies nothing to the host. The CPU
+// finishes it before this returns, and a GPU goes on with it.
+dc_status dc_eval(const dc_array *arrays, size_t n_arrays);
+
+// `dc_eval`, and then waits until the devices have finished.
+dc_status dc_wait(const dc_array *arrays, size_t n_arrays);
+
+/* -------------------------------------------------------------------------------------------------
+ * Your own functions
+ * ---------------------------------------------------------------------------------------------- */
+
+// Computes `outputs` from `inputs`, in the numbers given to `dc_function_new`.
+//
+// It runs in a scope of its own, so it frees nothing. It sets every output and returns `DC_OK`: an
+// error that an output carries goes on to the caller. Or it returns the status of a call that
+// failed, or of `dc_fail`. It must not be left by `longjmp` or by an exception.
+typedef dc_status (*dc_callback)(const dc_array *inputs, dc_array *outputs, void *payload);
+
+// Frees a payload.
+typedef void (*dc_destructor)(void *payload);
+
+// A function that runs `callback` with `payload`, on whichever thread needs its results.
+//
+// Functions that are made from this one, and arrays that they return, may hold it after its handle
+// is freed. When the last of them goes, `destructor` is called, once and on any thread, even if
+// this call failed. It may be null.
+dc_function dc_function_new(dc_callback callback,
+                            size_t n_inputs,
+                            size_t n_outputs,
+                            void *payload,
+                            dc_destructor destructor);
+
+// Calls a function. Both counts must be the function's own. If it fails, each output carries the
+// error, so the status can be left for a later read.
+dc_status dc_call(dc_function f,
+                  const dc_array *inputs,
+                  size_t n_inputs,
+                  dc_array *outputs,
+                  size_t n_outputs);
+
+// `dc_call` for a function with one output, in a form that nests.
+dc_array dc_apply(dc_function f, const dc_array *inputs, size_t n_inputs);
+
+// Makes a scalar function into one kernel, which is differentiated by dual numbers.
+//
+// `f` comes straight from `dc_function_new`. Its callback runs once for each call, on handles that
+// stand for one element of each input, and only the elementwise operations take those. It branches
+// with `dc_select`. Its numbers are arguments of the kernel, so new values compile nothing. The
+// inputs, and any arrays that it captures, broadcast to the shape of every output.
+dc_function dc_fuse(dc_function f);
+
+// The steps that a call would run, as text for people. The function is traced as by `dc_compile`.
+dc_status dc_plan(dc_function f,
+                  const dc_array *inputs,
+                  size_t n_inputs,
+                  char *text,
+                  size_t capacity,
+                  size_t *length);
+
+// The CUDA C++ of the fused kernels in `dc_plan`, one after another. It needs no GPU.
+dc_status dc_plan_cuda_source(dc_function f,
+                              const dc_array *inputs,
+                              size_t n_inputs,
+                              char *text,
+                              size_t capacity,
+                              size_t *length);
+
+/* -------------------------------------------------------------------------------------------------
+ * Transforms
+ *
+ * Each makes a function from a function, so they compose in any order, and callbacks may call them.
+ * `f` has n inputs and m outputs. Its first `n_active` inputs, called k below, are differentiated,
+ * and the rest are constants. Integers and booleans get derivatives of zero.
+ * ---------------------------------------------------------------------------------------------- */
+
+// How elementwise work is differentiated. The modes agree up to rounding.
+typedef int32_t dc_mode;
+
+// By dual numbers held in registers, with all other operations in reverse. The usual choice.
+#define DC_MODE_MIXED 0
+
+// By dual numbers that the forward kernel writes to memory, and that the pullback reads.
+#define DC_MODE_STORED_DUALS 1
+
+// By one adjoint for each scalar operation, without dual numbers.
+#define DC_MODE_REVERSE 2
+
+// By tangents through the whole program: one for each real number in the active inputs.
+#define DC_MODE_FORWARD 3
+
+// From n inputs to the k gradients of `f`'s first output, which is a real scalar loss L.
+//
+// A gradient has its input's shape, type and device. At a + ib it is dL/da + i dL/db. The callback
+// may read arrays and branch on their values.
+dc_function dc_grad(dc_function f, size_t n_active, dc_mode mode);
+
+// `dc_grad`, from n inputs to `f`'s m outputs and then the k gradients, computed together.
+dc_function dc_value_and_grad(dc_function f, size_t n_active, dc_mode mode);
+
+// From n inputs and then k tangents, to `f`'s m outputs and then their m tangents.
+dc_function dc_jvp(dc_function f, size_t n_active, dc_mode mode);
+
+// `dc_call`, which also makes a `pullback`: a function from the outputs' m cotangents to the active
+// inputs' k. It can be called any number of times, and keeps the values that it needs alive.
+dc_status dc_vjp(dc_function f,
+                 size_t n_active,
+                 dc_mode mode,
+                 const dc_array *inputs,
+                 size_t n_inputs,
+                 dc_array *outputs,
+                 size_t n_outputs,
+                 dc_function *pullback);
+
+// From n inputs to one matrix, whose [i, j] is the slope of number i of the outputs in number j of
+// the active inputs, both counted as by `dc_ravel`. `DC_MODE_FORWARD` makes it by columns, and the
+// other modes by rows.
+dc_function dc_jacobian(dc_function f, size_t n_active, dc_mode mode);
+
+// `dc_jacobian` of `dc_grad`: from n inputs to the square matrix of the loss's second derivatives.
+dc_function dc_hessian(dc_function f, size_t n_active, dc_mode mode);
+
+// From n inputs and then k directions, to the Hessian times those, as k arrays. It costs about as
+// much as two gradients.
+dc_function dc_hvp(dc_function f, size_t n_active, dc_mode mode);
+
+// Checks `f`'s derivatives at these inputs against central differences, in double precision. A
+// mismatch is `DC_ERROR_RULE`. Choose a small point away from kinks: `f` runs twice for each number.
+dc_status dc_gradcheck(dc_function f,
+                       size_t n_active,
+                       const dc_array *inputs,
+                       size_t n_inputs);
+
+// `f`, traced once for each set of input shapes, types and devices, and then replayed.
+//
+// While it is traced its arrays have no values to read, and whatever it takes from its payload is
+// frozen: pass a rate or a step count as an input. Arrays that it captures get their gradients.
+dc_function dc_compile(dc_function f);
+
+// `dc_compile` with one kernel for each scalar operation: a baseline to measure fusion against.
+dc_function dc_compile_unfused(dc_function f);
+
+// `f` at each index of the first axis of its first `n_mapped` inputs, with the results stacked. The
+// other inputs serve every index. `f` is traced, so it cannot read values.
+dc_function dc_vmap(dc_function f, size_t n_mapped);
+
+// `f`, for which a pullback keeps only the inputs and recomputes the rest. `f` is traced, so it
+// cannot read values.
+dc_function dc_checkpoint(dc_function f);
+
+// `f` with your own derivative rules. Its last `n_residuals` outputs are only for the rules: the
+// new function returns the r = m - `n_residuals` before them.
+//
+// Each rule takes `f`'s n inputs, then its m outputs, and then its seeds, in which it is linear.
+// `tangent` maps the active inputs' k tangents to r, and `adjoint` maps r cotangents to k. Either
+// may be `DC_NO_FUNCTION`, and is then the transpose of the other. Rules are array code, so higher
+// derivatives follow from them. It is an error for `f` to capture an array being differentiated.
+dc_function dc_custom(dc_function f,
+                      size_t n_active,
+                      size_t n_residuals,
+                      dc_function tangent,
+                      dc_function adjoint);
+
+// Makes `f`, which reads its inputs' values, work where functions are traced: it runs when its
+// results are needed, on inputs that were moved to the CPU.
+//
+// `declare` takes the same inputs, and returns any arrays with the outputs' shapes, types and
+// devices; their elements are never computed. `f` must be pure, since it may be skipped or run
+// again. It has no derivative until `dc_custom` gives it one.
+dc_function dc_opaque(dc_function f, dc_function declare);
+
+// `dc_opaque` that leaves the inputs on their devices, for a function with kernels of its own.
+dc_function dc_opaque_on_device(dc_function f, dc_function declare);
+
+/* -------------------------------------------------------------------------------------------------
+ * Constructors
+ * ---------------------------------------------------------------------------------------------- */
+
+// An array of zeros.
+dc_array dc_zeros(const int64_t *shape, size_t rank, dc_dtype dtype, dc_device device);
+
+// An array of ones.
+dc_array dc_ones(const int64_t *shape, size_t rank, dc_dtype dtype, dc_device device);
+
+// `value`, converted to `dtype` and repeated to fill a shape.
+dc_array dc_full(dc_array value,
+                 const int64_t *shape,
+                 size_t rank,
+                 dc_dtype dtype,
+                 dc_device device);
+
+// Zeros with the shape, type and device of `x`.
+dc_array dc_zeros_like(dc_array x);
+
+// Ones with the shape, type and device of `x`.
+dc_array dc_ones_like(dc_array x);
+
+// The vector 0, 1, ..., `length` - 1.
+dc_array dc_arange(int64_t length, dc_dtype dtype, dc_device device);
+
+// `length` evenly spaced numbers from `start` to `end`, with both ends.
+dc_array dc_linspace(double start, double end, int64_t length, dc_dtype dtype, dc_device device);
+
+// The identity matrix with `length` rows.
+dc_array dc_eye(int64_t length, dc_dtype dtype, dc_device device);
+
+/* -------------------------------------------------------------------------------------------------
+ * Elementwise operations
+ *
+ * Operands broadcast as in NumPy, and types promote upwards. Neighbouring operations merge into one
+ * kernel. All of these also take the elements inside `dc_fuse`.
+ * ---------------------------------------------------------------------------------------------- */
+
+// `x + other`.
+dc_array dc_add(dc_array x, dc_array other);
+
+// `x - other`.
+dc_array dc_sub(dc_array x, dc_array other);
+
+// `x * other`.
+dc_array dc_mul(dc_array x, dc_array other);
+
+// `x / other`.
+dc_array dc_div(dc_array x, dc_array other);
+
+// The remainder of `x / other`, with the sign of `x`.
+dc_array dc_rem(dc_array x, dc_array other);
+
+// Logical and of booleans, or bitwise and of integers.
+dc_array dc_and(dc_array x, dc_array other);
+
+// Logical or of booleans, or bitwise or of integers.
+dc_array dc_or(dc_array x, dc_array other);
+
+// Exclusive or of booleans or of the bits of integers.
+dc_array dc_xor(dc_array x, dc_array other);
+
+// Logical not of booleans, or bitwise not of integers.
+dc_array dc_not(dc_array x);
+
+// `-x`.
+dc_array dc_neg(dc_array x);
+
+// Raises `x` to an integer power. Unlike other numbers, the exponent is compiled into the kernel.
+dc_array dc_powi(dc_array x, int32_t exponent);
+
+// Converts to `dtype`. Floats become integers by rounding towards zero and saturating, and anything
+// but zero becomes true. Complex numbers convert only to complex types.
+dc_array dc_cast(dc_array x, dc_dtype dtype);
+
+// The absolute value, or the modulus of a complex number. Its slope at 0 is 0.
+dc_array dc_abs(dc_array x);
+
+// The squared absolute value.
+dc_array dc_abs2(dc_array x);
+
+// −1, 0 or 1 by the sign, and NaN for NaN. For a complex number, `z / |z|`.
+dc_array dc_sign(dc_array x);
+
+// Rounds down.
+dc_array dc_floor(dc_array x);
+
+// Rounds up.
+dc_array dc_ceil(dc_array x);
+
+// Rounds to the nearest integer, with halves away from zero.
+dc_array dc_round(dc_array x);
+
+// Rounds towards zero.
+dc_array dc_trunc(dc_array x);
+
+// `1 / x`.
+dc_array dc_recip(dc_array x);
+
+// The square root.
+dc_array dc_sqrt(dc_array x);
+
+// The cube root.
+dc_array dc_cbrt(dc_array x);
+
+// `eˣ`.
+dc_array dc_exp(dc_array x);
+
+// `2ˣ`.
+dc_array dc_exp2(dc_array x);
+
+// `eˣ − 1`, accurate near 0.
+dc_array dc_exp_m1(dc_array x);
+
+// The natural logarithm.
+dc_array dc_ln(dc_array x);
+
+// The logarithm to base 2.
+dc_array dc_log2(dc_array x);
+
+// The logarithm to base 10.
+dc_array dc_log10(dc_array x);
+
+// `ln(1 + x)`, accurate near 0.
+dc_array dc_ln_1p(dc_array x);
+
+// The sine.
+dc_array dc_sin(dc_array x);
+
+// The cosine.
+dc_array dc_cos(dc_array x);
+
+// The tangent.
+dc_array dc_tan(dc_array x);
+
+// The inverse sine.
+dc_array dc_asin(dc_array x);
+
+// The inverse cosine.
+dc_array dc_acos(dc_array x);
+
+// The inverse tangent.
+dc_array dc_atan(dc_array x);
+
+// The hyperbolic sine.
+dc_array dc_sinh(dc_array x);
+
+// The hyperbolic cosine.
+dc_array dc_cosh(dc_array x);
+
+// The hyperbolic tangent.
+dc_array dc_tanh(dc_array x);
+
+// The inverse hyperbolic sine.
+dc_array dc_asinh(dc_array x);
+
+// The inverse hyperbolic cosine.
+dc_array dc_acosh(dc_array x);
+
+// The inverse hyperbolic tangent.
+dc_array dc_atanh(dc_array x);
+
+// The error function.
+dc_array dc_erf(dc_array x);
+
+// `1 − erf(x)`, accurate in the tail.
+dc_array dc_erfc(dc_array x);
+
+// The logistic function, `1 / (1 + e⁻ˣ)`.
+dc_array dc_sigmoid(dc_array x);
+
+// `ln(1 + eˣ)`.
+dc_array dc_softplus(dc_array x);
+
+// `x · sigmoid(x)`, also known as SiLU.
+//
+// Where the sigmoid is subnormal (below −87 in `DC_F32`, and −708 in `DC_F64`), the error
+// grows from 4 ulp to about `|x|` ulp.
+dc_array dc_swish(dc_array x);
+
+// `x · Φ(x)` with the exact normal distribution function Φ.
+//
+// Where Φ is subnormal (below −12.9 in `DC_F32`, and −37.5 in `DC_F64`), the error grows
+// from 4 ulp to about `|x|` ulp.
+dc_array dc_gelu(dc_array x);
+
+// `max(x, 0)`. Its slope at 0 is 0.
+dc_array dc_relu(dc_array x);
+
+// Raises `x` to the power `other`.
+dc_array dc_powf(dc_array x, dc_array other);
+
+// The angle of the point whose ordinate is `x` and whose abscissa is `other`.
+dc_array dc_atan2(dc_array x, dc_array other);
+
+// `√(x² + other²)`, without overflow. Its slopes at the origin are 0.
+dc_array dc_hypot(dc_array x, dc_array other);
+
+// The smaller of the two, or NaN if either is. A tie splits the slope evenly.
+dc_array dc_minimum(dc_array x, dc_array other);
+
+// The larger of the two, or NaN if either is. A tie splits the slope evenly.
+dc_array dc_maximum(dc_array x, dc_array other);
+
+// The size of `x` with the sign of `other`.
+dc_array dc_copysign(dc_array x, dc_array other);
+
+// Where `x` is less than `other`.
+dc_array dc_lt(dc_array x, dc_array other);
+
+// Where `x` is at most `other`.
+dc_array dc_le(dc_array x, dc_array other);
+
+// Where `x` is greater than `other`.
+dc_array dc_gt(dc_array x, dc_array other);
+
+// Where `x` is at least `other`.
+dc_array dc_ge(dc_array x, dc_array other);
+
+// Where `x` equals `other`.
+dc_array dc_eq(dc_array x, dc_array other);
+
+// Where `x` differs from `other`.
+dc_array dc_ne(dc_array x, dc_array other);
+
+// Where `x` is NaN.
+dc_array dc_is_nan(dc_array x);
+
+// Where `x` is neither infinite nor NaN.
+dc_array dc_is_finite(dc_array x);
+
+// `then` where the mask `x` is true, and `otherwise` elsewhere. The branch not taken
+// adds nothing to a derivative, even if it is infinite or NaN.
+dc_array dc_select(dc_array x, dc_array then, dc_array otherwise);
+
+// `dc_minimum(dc_maximum(x, low), high)`.
+dc_array dc_clamp(dc_array x, dc_array low, dc_array high);
+
+// `x * factor + term`, rounded once for real floats.
+dc_array dc_mul_add(dc_array x, dc_array factor, dc_array term);
+
+// The real part.
+dc_array dc_re(dc_array x);
+
+// The imaginary part: zero for a real number.
+dc_array dc_im(dc_array x);
+
+// The complex conjugate.
+dc_array dc_conj(dc_array x);
+
+// The angle of a complex number, in `[−π, π]`. Its slope at 0 is 0.
+dc_array dc_arg(dc_array x);
+
+// `cos x + i sin x`.
+dc_array dc_cis(dc_array x);
+
+// The complex number with the real part `x` and the imaginary part `im`.
+dc_array dc_with_im(dc_array x, dc_array im);
+
+/* -------------------------------------------------------------------------------------------------
+ * Reductions and products
+ *
+ * With `keep`, the axes that are reduced stay with length 1, so that the result broadcasts against
+ * its operand.
+ * ---------------------------------------------------------------------------------------------- */
+
+// The sum of all elements. A boolean counts as 0 or 1.
+dc_array dc_sum(dc_array x);
+
+// `dc_sum` along some axes.
+dc_array dc_sum_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The mean of all elements.
+dc_array dc_mean(dc_array x);
+
+// `dc_mean` along some axes.
+dc_array dc_mean_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The largest element, or NaN if there is one. Ties share the slope evenly.
+dc_array dc_max(dc_array x);
+
+// `dc_max` along some axes.
+dc_array dc_max_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The smallest element, or NaN if there is one. Ties share the slope evenly.
+dc_array dc_min(dc_array x);
+
+// `dc_min` along some axes.
+dc_array dc_min_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The product of all elements, or 1 if there are none. Its derivatives are right at zeros.
+dc_array dc_prod(dc_array x);
+
+// `dc_prod` along some axes.
+dc_array dc_prod_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The Euclidean norm of all elements, without overflow. Its slope at 0 is 0.
+dc_array dc_norm(dc_array x);
+
+// `dc_norm` along some axes.
+dc_array dc_norm_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The variance of all n elements, with the divisor n.
+dc_array dc_var(dc_array x);
+
+// `dc_var` along some axes.
+dc_array dc_var_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The unbiased variance of all n elements, with the divisor n - 1.
+dc_array dc_sample_var(dc_array x);
+
+// `dc_sample_var` along some axes.
+dc_array dc_sample_var_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The square root of `dc_var`.
+dc_array dc_std(dc_array x);
+
+// `dc_std` along some axes.
+dc_array dc_std_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The square root of `dc_sample_var`.
+dc_array dc_sample_std(dc_array x);
+
+// `dc_sample_std` along some axes.
+dc_array dc_sample_std_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The logarithm of the sum of all exponentials, without overflow. An element of minus infinity is
+// masked: it adds nothing and has slope 0.
+dc_array dc_logsumexp(dc_array x);
+
+// `dc_logsumexp` along some axes.
+dc_array dc_logsumexp_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// The position of the first largest element along an axis, as `DC_I64`.
+dc_array dc_argmax(dc_array x, int64_t axis);
+
+// The position of the first smallest element along an axis, as `DC_I64`.
+dc_array dc_argmin(dc_array x, int64_t axis);
+
+// Exponentials, scaled to add up to 1 along an axis, without overflow. Minus infinity gives 0.
+dc_array dc_softmax(dc_array x, int64_t axis);
+
+// The logarithm of `dc_softmax`, which stays finite where that underflows.
+dc_array dc_log_softmax(dc_array x, int64_t axis);
+
+// The running products along an axis.
+dc_array dc_cumprod(dc_array x, int64_t axis);
+
+// The running sums along an axis.
+dc_array dc_cumsum(dc_array x, int64_t axis);
+
+// The matrix product, by NumPy's rules for vectors and for batches.
+dc_array dc_matmul(dc_array x, dc_array other);
+
+/* -------------------------------------------------------------------------------------------------
+ * Shapes and axes
+ * ---------------------------------------------------------------------------------------------- */
+
+// The same elements in another shape, in which one length may be -1 for whatever fits.
+dc_array dc_reshape(dc_array x, const int64_t *shape, size_t rank);
+
+// The elements as one vector.
+dc_array dc_flatten(dc_array x);
+
+// Inserts an axis of length 1, which is the result's `axis`.
+dc_array dc_unsqueeze(dc_array x, int64_t axis);
+
+// Removes an axis of length 1.
+dc_array dc_squeeze(dc_array x, int64_t axis);
+
+// Reorders all axes: the result's axis i is `axes[i]` of `x`.
+dc_array dc_permute(dc_array x, const int64_t *axes, size_t n_axes);
+
+// Exchanges two axes.
+dc_array dc_swap_axes(dc_array x, int64_t first, int64_t second);
+
+// Exchanges the last two axes, without conjugating.
+dc_array dc_transpose(dc_array x);
+
+// Repeats `x` to fill a shape that it broadcasts to.
+dc_array dc_broadcast_to(dc_array x, const int64_t *shape, size_t rank);
+
+// The same values, as a constant to every transform that differentiates.
+dc_array dc_stop_gradient(dc_array x);
+
+// Reverses the order of the elements along some axes.
+dc_array dc_flip(dc_array x, const int64_t *axes, size_t n_axes);
+
+// Moves each element `shift` places up an axis. Those that leave one end enter at the other.
+dc_array dc_roll(dc_array x, int64_t axis, int64_t shift);
+
+// Lengthens an axis by `before` and `after` copies of the 0-d array `value`.
+dc_array dc_pad(dc_array x, int64_t axis, int64_t before, int64_t after, dc_array value);
+
+// Joins arrays along an axis, the only one in whose length they may differ.
+dc_array dc_concat(const dc_array *arrays, size_t n_arrays, int64_t axis);
+
+// Joins arrays of one shape along a new axis, which is the result's `axis`.
+dc_array dc_stack(const dc_array *arrays, size_t n_arrays, int64_t axis);
+
+// Cuts an axis into `n_outputs` parts. `lengths` has a length for each, or is null for equal ones.
+dc_status dc_split(dc_array x,
+                   int64_t axis,
+                   const int64_t *lengths,
+                   dc_array *outputs,
+                   size_t n_outputs);
+
+// The numbers of some arrays as one real vector: each array in row-major order, and each complex
+// number as its two parts. Integer and boolean arrays are left out.
+dc_array dc_ravel(const dc_array *arrays, size_t n_arrays);
+
+// Undoes `dc_ravel`: writes `n_arrays` outputs like `arrays`, with the numbers of `vector`.
+dc_status dc_unravel(dc_array vector, const dc_array *arrays, size_t n_arrays, dc_array *outputs);
+
+/* -------------------------------------------------------------------------------------------------
+ * Slices and indices
+ *
+ * Negative positions count from the end. A position beyond its axis is an error, not clipped. One in an
+ * array of indices is found only when the work runs.
+ * ---------------------------------------------------------------------------------------------- */
+
+// Every `step`-th position from `start` up to `end`, without `end`.
+typedef struct dc_range {
+  // The lowest position.
+  int64_t start;
+  // One past the highest position, or `DC_END`.
+  int64_t end;
+  // Not 0. A negative step goes down from the highest position.
+  int64_t step;
+} dc_range;
+
+// The `end` of a range that goes to the end of its axis.
+#define DC_END 9223372036854775807
+
+// A range of each of the first `n_ranges` axes, and all of the others.
+dc_array dc_slice(dc_array x, const dc_range *ranges, size_t n_ranges);
+
+// A range of one axis.
+dc_array dc_slice_axis(dc_array x, int64_t axis, dc_range range);
+
+// One position on an axis, which is dropped.
+dc_array dc_at(dc_array x, int64_t axis, int64_t index);
+
+// A copy of `x` with `values` broadcast into the part that `dc_slice` would take.
+dc_array dc_set_slice(dc_array x, const dc_range *ranges, size_t n_ranges, dc_array values);
+
+// `dc_set_slice` that adds to what is there.
+dc_array dc_add_slice(dc_array x, const dc_range *ranges, size_t n_ranges, dc_array values);
+
+// The elements at `DC_I64` `indices` along an axis, as by NumPy's `take_along_axis`.
+dc_array dc_gather(dc_array x, int64_t axis, dc_array indices);
+
+// A copy of `x` with `updates` added where `dc_gather` would read. Updates to one position add up;
+// on a GPU, in an order that may vary.
+dc_array dc_scatter_add(dc_array x, int64_t axis, dc_array indices, dc_array updates);
+
+// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of `indices`
+// replace that axis.
+dc_array dc_take(dc_array x,
+                 int64_t axis,
+                 dc_array indices);
+
+// For each `DC_I64` class in `x`, a vector of this `length` with 1 at that class and 0 elsewhere,
+// along a new last axis.
+dc_array dc_one_hot(dc_array x, int64_t length, dc_dtype dtype);
+
+/* -------------------------------------------------------------------------------------------------
+ * Fourier transforms
+ *
+ * The short forms take one axis, with `DC_NORM_BACKWARD`. In the forms for several axes, `lengths`
+ * is null, or has a length for each axis to be cropped or padded with zeros to.
+ * ---------------------------------------------------------------------------------------------- */
+
+// Where a transform of n points in all puts its scale, by NumPy's names.
+typedef int32_t dc_fft_norm;
+
+// The inverse transform divides by n.
+#define DC_NORM_BACKWARD 0
+
+// Both directions divide by the square root of n.
+#define DC_NORM_ORTHO 1
+
+// The forward transform divides by n.
+#define DC_NORM_FORWARD 2
+
+// The discrete Fourier transform.
+dc_array dc_fft(dc_array x, int64_t axis);
+
+// `dc_fft` along several axes.
+dc_array dc_fft_axes(dc_array x,
+                     const int64_t *axes,
+                     size_t n_axes,
+                     const int64_t *lengths,
+                     dc_fft_norm norm);
+
+// The inverse of `dc_fft`.
+dc_array dc_ifft(dc_array x, int64_t axis);
+
+// `dc_ifft` along several axes.
+dc_array dc_ifft_axes(dc_array x,
+                      const int64_t *axes,
+                      size_t n_axes,
+                      const int64_t *lengths,
+                      dc_fft_norm norm);
+
+// The transform of a real array, without the frequencies that symmetry gives: a length n becomes
+// n / 2 + 1.
+dc_array dc_rfft(dc_array x, int64_t axis);
+
+// `dc_rfft` along several axes, of which the last is halved.
+dc_array dc_rfft_axes(dc_array x,
+                      const int64_t *axes,
+                      size_t n_axes,
+                      const int64_t *lengths,
+                      dc_fft_norm norm);
+
+// The inverse of `dc_rfft`, for a real array of this `length`.
+dc_array dc_irfft(dc_array x, int64_t length, int64_t axis);
+
+// `dc_irfft` along several axes, of which the last gets `length`.
+dc_array dc_irfft_axes(dc_array x,
+                       int64_t length,
+                       const int64_t *axes,
+                       size_t n_axes,
+                       const int64_t *lengths,
+                       dc_fft_norm norm);
+
+// Rolls some axes so that the bin of frequency 0 lies at their centre.
+dc_array dc_fftshift(dc_array x, const int64_t *axes, size_t n_axes);
+
+// Undoes `dc_fftshift`, from which it differs on axes of odd length.
+dc_array dc_ifftshift(dc_array x, const int64_t *axes, size_t n_axes);
+
+// The frequency of each bin of `dc_fft`, for `length` samples that lie `spacing` apart.
+dc_array dc_fftfreq(int64_t length, double spacing, dc_dtype dtype, dc_device device);
+
+// The frequency of each bin of `dc_rfft`, for `length` samples that lie `spacing` apart.
+dc_array dc_rfftfreq(int64_t length, double spacing, dc_dtype dtype, dc_device device);
+
+/* -------------------------------------------------------------------------------------------------
+ * Random numbers
+ *
+ * A key is a 0-d `DC_I64` array, and the same key always gives the same draw: so use each once, and
+ * pass it to a compiled function as an input. Uniform, Bernoulli and integer draws have the same bits
+ * on every device. Draws are constants to derivatives, and are not fit for cryptography.
+ * ---------------------------------------------------------------------------------------------- */
+
+// The key of a seed.
+dc_array dc_key_new(uint64_t seed);
+
+// Up to 64 keys that are independent of each other, and of this key's draws. For more, fold in.
+dc_status dc_key_split(dc_array key, dc_array *outputs, size_t n_outputs);
+
+// An independent key for each `DC_I64` `number`, such as that of a step. Several numbers give a batch
+// of keys, for `dc_vmap`.
+dc_array dc_key_fold_in(dc_array key,
+                        dc_array number);
+
+// Numbers spread evenly over [0, 1), as `DC_F32` or `DC_F64`.
+dc_array dc_random_uniform(dc_array key,
+                           const int64_t *shape,
+                           size_t rank,
+                           dc_dtype dtype,
+                           dc_device device);
+
+// Normal numbers of mean 0 and variance 1. Each part of a complex one has variance 1/2.
+dc_array dc_random_normal(dc_array key,
+                          const int64_t *shape,
+                          size_t rank,
+                          dc_dtype dtype,
+                          dc_device device);
+
+// Booleans that are true with the probabilities `p`, which broadcast to the shape.
+dc_array dc_random_bernoulli(dc_array key,
+                             dc_array p,
+                             const int64_t *shape,
+                             size_t rank,
+                             dc_device device);
+
+// Integers spread evenly from `start` up to `end`, without `end`.
+dc_array dc_random_integers(dc_array key,
+                            int64_t start,
+                            int64_t end,
+                            const int64_t *shape,
+                            size_t rank,
+                            dc_device device);
+
+// A `DC_I64` class for each line of `logits` along an axis, with the probabilities of their softmax.
+dc_array dc_random_categorical(dc_array key,
+                               dc_array logits,
+                               int64_t axis);
+
+/* -------------------------------------------------------------------------------------------------
+ * Dual numbers as plain data
+ *
+ * A value and its partial derivatives, laid out as Rust's `Dual<T, N>` and its twin in CUDA C++.
+ * n of them with N partials are also an array of shape `[n, N + 1]`. `DC_DUAL` spells other widths.
+ * ---------------------------------------------------------------------------------------------- */
+
+// A `float` and its derivative.
+typedef struct dc_dual1_f32 {
+  float value;
+  float partials[1];
+} dc_dual1_f32;
+
+// A `float` and its derivatives in two directions.
+typedef struct dc_dual2_f32 {
+  float value;
+  float partials[2];
+} dc_dual2_f32;
+
+// A `double` and its derivative.
+typedef struct dc_dual1_f64 {
+  double value;
+  double partials[1];
+} dc_dual1_f64;
+
+// A `double` and its derivatives in two directions.
+typedef struct dc_dual2_f64 {
+  double value;
+  double partials[2];
+} dc_dual2_f64;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* DUALCAST_H */
