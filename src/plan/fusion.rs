@@ -349,7 +349,7 @@ impl Fuser {
     fn can_store_at_home(&self, device: DeviceId, id: Id) -> bool {
         let home =
             self.homes.get(&(device, id)).and_then(|&task| self.schedule.draft(task, device));
-        home.is_some_and(|draft| {
+        home.filter(|_| self.fusion == Fusion::On).is_some_and(|draft| {
             draft.domain == *self.expressions().shape(id)
                 && draft.size_with(self.expressions(), device, &Cone::default()).fits(KERNEL_LIMIT)
         })

@@ -107,3 +107,18 @@ fn a_closure_may_be_longer_than_one_kernel() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_unfused_function_may_share_a_costly_number() -> Result<()> {
+    let both = |x: &Array| {
+        broadcast_many([x], |[x]| {
+            let y = (0..8).fold(x, |y, _| y.sin());
+            [y + 1.0, y * 2.0]
+        })
+    };
+    let [sum, product] = compile(both).unfused().call(&array([0.5], []))?;
+    let y = (0..8).fold(0.5_f64, |y, _| y.sin());
+    assert_close(&sum, [y + 1.0], 1e-15);
+    assert_close(&product, [y * 2.0], 1e-15);
+    Ok(())
+}
