@@ -1,0 +1,129 @@
+//! Times the workloads as `benches/peers/run.py` times the peers, and prints the same JSON lines.
+
+mod definitions;
+
+use std::time::Instant;
+
+use clap::Parser;
+use definitions::Workload;
+use dualcast::*;
+use serde_json::json;
+
+type Arguments = (Vec<Array>, Vec<Array>);
+type Outcome = (Array, Vec<Array>);
+
+/// The bursts whose median is reported.
+const BURSTS: usize = 15;
+
+#[derive(Parser)]
+struct Options {
+    /// `cpu` or `cuda`.
+    #[arg(default_value = "best")]
+    device: Device,
+    /// The workloads to run; all of them if none is named.
+    #[arg(value_parser = definitions::ALL.map(|(name, _)| name))]
+    names: Vec<String>,
+    /// Calls `value_and_grad` directly, without `compile`.
+    #[arg(long)]
+    uncompiled: bool,
+    /// Prints each plan and its kernels, instead of timing it.
+    #[arg(long)]
+    plan: bool,
+    /// Times some workloads at two sizes, of which the second is ten times the first.
+    #[arg(long)]
+    scaling: bool,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+struct Measurement {
+    first_call_seconds: f64,
+    seconds: f64,
+    /// The most memory held during one call, over that of the inputs and the gradients.
+    peak_ratio: f64,
+    outcome: Outcome,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let (device, gpu) = (&options.device, options.device.cuda_ordinal().is_some());
+    if options.scaling {
+        return scaling(&options, gpu);
+    }
+    let is_wanted = |name: &str| options.names.is_empty() || options.names.iter().any(|wanted| wanted == name);
+    for (name, make) in definitions::ALL.into_iter().filter(|(name, _)| is_wanted(name)) {
+        let Workload { loss, params, data } = make(gpu).on(device)?;
+        if options.plan {
+            let plan = plan(|(p, d)| value_and_grad(|p| loss(p, d), p), &(params, data))?;
+            println!("{name}\n{plan}");
+            plan.kernels().iter().for_each(|kernel| println!("\n{kernel}"));
+            continue;
+        }
+        let Measurement { first_call_seconds, seconds, peak_ratio, outcome: (value, gradients) } =
+            measure(Workload { loss, params, data }, &options)?;
+        let squares = gradients.iter().map(|gradient| gradient.cast(DType::F64).abs2().sum().item::<f64>());
+        let row = json!({
+            "workload": name,
+            "peer": if options.uncompiled { "dualcast-uncompiled" } else { "dualcast" },
+            "device": if gpu { "cuda" } else { "cpu" },
+            "seconds": seconds,
+            "first_call_seconds": first_call_seconds,
+            "value": value.item::<f64>()?,
+            "grad_norm": squares.sum::<Result<f64>>()?.sqrt(),
+            "peak_ratio": peak_ratio,
+        });
+        println!("{row}");
+    }
+    Ok(())
+}
+
+fn measure(Workload { loss, params, data }: Workload, options: &Options) -> Result<Measurement> {
+    let (device, arguments) = (&options.device, (params, data));
+    let direct = |(params, data): &Arguments| value_and_grad(|params| loss(params, data), params);
+    let compiled = compile(direct);
+    let step = || if options.uncompiled { direct(&arguments) } else { compiled.call(&arguments) };
+    // A burst is waited for once, as in a training loop.
+    let timed = |calls: usize| {
+        let start = Instant::now();
+        let mut outcome = step()?;
+        for _ in 1..calls {
+            outcome = step()?;
+        }
+        wait(&outcome)?;
+        Ok(start.elapsed().as_secs_f64() / calls as f64)
+    };
+
+    let first_call_seconds = timed(1)?;
+    let burst = if device.cuda_ordinal().is_some() { 20 } else { 1 };
+    let mut times: Vec<f64> = (0..BURSTS).map(|_| timed(burst)).collect::<Result<_>>()?;
+    times.sort_by(f64::total_cmp);
+
+    let bytes = |arrays: &[Array]| arrays.iter().map(|a| Ok(a.size()? * a.dtype()?.size())).sum::<Result<usize>>();
+    device.reset_peak();
+    let outcome = step()?;
+    let peak_ratio = device.counters().peak_bytes as f64 / (bytes(&arguments.leaves())? + bytes(&outcome.1)?) as f64;
+    Ok(Measurement { first_call_seconds, seconds: times[BURSTS / 2], peak_ratio, outcome })
+}
+
+/// The smaller sizes are already beyond the caches, so that both sizes pay for memory alike.
+fn scaling(options: &Options, gpu: bool) -> Result<()> {
+    let rows = if gpu { 4096 } else { 2048 };
+    let cases: [(&str, &dyn Fn(usize) -> Workload); 5] = [
+        ("swish", &|times| definitions::swish(times * rows * 4096)),
+        ("hmlstm", &|times| definitions::hmlstm(times * rows, 1024)),
+        ("affine_gelu", &|times| definitions::affine_gelu(times * rows, 4096)),
+        ("rfft_abs", &|times| definitions::rfft_abs(times * rows, 4096)),
+        ("burgers", &|times| definitions::burgers(times * 32)),
+    ];
+    for (name, make) in cases {
+        // Kernels compile once, whatever the size, so neither size should pay for that.
+        let [_, small, large] = [2, 1, 10].map(|times| {
+            let Measurement { first_call_seconds, seconds, .. } = measure(make(times).on(&options.device)?, options)?;
+            Ok::<_, Error>((first_call_seconds, seconds))
+        });
+        let (small, large) = (small?, large?);
+        println!("{}", json!({ "workload": name, "first_call_ratio": large.0 / small.0, "ratio": large.1 / small.1 }));
+    }
+    Ok(())
+}
