@@ -21,15 +21,20 @@ const WIDTHS: [usize; 8] = [1, 2, 3, 4, 6, 8, 12, 16];
 /// One broadcast of `width` arrays, in which every intermediate value depends on all so far.
 fn wide(width: usize, len: usize) -> Workload {
     let loss = |params: &[Array], _: &[Array]| {
-        let chained = broadcast_slice(params, |x| vec![x[1..].iter().fold(x[0].tanh(), |y, &x| (y * x + x).tanh())])?;
+        let chained = broadcast_slice(params, |x| {
+            vec![x[1..].iter().fold(x[0].tanh(), |y, &x| (y * x + x).tanh())]
+        })?;
         Ok(chained[0].sum())
     };
     Workload::new(loss, (1..=width as u32).map(|salt| noise(salt, [len])).collect::<Vec<_>>(), [])
 }
 
 fn variants(Workload { loss, .. }: &Workload) -> [(&'static str, Step<'_>); 5] {
-    let gradient = |mode: Mode| compile(move |(p, d): &Arguments| mode.value_and_grad(|p| loss(p, d), p));
-    let along_itself = compile(|(p, d): &Arguments| jvp(|p| loss(p, d), p, p).map(|(value, slope)| (value, vec![slope])));
+    let gradient =
+        |mode: Mode| compile(move |(p, d): &Arguments| mode.value_and_grad(|p| loss(p, d), p));
+    let along_itself = compile(|(p, d): &Arguments| {
+        jvp(|p| loss(p, d), p, p).map(|(value, slope)| (value, vec![slope]))
+    });
     [
         ("mixed", gradient(Mode::Mixed)),
         ("stored_duals", gradient(Mode::StoredDuals)),
@@ -70,11 +75,26 @@ fn modes(criterion: &mut Criterion) {
         let powers = if device == Device::cpu() { [12, 17, 22] } else { [12, 18, 24] };
         for len in powers.map(|power| 1 << power) {
             compare(criterion, &device, &format!("swish/{len}"), definitions::swish(len));
-            compare(criterion, &device, &format!("hmlstm/{len}"), definitions::hmlstm(len / 1024, 1024));
-            compare(criterion, &device, &format!("rfft_abs/{len}"), definitions::rfft_abs(len / 4096, 4096));
+            compare(
+                criterion,
+                &device,
+                &format!("hmlstm/{len}"),
+                definitions::hmlstm(len / 1024, 1024),
+            );
+            compare(
+                criterion,
+                &device,
+                &format!("rfft_abs/{len}"),
+                definitions::rfft_abs(len / 4096, 4096),
+            );
         }
         for width in WIDTHS {
-            compare(criterion, &device, &format!("width/{width}"), wide(width, 1 << (powers[2] - 2)));
+            compare(
+                criterion,
+                &device,
+                &format!("width/{width}"),
+                wide(width, 1 << (powers[2] - 2)),
+            );
         }
     }
 }

@@ -63,11 +63,12 @@ pub fn swish(len: usize) -> Workload {
 /// The branching cell update of a hierarchical multiscale LSTM, with one pair of flags a row.
 pub fn hmlstm(rows: usize, columns: usize) -> Workload {
     let loss = |p: &[Array], d: &[Array]| {
-        let cell = broadcast([&p[0], &p[1], &p[2], &p[3], &d[0], &d[1]], |[c, f, i, g, flush, below]| {
-            let fresh = i.sigmoid() * g.tanh();
-            let kept = below.gt(0.0).select(f.sigmoid() * c + fresh, c);
-            flush.gt(0.0).select(fresh, kept)
-        });
+        let cell =
+            broadcast([&p[0], &p[1], &p[2], &p[3], &d[0], &d[1]], |[c, f, i, g, flush, below]| {
+                let fresh = i.sigmoid() * g.tanh();
+                let kept = below.gt(0.0).select(f.sigmoid() * c + fresh, c);
+                flush.gt(0.0).select(fresh, kept)
+            });
         Ok((&d[2] * cell).sum())
     };
     let data = [noise(5, [rows, 1]), noise(6, [rows, 1]), noise(7, [rows, columns])];
@@ -78,7 +79,8 @@ pub fn hmlstm(rows: usize, columns: usize) -> Workload {
 pub fn affine_gelu(rows: usize, columns: usize) -> Workload {
     let loss = |p: &[Array], d: &[Array]| {
         let u = &p[0] * &p[1] + &p[2];
-        Ok((&d[0] * 0.5 * &u * (1.0 + (0.7978845608 * (&u + 0.044715 * &u * &u * &u)).tanh())).sum())
+        Ok((&d[0] * 0.5 * &u * (1.0 + (0.7978845608 * (&u + 0.044715 * &u * &u * &u)).tanh()))
+            .sum())
     };
     let params = [noise(1, [rows, columns]), noise(2, [columns]), noise(3, [columns])];
     Workload::new(loss, params, [noise(4, [rows, columns])])
@@ -122,7 +124,13 @@ fn penalty(samples: usize) -> Workload {
         };
         Ok(grad(net, &d[0])?.abs2().sum())
     };
-    let params = [weights(1, 32, 128), noise(2, [128]), weights(3, 128, 128), noise(4, [128]), weights(5, 128, 1)];
+    let params = [
+        weights(1, 32, 128),
+        noise(2, [128]),
+        weights(3, 128, 128),
+        noise(4, [128]),
+        weights(5, 128, 1),
+    ];
     Workload::new(loss, params, [noise(6, [samples, 32])])
 }
 
@@ -141,7 +149,8 @@ fn lstm() -> Workload {
         for t in 0..steps {
             lower = cell(&(d[0].slice(t).matmul(&p[0]) + &p[1]).sigmoid(), lower, &p[2..5])?;
             upper = cell(&lower.0, upper, &p[5..8])?;
-            total -= (d[1].slice(t) * (upper.0.matmul(&p[8]) + &p[9]).log_softmax(-1)).sum() / batch;
+            total -=
+                (d[1].slice(t) * (upper.0.matmul(&p[8]) + &p[9]).log_softmax(-1)).sum() / batch;
         }
         Ok(total)
     };
@@ -152,6 +161,7 @@ fn lstm() -> Workload {
         [weights(9, 128, 10), noise(10, [10])].to_vec(),
     ];
     let targets = (noise(12, [steps, batch, 10]) + 1.0) / 10.0;
-    let data = [noise(11, [steps, batch, 728]), targets, noise(13, [batch, 256]), noise(14, [batch, 128])];
+    let data =
+        [noise(11, [steps, batch, 728]), targets, noise(13, [batch, 256]), noise(14, [batch, 128])];
     Workload::new(loss, params.concat(), data)
 }

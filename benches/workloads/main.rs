@@ -51,7 +51,8 @@ fn main() -> Result<()> {
     if options.scaling {
         return scaling(&options, gpu);
     }
-    let is_wanted = |name: &str| options.names.is_empty() || options.names.iter().any(|wanted| wanted == name);
+    let is_wanted =
+        |name: &str| options.names.is_empty() || options.names.iter().any(|wanted| wanted == name);
     for (name, make) in definitions::ALL.into_iter().filter(|(name, _)| is_wanted(name)) {
         let Workload { loss, params, data } = make(gpu).on(device)?;
         if options.plan {
@@ -62,7 +63,8 @@ fn main() -> Result<()> {
         }
         let Measurement { first_call_seconds, seconds, peak_ratio, outcome: (value, gradients) } =
             measure(Workload { loss, params, data }, &options)?;
-        let squares = gradients.iter().map(|gradient| gradient.cast(DType::F64).abs2().sum().item::<f64>());
+        let squares =
+            gradients.iter().map(|gradient| gradient.cast(DType::F64).abs2().sum().item::<f64>());
         let row = json!({
             "workload": name,
             "peer": if options.uncompiled { "dualcast-uncompiled" } else { "dualcast" },
@@ -99,10 +101,13 @@ fn measure(Workload { loss, params, data }: Workload, options: &Options) -> Resu
     let mut times: Vec<f64> = (0..BURSTS).map(|_| timed(burst)).collect::<Result<_>>()?;
     times.sort_by(f64::total_cmp);
 
-    let bytes = |arrays: &[Array]| arrays.iter().map(|a| Ok(a.size()? * a.dtype()?.size())).sum::<Result<usize>>();
+    let bytes = |arrays: &[Array]| {
+        arrays.iter().map(|a| Ok(a.size()? * a.dtype()?.size())).sum::<Result<usize>>()
+    };
     device.reset_peak();
     let outcome = step()?;
-    let peak_ratio = device.counters().peak_bytes as f64 / (bytes(&arguments.leaves())? + bytes(&outcome.1)?) as f64;
+    let peak_ratio = device.counters().peak_bytes as f64
+        / (bytes(&arguments.leaves())? + bytes(&outcome.1)?) as f64;
     Ok(Measurement { first_call_seconds, seconds: times[BURSTS / 2], peak_ratio, outcome })
 }
 
@@ -119,11 +124,15 @@ fn scaling(options: &Options, gpu: bool) -> Result<()> {
     for (name, make) in cases {
         // Kernels compile once, whatever the size, so neither size should pay for that.
         let [_, small, large] = [2, 1, 10].map(|times| {
-            let Measurement { first_call_seconds, seconds, .. } = measure(make(times).on(&options.device)?, options)?;
+            let Measurement { first_call_seconds, seconds, .. } =
+                measure(make(times).on(&options.device)?, options)?;
             Ok::<_, Error>((first_call_seconds, seconds))
         });
         let (small, large) = (small?, large?);
-        println!("{}", json!({ "workload": name, "first_call_ratio": large.0 / small.0, "ratio": large.1 / small.1 }));
+        println!(
+            "{}",
+            json!({ "workload": name, "first_call_ratio": large.0 / small.0, "ratio": large.1 / small.1 })
+        );
     }
     Ok(())
 }

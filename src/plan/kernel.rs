@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::expressions::{Cone, Expressions, Size};
-use super::layout::{AxisMask, collapse};
+use super::layout::{AxisMask, collapse, sweep_order};
 use super::step::{Fate, Kernel, Layout, Sink, SlotId, Source, View};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
@@ -137,7 +137,11 @@ impl Draft {
         let mut layouts: Vec<&mut Layout> =
             read.chain(sinks.iter_mut().map(|sink| &mut sink.view.layout)).collect();
         layouts.iter_mut().for_each(|layout| **layout = layout.with_rank(rank));
-        let (dims, reduced) = collapse(&self.domain, &reduced, &mut layouts);
+        let order = sweep_order(&self.domain, &layouts);
+        layouts.iter_mut().for_each(|layout| **layout = layout.permute(&order));
+        let (dims, reduced): (Shape, AxisMask) =
+            order.iter().map(|&axis| (self.domain[axis], reduced[axis])).unzip();
+        let (dims, reduced) = collapse(&dims, &reduced, &mut layouts);
         Some(Kernel { dims, reduced, program: Arc::new(program), sources, sinks })
     }
 }

@@ -99,3 +99,27 @@ pub(super) fn collapse(
     layouts.iter_mut().for_each(|layout| **layout = layout.permute(&innermost));
     (lengths, innermost.iter().map(|&axis| classes[axis]).collect())
 }
+
+/// An order for the axes of `dims` whose last is the one along which the most memory is contiguous.
+pub(super) fn sweep_order(dims: &[usize], layouts: &[&mut Layout]) -> Shape {
+    let elements = |layout: &Layout| -> usize {
+        dims.iter()
+            .zip(&layout.strides)
+            .filter(|&(_, &stride)| stride != 0)
+            .map(|(n, _)| n)
+            .product()
+    };
+    let contiguous = |&axis: &usize| {
+        let along =
+            layouts.iter().filter(|layout| dims[axis] > 1 && layout.strides[axis].abs() == 1);
+        along.fold(0_usize, |total, layout| total.saturating_add(elements(layout)))
+    };
+    let mut order: Shape = (0..dims.len()).collect();
+    // Of equals, this gives the last, so the order changes only for a gain.
+    if let Some(best) =
+        order.iter().copied().max_by_key(contiguous).filter(|best| contiguous(best) > 0)
+    {
+        order[best..].rotate_left(1);
+    }
+    order
+}

@@ -70,8 +70,28 @@ pub(super) fn assign(
     }
 
     let unused = Slot { base: 0, offset: 0, bytes: 0, temporary: false };
-    let slots = places.slots.into_iter().map(|slot| slot.unwrap_or(unused)).collect();
-    Plan { bases: places.bases, slots, stages: into_stages(work), outputs }
+    let mut slots: Vec<Slot> =
+        places.slots.into_iter().map(|slot| slot.unwrap_or(unused)).collect();
+    let stages = into_stages(work);
+    pin_between_stages(&stages, &mut slots);
+    Plan { bases: places.bases, slots, stages, outputs }
+}
+
+/// A slot that two stages use is no temporary to either, so that neither moves it.
+fn pin_between_stages(stages: &[Stage], slots: &mut [Slot]) {
+    let mut first_user = vec![None; slots.len()];
+    for (number, stage) in stages.iter().enumerate() {
+        let used = match stage {
+            Stage::Steps { steps, .. } => {
+                steps.iter().flat_map(|step| [step.reads(), step.writes()].concat()).collect()
+            }
+            Stage::Copy { from, to } => vec![*from, *to],
+            Stage::Opaque { .. } => Vec::new(),
+        };
+        for slot in used {
+            slots[slot].temporary &= *first_user[slot].get_or_insert(number) == number;
+        }
+    }
 }
 
 /// Whether `work` may write `slot` over `donor`, which it reads.

@@ -24,7 +24,7 @@ pub(crate) struct Slot {
     pub base: usize,
     pub offset: usize,
     pub bytes: usize,
-    /// Neither an input nor a result of the plan.
+    /// Whether only one stage of the plan uses it, so that its back end may put it elsewhere.
     pub temporary: bool,
 }
 

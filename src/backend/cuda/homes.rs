@@ -2,9 +2,6 @@
 //!
 //! The planner reuses memory at the first chance, which makes unrelated steps wait for each other.
 //! Here memory is reused as late as a modest budget allows.
-//!
-//! A temporary may also be written before these tasks or read after them, by another stage of the
-//! plan, and must then stay. One whose memory other slots use both before and after it cannot be.
 
 use std::collections::VecDeque;
 
@@ -43,15 +40,11 @@ pub(super) fn rehome(tasks: &[&Needs], slots: &mut [Slot], base: usize) -> usize
     if tasks.iter().filter(|needs| needs.calls_library).count() < 2 {
         return 0;
     }
-    let mut groups = groups(tasks, slots);
+    let groups = groups(tasks, slots);
     let arena = groups.iter().map(|group| group.end).max().unwrap_or(0);
     if arena > MAX_ARENA {
         return 0;
     }
-    let follows = overlaps_earlier(groups.iter(), arena);
-    let precedes = overlaps_earlier(groups.iter().rev(), arena);
-    let mut is_local = follows.into_iter().zip(precedes.into_iter().rev());
-    groups.retain(|_| is_local.next() == Some((true, true)));
 
     let mut by_end: Vec<_> = (0..groups.len()).collect();
     by_end.sort_by_key(|&group| groups[group].last_task);
@@ -79,18 +72,6 @@ pub(super) fn rehome(tasks: &[&Needs], slots: &mut [Slot], base: usize) -> usize
         }
     }
     total
-}
-
-/// For each group, whether it shares an aligned byte with one that came before it.
-fn overlaps_earlier<'g>(groups: impl Iterator<Item = &'g Group>, arena: usize) -> Vec<bool> {
-    let mut used = vec![false; arena.div_ceil(ALIGNMENT)];
-    let visit = |group: &Group| {
-        let own = &mut used[group.start.div_ceil(ALIGNMENT)..group.end.div_ceil(ALIGNMENT)];
-        let overlaps = own.contains(&true);
-        own.fill(true);
-        overlaps
-    };
-    groups.map(visit).collect()
 }
 
 /// The groups of the temporaries that `tasks` use, in order of first use.

@@ -238,11 +238,11 @@ mod tests {
     }
 
     #[test]
-    fn temporaries_that_other_stages_may_use_stay_and_those_in_place_move_together() {
+    fn temporaries_that_are_rewritten_in_place_move_together() {
         let schedule = three_chains(true);
         let homes = [1, 2, 3, 4].map(|id| (schedule.slots[id].base, schedule.slots[id].offset));
-        assert_eq!(homes, [(0, 0), (99, 0), (0, 512), (99, 0)]);
-        assert_eq!(schedule.work_bytes, 512);
+        assert_eq!(homes, [(99, 0), (99, 512), (99, 1024), (99, 512)]);
+        assert_eq!(schedule.work_bytes, 1536);
     }
 
     #[test]
