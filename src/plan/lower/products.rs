@@ -1,0 +1,101 @@
+//! Lowers matrix products: to BLAS, or where one side is a vector, to expressions.
+
+use smallvec::smallvec;
+
+use super::Lowering;
+use crate::graph::{Meta, Reduction};
+use crate::plan::step::{Layout, Matmul, Matrices, Step, View};
+use crate::scalar::program::{Id, Kind, Op, Parts};
+use crate::scalar::table::Binary;
+use crate::shape::count;
+
+impl Lowering<'_> {
+    pub(super) fn matmul(&mut self, operands: &[usize], value: usize) -> Parts {
+        let result = self.meta(value);
+        let &[ref batch @ .., m, n] = &*result.shape else {
+            unreachable!("a product has two axes")
+        };
+        let k = self.meta(operands[0]).shape[batch.len() + 1];
+        let total = operands.get(2).copied();
+        if k == 0 {
+            return total
+                .map(|total| self.values[total].clone())
+                .unwrap_or_else(|| self.zeros(result));
+        }
+        if !result.dtype().is_complex() && [m, n, k].contains(&1) {
+            return self.thin_matmul(operands, result);
+        }
+        let (left, right) = (self.matrices(operands[0]), self.matrices(operands[1]));
+        let output = match total {
+            None => self.slot(result),
+            // A thin or empty product is an expression, which others may share.
+            Some(total) if self.products.remove(&total) => self.in_slot(total),
+            Some(total) => self.in_private_slot(total),
+        };
+        self.products.insert(value);
+        let (dtype, batch, accumulate) = (result.dtype(), count(batch), total.is_some());
+        self.step(
+            Step::Matmul(Matmul { dtype, batch, m, n, k, left, right, output, accumulate }),
+            output,
+            result,
+        )
+    }
+
+    /// An outer product, or a product with a vector, is elementwise work, and fuses as such.
+    fn thin_matmul(&mut self, operands: &[usize], result: &Meta) -> Parts {
+        let rank = result.shape.len();
+        let is_outer = self.meta(operands[0]).shape[rank - 1] == 1;
+        let (matrix, vector) = if result.shape[rank - 1] == 1 { (0, 1) } else { (1, 0) };
+        let mut along = self.meta(operands[vector]).shape.clone();
+        if !is_outer {
+            along.swap(rank - 2, rank - 1);
+        }
+        let factors =
+            [self.values[operands[matrix]][0], self.reshaped(operands[vector], &along)[0]];
+        let apply = |lowering: &mut Self, function, [a, b]: [Id; 2]| -> Parts {
+            let kind = Kind::of(result.dtype());
+            smallvec![lowering.fuser.schedule.expressions.push(Op::Binary(function, a, b), kind)]
+        };
+        let mut parts = apply(self, Binary::Mul, factors);
+        if !is_outer {
+            parts = self.reduce(Reduction::Sum, parts, &self.meta(operands[matrix]).shape, result);
+        }
+        match operands.get(2) {
+            Some(&total) => apply(self, Binary::Add, [parts[0], self.values[total][0]]),
+            None => parts,
+        }
+    }
+
+    /// A value as BLAS takes it: as it lies if it can, or else stored anew.
+    fn matrices(&mut self, value: usize) -> Matrices {
+        let shape = &self.meta(value).shape;
+        let &[ref batch @ .., rows, columns] = &**shape else {
+            unreachable!("a factor has two axes")
+        };
+        let describe = |View { slot, layout }: View| {
+            let Layout { offset, strides } =
+                layout.reshape(shape, &[count(batch), rows, columns])?;
+            let stride = |axis: usize| usize::try_from(strides[axis]).ok();
+            // An axis of length 1 has no stride of its own, so it takes one that suits BLAS.
+            let (row_stride, column_stride) = match (stride(1)?, stride(2)?) {
+                (_, step) if rows == 1 && (step == 1 || columns == 1) => (columns, 1),
+                (_, step) if rows == 1 => (1, step),
+                (step, _) if columns == 1 => (step, 1),
+                steps => steps,
+            };
+            let is_blas = column_stride == 1 && row_stride >= columns
+                || row_stride == 1 && column_stride >= rows;
+            is_blas.then_some(Matrices {
+                slot,
+                offset,
+                batch_stride: stride(0)?,
+                row_stride,
+                column_stride,
+            })
+        };
+        self.existing_view(value).and_then(describe).unwrap_or_else(|| {
+            let view = View { slot: self.in_slot(value), layout: Layout::row_major(shape) };
+            describe(view).expect("BLAS takes row-major matrices")
+        })
+    }
+}
