@@ -4,13 +4,13 @@ use super::arguments::{Axes, Keep, Reduced};
 use super::elementwise::broadcast;
 use super::reduce::reductions;
 use crate::array::Array;
-use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::{Meta, Reduction};
 
 reductions! {
     /// The Euclidean norm of all elements, `√Σ|x|²`. The squares neither overflow nor underflow,
-    /// and the slope at 0 is 0.
+    /// and the slope at 0 is 0. Second derivatives are right for norms from 10⁻²⁵⁰ to 10²⁵⁰, and in
+    /// single precision from 10⁻³⁰ to 10³⁰.
     ///
     /// ```
     /// use dualcast::*;
@@ -55,10 +55,12 @@ fn deviation(x: &Array, meta: &Meta, axes: &Reduced, correction: usize) -> Resul
 /// `√(Σ|x|² / divisor)`, as `s·√(Σ|x/s|² / divisor)`. That holds for any constant `s`, so its
 /// derivatives do too. A power of two adds no rounding error.
 fn root(x: &Array, axes: &Reduced, divisor: usize) -> Result<Array> {
-    // Three quarters of the exponents: the squares fit, and so does a cotangent times the scale.
-    let reach = if x.dtype()?.real() == DType::F32 { 96.0 } else { 768.0 };
-    let peak = x.abs().peak(&axes.kept, 0.0);
-    let scale = broadcast([&peak], |[peak]| peak.log2().floor().clamp(-reach, reach).exp2());
+    // Second derivatives pass through s⁻² and (x/s)⁻³. With s near |x|^0.6 those are equally large,
+    // and fit while |x|^1.2 does. The squares, near |x|^0.8, always fit.
+    let scale = broadcast([&x.abs().peak(&axes.kept, 0.0)], |[peak]| {
+        let exponent = (0.6 * peak.log2()).round();
+        exponent.is_finite().select(exponent.exp2(), 1.0)
+    });
     let squares = (x / &scale).abs2().reduced(Reduction::Sum, &axes.kept) / divisor;
     let root = broadcast([&squares, &scale], |[squares, scale]| {
         squares.eq(0.0).select(0.0, scale * squares.sqrt())
