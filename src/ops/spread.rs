@@ -9,8 +9,8 @@ use crate::graph::{Meta, Reduction};
 
 reductions! {
     /// The Euclidean norm of all elements, `√Σ|x|²`. The squares neither overflow nor underflow,
-    /// and the slope at 0 is 0. Second derivatives are right for norms from 10⁻²⁵⁰ to 10²⁵⁰, and in
-    /// single precision from 10⁻³⁰ to 10³⁰.
+    /// and the slope at 0 is 0. Second derivatives are right for norms from 10⁻¹⁹⁰ to 10¹⁹⁰, and in
+    /// single precision from 10⁻²³ to 10²³.
     ///
     /// ```
     /// use dualcast::*;
@@ -55,8 +55,8 @@ fn deviation(x: &Array, meta: &Meta, axes: &Reduced, correction: usize) -> Resul
 /// `√(Σ|x|² / divisor)`, as `s·√(Σ|x/s|² / divisor)`. That holds for any constant `s`, so its
 /// derivatives do too. A power of two adds no rounding error.
 fn root(x: &Array, axes: &Reduced, divisor: usize) -> Result<Array> {
-    // Second derivatives pass through s⁻² and (x/s)⁻³. With s near |x|^0.6 those are equally large,
-    // and fit while |x|^1.2 does. The squares, near |x|^0.8, always fit.
+    // Second derivatives pass through s⁻² and (x/s)⁻³, which s near |x|^0.6 makes equally large.
+    // The squares are then near |x|^0.8, which always fits.
     let scale = broadcast([&x.abs().peak(&axes.kept, 0.0)], |[peak]| {
         let exponent = (0.6 * peak.log2()).round();
         exponent.is_finite().select(exponent.exp2(), 1.0)

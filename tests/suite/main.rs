@@ -3,6 +3,7 @@
 mod cases;
 mod closures;
 mod common;
+mod composites;
 mod counters;
 mod duals;
 mod errors;
@@ -11,6 +12,7 @@ mod fourier;
 mod functions;
 mod limits;
 mod linear;
+mod matrices;
 mod motivating;
 mod nvrtc;
 mod printing;
