@@ -9,6 +9,7 @@ mod cache;
 mod device_id;
 mod dtype;
 mod error;
+pub mod foreign;
 mod graph;
 pub mod io;
 pub mod nn;

@@ -37,6 +37,38 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Drops cached library plans and whatever else holds memory outside the pool.
     fn release_caches(&self);
+
+    /// Copies `bytes` bytes within this device, as work in its order.
+    ///
+    /// # Safety
+    /// Both ranges are this device's memory, and no array holds the one at `to` yet.
+    unsafe fn copy(&self, from: usize, to: usize, bytes: usize) -> Result<()>;
+
+    /// How to share memory with other code, or `None` if work here ends before its call returns.
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        None
+    }
+}
+
+/// A device on which other code has work in flight too, in streams that are named by addresses.
+pub(crate) trait Sharing {
+    /// The stream that takes all of the back end's work.
+    fn stream(&self) -> usize;
+
+    /// Makes what `later` is given from now on wait for what `earlier` has been given so far.
+    ///
+    /// # Safety
+    /// Both are live streams of this device.
+    unsafe fn order(&self, earlier: usize, later: usize) -> Result<()>;
+
+    /// Whether kernels can read the byte at `address`.
+    fn can_read(&self, address: usize) -> Result<bool>;
+
+    /// Waits for the work in every stream.
+    fn synchronize_all(&self) -> Result<()>;
+
+    /// Waits for submitted work, and drops `owner` where the driver can be called.
+    fn retire(&self, owner: Box<dyn Send>);
 }
 
 /// Steps that are ready to run, any number of times and from several threads at once.

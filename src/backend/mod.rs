@@ -4,12 +4,13 @@ mod counters;
 mod cpu;
 mod cuda;
 mod device;
+pub(crate) mod foreign;
 mod interface;
 pub(crate) mod memory;
 mod pool;
 mod run;
 
 pub use counters::Counters;
-pub(crate) use cuda::source as cuda_source;
+pub(crate) use cuda::{DUAL_HEADER, source as cuda_source};
 pub use device::Device;
 pub(crate) use run::{Failure, Prepared};

@@ -31,6 +31,8 @@ pub(crate) enum Primitive {
     Expand,
     Permute(Permutation),
     Slice(Region),
+    /// A vector of imported memory under its owner's layout. No transform reaches that vector.
+    Strided(Strided),
     Overlay(Overlay),
     /// Interleaves real operands along a new last axis, as the fields of a packed dual.
     Pack,
@@ -64,6 +66,7 @@ impl Primitive {
                 | Self::Expand
                 | Self::Permute(_)
                 | Self::Slice(_)
+                | Self::Strided(_)
         )
     }
 }
@@ -78,6 +81,13 @@ pub(crate) struct Region {
     pub start: Shape,
     pub step: Strides,
     pub shape: Shape,
+}
+
+/// Position `i` of the result is element `offset + strides · i` of the operand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Strided {
+    pub offset: usize,
+    pub strides: Strides,
 }
 
 /// The first operand, with each of these disjoint regions replaced by one of the other operands.

@@ -111,6 +111,7 @@ pub(crate) fn rules(primitive: &Primitive) -> Option<&dyn Rules> {
         Primitive::ScatterAdd(scatter) => scatter,
         Primitive::Transfer => &transfer::Transfer,
         Primitive::Iota
+        | Primitive::Strided(_)
         | Primitive::Broadcast(_)
         | Primitive::Barrier
         | Primitive::Checkpoint(_)

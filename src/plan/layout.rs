@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::step::Layout;
-use crate::graph::Region;
+use crate::graph::{Region, Strided};
 use crate::shape::{self, Shape, Strides};
 
 /// `shape` without its leading axes of length 1, which broadcasting ignores.
@@ -40,6 +40,15 @@ impl Layout {
         let strides =
             region.step.iter().zip(&self.strides).map(|(step, stride)| step * stride).collect();
         Self { offset: self.offset.wrapping_add_signed(shift), strides }
+    }
+
+    /// This is the layout of a vector.
+    pub(super) fn strided(&self, Strided { offset, strides }: &Strided) -> Self {
+        let step = self.strides[0];
+        Self {
+            offset: self.offset.wrapping_add_signed(*offset as isize * step),
+            strides: strides.iter().map(|stride| stride * step).collect(),
+        }
     }
 
     /// The same elements in the same order under the shape `to`, if strides can express that.

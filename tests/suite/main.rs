@@ -8,6 +8,7 @@ mod counters;
 mod duals;
 mod errors;
 mod files;
+mod foreign;
 mod fourier;
 mod functions;
 mod limits;

@@ -96,6 +96,12 @@ impl Backend for Cpu {
         Ok(())
     }
 
+    unsafe fn copy(&self, from: usize, to: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller gives enough memory, and nothing else holds the target.
+        unsafe { (from as *const u8).copy_to_nonoverlapping(to as *mut u8, bytes) };
+        Ok(())
+    }
+
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }

@@ -15,6 +15,13 @@ macro_rules! headers {
     };
 }
 
+pub(crate) const DUAL_HEADER: &str = include_str!("../../../kernels/dual.cuh");
+
+/// The struct alone. Generated kernels bring their own arithmetic, and need not parse the header's.
+fn dual_struct() -> &'static str {
+    DUAL_HEADER.split_once("// ---- Arithmetic").expect("the header has two parts").0
+}
+
 /// Names a kernel's text, and is much cheaper to make and compare.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Code {
@@ -45,7 +52,8 @@ impl Code {
         let of = |dtype: &DType| format!("using Element = {};\n", element(*dtype));
         let (definitions, body) = match self {
             Self::Fused(signature) => {
-                let skeleton = headers!("dual.cuh", "domain.cuh", "operands.cuh", "sweep.cuh");
+                let skeleton = headers!("domain.cuh", "operands.cuh", "sweep.cuh");
+                let skeleton = format!("// ---- dual.cuh\n{}{skeleton}", dual_struct());
                 let (function, entry) = (scalar_function(&signature.program), entry(signature));
                 (constants(signature), format!("{skeleton}// ---- generated\n{function}\n{entry}"))
             }

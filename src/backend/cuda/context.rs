@@ -42,7 +42,8 @@ pub(super) fn missing_library(name: &str, stem: &str, package: &str) -> Error {
     error!(
         Unavailable,
         "{name} (lib{stem}) of CUDA 12 or 13 was not found: install the CUDA toolkit, or run \
-         `pip install {package}` and add the folder that holds the library to LD_LIBRARY_PATH"
+         `pip install {package}` (for CUDA 12, `{package}-cu12`) and add the folder that holds the \
+         library to LD_LIBRARY_PATH"
     )
 }
 
@@ -70,7 +71,7 @@ pub(super) struct Context {
 /// A card that the driver has found.
 pub(super) struct Card {
     device: sys::CUdevice,
-    driver_version: i32,
+    pub driver_version: i32,
 }
 
 impl Card {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::blas::Blas;
-use super::context::{Card, Context};
+use super::context::{Card, Context, driver};
 use super::executable::Prepared;
 use super::fft::Plans;
 use super::graph::Graphs;
@@ -15,7 +15,7 @@ use super::modules::Modules;
 use super::nvrtc::Compiler;
 use super::schedule::BAYS;
 use crate::backend::counters::Tally;
-use crate::backend::interface::{Backend, Executable};
+use crate::backend::interface::{Backend, Executable, Sharing};
 use crate::backend::pool::Pool;
 use crate::error::{ErrorKind, Result};
 use crate::plan::{Slot, Step};
@@ -47,6 +47,7 @@ impl Gpu {
         }
         let card = Card::find(ordinal)?;
         let compiler = Compiler::load(card.architecture()?)?;
+        compiler.check_driver(card.driver_version)?;
         let gpu = Box::leak(Box::new(Self::new(Box::leak(Box::new(card.open()?)), compiler)?));
         open.push((ordinal, gpu));
         Ok(gpu)
@@ -124,6 +125,16 @@ impl Backend for Gpu {
         unsafe { self.context.download(address, bytes)? };
         self.tally.bytes_to_host.fetch_add(bytes.len() as u64, Relaxed);
         Ok(())
+    }
+
+    unsafe fn copy(&self, from: usize, to: usize, bytes: usize) -> Result<()> {
+        let (_bound, stream) = (self.context.bind()?, self.context.stream.0);
+        // SAFETY: the caller's promise, and the context is current.
+        unsafe { driver!(cuMemcpyDtoDAsync_v2(to as u64, from as u64, bytes, stream)) }
+    }
+
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        Some(self)
     }
 
     fn synchronize(&self) -> Result<()> {

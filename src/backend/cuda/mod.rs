@@ -12,6 +12,8 @@ mod code;
 mod context;
 mod device;
 mod disk;
+#[cfg(test)]
+mod dual_header;
 mod executable;
 mod fft;
 mod fused;
@@ -24,10 +26,13 @@ mod modules;
 mod nvrtc;
 mod scan;
 mod schedule;
+mod sharing;
 mod signature;
 mod spelling;
 #[cfg(test)]
 mod tests;
+
+pub(crate) use code::DUAL_HEADER;
 
 use super::interface::Backend;
 use crate::error::Result;

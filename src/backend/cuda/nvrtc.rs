@@ -12,6 +12,7 @@ pub(super) struct Compiler {
     options: [CString; 3],
     /// Everything but the text that the machine code depends on.
     pub identity: String,
+    major: i32,
 }
 
 impl Compiler {
@@ -43,7 +44,19 @@ impl Compiler {
         let target = c_string(&format!("--gpu-architecture=sm_{architecture}"))?;
         // Contraction would let an expression round differently in each kernel that holds it.
         let options = [target, c"--fmad=false".into(), c"--std=c++17".into()];
-        Ok(Self { identity: format!("NVRTC {major}.{minor} {options:?}"), options })
+        Ok(Self { identity: format!("NVRTC {major}.{minor} {options:?}"), options, major })
+    }
+
+    /// A driver loads no machine code from a later major version of CUDA than its own.
+    pub fn check_driver(&self, driver_version: i32) -> Result<()> {
+        let (own, driver) = (self.major, driver_version / 1000);
+        ensure!(
+            own <= driver,
+            Unavailable,
+            "NVRTC is of CUDA {own}, but the NVIDIA driver supports CUDA {driver} only: update the \
+             driver, or put the libraries of CUDA {driver} in the place of these"
+        );
+        Ok(())
     }
 
     /// The cubin of `text`.

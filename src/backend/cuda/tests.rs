@@ -131,8 +131,8 @@ fn nvrtc_compiles_every_kind_of_kernel() {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn nvrtc_compiles_the_dual_header_alone() {
-    let user = "__global__ void k(Dual<float, 2>* d) { d->partials[1] = d->value; }";
-    let text = format!("{}\n{user}", include_str!("../../../kernels/dual.cuh"));
-    assert!(Compiler::load(90).unwrap().compile(&text).unwrap().starts_with(b"\x7fELF"));
+fn nvrtc_refuses_a_driver_older_than_itself() {
+    let compiler = Compiler::load(90).unwrap();
+    assert!(compiler.check_driver(11_080).unwrap_err().message().contains("supports CUDA 11 only"));
+    compiler.check_driver(99_000).unwrap();
 }

@@ -104,6 +104,8 @@ impl<'f> Lowering<'f> {
                 self.viewed(operands[0], &result.shape, |layout| Some(layout.permute(&axes.0))),
             Primitive::Slice(region) =>
                 self.viewed(operands[0], &result.shape, |layout| Some(layout.slice(region))),
+            Primitive::Strided(strided) =>
+                self.viewed(operands[0], &result.shape, |layout| Some(layout.strided(strided))),
             Primitive::Overlay(overlay) => self.overlay(overlay, operands, result),
             Primitive::Pack => self.pack(operands, result),
             Primitive::Reduce(reduction) => {
