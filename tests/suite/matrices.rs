@@ -169,7 +169,8 @@ fn gradcheck_names_the_slope_and_the_rule_that_are_wrong() {
     let x = (vector([1.0]), array([1.0; 6], [2, 3]).cis());
     let spoil = |g: &Array| g.add_slice((1, 2), g.slice((1, 2)).im() * Complex64::new(0.0, 1e-4));
     let (identity, same) = (Custom::new(Array::clone), |g: &Array| g.clone());
-    let rules: [[fn(&Array) -> Array; 2]; 2] = [[spoil, same], [same, spoil]];
+    type Rule = fn(&Array) -> Array;
+    let rules: [[Rule; 2]; 2] = [[spoil, same], [same, spoil]];
     for ([adjoint, tangent], method) in rules.into_iter().zip(["pullback", "tangent"]) {
         let f = identity.clone().adjoint(move |_, g| adjoint(g)).tangent(move |_, t| tangent(t));
         let error = gradcheck(|(_, z)| f.call(z), &x).unwrap_err();
