@@ -8,6 +8,8 @@ mod vmap;
 
 use dualcast::*;
 
+type Function<'f> = &'f dyn Fn(&Array) -> Result<Array>;
+
 #[track_caller]
 fn assert_fails<T>(result: Result<T>, kind: ErrorKind, cause: &str) {
     let error = result.err().expect("it must fail");
@@ -15,7 +17,7 @@ fn assert_fails<T>(result: Result<T>, kind: ErrorKind, cause: &str) {
 }
 
 /// The derivative of a function of one number, of the order that `modes` is long.
-fn nth_derivative(f: &dyn Fn(&Array) -> Result<Array>, x: &Array, modes: &[Mode]) -> Result<Array> {
+fn nth_derivative(f: Function, x: &Array, modes: &[Mode]) -> Result<Array> {
     match modes {
         [] => f(x),
         [mode, inner @ ..] => mode.grad(|x| nth_derivative(f, x, inner), x),

@@ -2,7 +2,7 @@
 
 use dualcast::*;
 
-use super::{assert_fails, nth_derivative};
+use super::{Function, assert_fails, nth_derivative};
 use crate::common::{MODES, array, assert_alike, assert_close, device, noise, vector};
 
 type Pair = (Array, Array);
@@ -45,10 +45,9 @@ fn rules_survive_compile_vmap_and_checkpoint() -> Result<()> {
     let x = vector([0.0, 0.0]);
     for exp in [steep_exp(true), steep_exp(false)] {
         let compiled = compile(|x: &Array| exp.call(x));
-        let forms: [&dyn Fn(&Array) -> Result<Array>; 3] =
-            [&|x| compiled.call(x), &|x| vmap(|x| exp.call(x), x), &|x| {
-                checkpoint(|x| exp.call(x), x)
-            }];
+        let forms: [Function; 3] = [&|x| compiled.call(x), &|x| vmap(|x| exp.call(x), x), &|x| {
+            checkpoint(|x| exp.call(x), x)
+        }];
         for (form, mode) in forms.iter().flat_map(|form| MODES.map(|mode| (form, mode))) {
             let slope = |x: &Array| mode.grad(|x| Ok(form(x)?.sum()), x);
             assert_close(&slope(&x)?, [2.0, 2.0], 0.0);
@@ -187,7 +186,7 @@ fn capturing_an_array_that_is_differentiated_is_an_error() -> Result<()> {
     for mode in MODES {
         assert_close(&mode.grad(|x| scaled(&w, x), &x)?, [9.0], 0.0);
         let compiled = compile(|w: &Array| scaled(w, &x));
-        let forms: [&dyn Fn(&Array) -> Result<Array>; 4] =
+        let forms: [Function; 4] =
             [&|w| scaled(w, &x), &|w| scaled(w, w), &|w| compiled.call(w), &|w| {
                 checkpoint(|x| scaled(w, x), &x)
             }];
