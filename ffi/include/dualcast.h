@@ -4,7 +4,7 @@
  * Ownership
  *   A handle that the library gives you belongs to the innermost scope open on your thread, and is
  *   freed when that scope closes. With no scope open, or from `dc_keep`, it is yours until you free
- *   it. Passing a handle or a pointer to the library never gives it away.
+ *   it. Passing a handle or a pointer to the library never gives it away, a DLPack tensor aside.
  *
  * Errors
  *   A function returns either a status or a handle. A handle that could not be made carries its
@@ -59,6 +59,9 @@ template <class T> using dc_items_ = T[];
 
 /* The type of a dual number with `n` partials, as in `typedef DC_DUAL(float, 3) dual3;`. */
 #define DC_DUAL(type, n) struct { type value; type partials[n]; }
+
+/* Defined in DLPack's own header, dlpack.h. */
+struct DLManagedTensorVersioned;
 
 #ifdef __cplusplus
 extern "C" {
@@ -1120,6 +1123,41 @@ typedef struct dc_dual2_f64 {
   double value;
   double partials[2];
 } dc_dual2_f64;
+
+/* -------------------------------------------------------------------------------------------------
+ * DLPack
+ *
+ * Trades arrays with other libraries, without copying them, as the versioned tensors of DLPack 1.
+ * Include dlpack.h for their fields. A tensor changes owner as it passes, unlike any other pointer.
+ *
+ * A `stream` is the other side's `cudaStream_t`, in the card's primary context. Null is the legacy
+ * default stream, and on the CPU it is ignored. An event orders the two sides, and the host goes on.
+ * ---------------------------------------------------------------------------------------------- */
+
+// An array that reads `tensor` in place, under any strides, after the work that `stream` has been
+// given so far. Booleans, and elements whose address is no multiple of their size, are copied.
+//
+// Evaluation is lazy, so the elements must stay unchanged until the tensor's deleter is called:
+// when the array is freed, all that was built on it is evaluated or freed, and the card has
+// finished. That happens once, on any thread, and at once if this call fails.
+dc_array dc_from_dlpack(struct DLManagedTensorVersioned *tensor, void *stream);
+
+// `dc_from_dlpack` for a copy. The deleter has been called on return, and the memory may change.
+dc_array dc_from_dlpack_copy(struct DLManagedTensorVersioned *tensor, void *stream);
+
+// Starts the work behind an array, and describes its memory in a new tensor, or sets that to null
+// on failure. The elements are row-major, flagged read-only, and ready for whatever `stream` is
+// given from now on.
+//
+// They last until you call the tensor's deleter, from any thread, whatever becomes of the handle.
+// The deleter first waits for all work on the card, in any stream.
+dc_status dc_to_dlpack(dc_array x, void *stream, struct DLManagedTensorVersioned **tensor);
+
+// The `cudaStream_t` that takes all of this library's work on a device, or null for the CPU.
+//
+// Give it to a producer that orders streams itself, such as Python's `__dlpack__`. As a `stream`
+// above, it asks for no ordering.
+dc_status dc_device_stream(dc_device device, void **stream);
 
 #ifdef __cplusplus
 }

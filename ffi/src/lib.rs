@@ -16,6 +16,7 @@ mod argument;
 mod array;
 mod create;
 mod device;
+mod dlpack;
 mod dual;
 mod element;
 mod elementwise;

@@ -76,7 +76,10 @@ impl Memory {
     /// fails. On a GPU the thread that lets go last first waits for dualcast's work there.
     ///
     /// Two kinds of memory are copied all the same: `Bool`s, where any byte but 0 is true, and
-    /// elements whose address is no multiple of their size.
+    /// elements whose address is no multiple of their size. Memory that is not row-major from a
+    /// multiple of 16 bytes is a view, like a [`slice`](Array::slice): elementwise work reads it in
+    /// place, but it is packed into a copy if it is itself evaluated, lent or given to an FFT or a
+    /// compiled function.
     ///
     /// # Safety
     /// Until `owner` is dropped, the elements are initialised and do not change, and the memory

@@ -205,21 +205,24 @@ fn lent_memory_outlives_its_array_and_is_not_pooled() {
 
 #[test]
 fn a_replayed_plan_reads_the_memory_that_it_is_given_now() {
-    let step = compile(|x: &Array| {
-        (0..3).fold(x.clone(), |x, _| x.cumsum(0).slice(Slice::step(.., -1)) * 0.5)
+    alone(|| {
+        let step = compile(|x: &Array| {
+            (0..3).fold(x.clone(), |x, _| x.cumsum(0).slice(Slice::step(.., -1)) * 0.5)
+        });
+        let both = [1.0, 2.0].map(|x| Theirs::new(0, &[x, 0.0]));
+        for round in 0..24 {
+            // The first rounds repeat their addresses, and the rest get theirs from the driver anew.
+            let scale = f64::from(if round < 12 { round % 2 + 1 } else { round });
+            let theirs = if round < 12 {
+                both[round as usize % 2].clone()
+            } else {
+                Theirs::new(0, &[scale, 0.0])
+            };
+            let y = step.call(&theirs.import(theirs.memory(0, &[2], DType::F64))).unwrap();
+            assert_close(&y, [0.375 * scale, 0.25 * scale], 0.0);
+        }
+        assert_eq!(device().counters().graph_replays > 0, device() != Device::cpu());
     });
-    let both = [1.0, 2.0].map(|x| Theirs::new(0, &[x, 0.0]));
-    for round in 0..24 {
-        // The first rounds repeat their addresses, and the rest get theirs from the driver anew.
-        let scale = f64::from(if round < 12 { round % 2 + 1 } else { round });
-        let theirs = if round < 12 {
-            both[round as usize % 2].clone()
-        } else {
-            Theirs::new(0, &[scale, 0.0])
-        };
-        let y = step.call(&theirs.import(theirs.memory(0, &[2], DType::F64))).unwrap();
-        assert_close(&y, [0.375 * scale, 0.25 * scale], 0.0);
-    }
 }
 
 #[test]

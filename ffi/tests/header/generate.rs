@@ -27,6 +27,7 @@ const SECTIONS: &[&str] = &[
     "fft",
     "random",
     "dual",
+    "dlpack",
 ];
 
 /// The Rust signatures of a table's rows, as src/elementwise.rs exports them.
@@ -121,6 +122,9 @@ fn declarations(items: &[Item]) -> String {
     config.documentation_style = DocumentationStyle::C99;
     config.no_includes = true;
     config.usize_is_size_t = true;
+    // The typedef is dlpack.h's, and C99 allows no second one.
+    let tensor = "DLManagedTensorVersioned";
+    config.export.rename.insert(tensor.into(), format!("struct {tensor}"));
     config.export.include = items.iter().filter_map(exported_name).collect();
 
     let source = tempfile::Builder::new().suffix(".rs").tempfile().unwrap();

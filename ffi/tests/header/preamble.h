@@ -4,7 +4,7 @@
  * Ownership
  *   A handle that the library gives you belongs to the innermost scope open on your thread, and is
  *   freed when that scope closes. With no scope open, or from `dc_keep`, it is yours until you free
- *   it. Passing a handle or a pointer to the library never gives it away.
+ *   it. Passing a handle or a pointer to the library never gives it away, a DLPack tensor aside.
  *
  * Errors
  *   A function returns either a status or a handle. A handle that could not be made carries its
@@ -59,6 +59,9 @@ template <class T> using dc_items_ = T[];
 
 /* The type of a dual number with `n` partials, as in `typedef DC_DUAL(float, 3) dual3;`. */
 #define DC_DUAL(type, n) struct { type value; type partials[n]; }
+
+/* Defined in DLPack's own header, dlpack.h. */
+struct DLManagedTensorVersioned;
 
 #ifdef __cplusplus
 extern "C" {
