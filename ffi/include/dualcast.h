@@ -301,6 +301,9 @@ dc_array dc_scalar_int(int64_t value);
 // The same array on another device. Derivatives go the way back.
 dc_array dc_to(dc_array x, dc_device device);
 
+// `x` with the type and on the device of `model`. Unlike a cast, it is weak if `model` is.
+dc_array dc_convert_like(dc_array x, dc_array model);
+
 // Runs the work behind an array, and copies its elements to `data` in row-major order. `dtype` is
 // the array's own type, or a floating-point type that holds it without loss. `n_bytes` must be
 // just what the elements take in that type.

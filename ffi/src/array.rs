@@ -93,6 +93,12 @@ pub extern "C" fn dc_to(x: dc_array, device: dc_device) -> dc_array {
     operation("dc_to", || Ok(x.get()?.to(&device.get()?)))
 }
 
+/// `x` with the type and on the device of `model`. Unlike a cast, it is weak if `model` is.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_convert_like(x: dc_array, model: dc_array) -> dc_array {
+    operation("dc_convert_like", || Ok(x.get()?.convert_like(&model.get()?)))
+}
+
 /// Runs the work behind an array, and copies its elements to `data` in row-major order. `dtype` is
 /// the array's own type, or a floating-point type that holds it without loss. `n_bytes` must be
 /// just what the elements take in that type.

@@ -114,3 +114,30 @@ pub(crate) fn fuse(
         find(&outputs, &results)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use dualcast::{broadcast, grad, plan};
+
+    use super::*;
+    use crate::array::dc_scalar;
+    use crate::elementwise::{dc_add, dc_mul, dc_powi};
+    use crate::handle::dc_array;
+
+    #[test]
+    fn a_fused_function_has_the_kernel_of_the_same_broadcast_in_rust() {
+        let source = |f: &dyn Fn(&Array) -> Array| {
+            let plan = plan(|x| grad(|x| f(x).sum(), x), &Array::new([1.0; 100], [100])).unwrap();
+            assert_eq!(plan.steps(), 1);
+            plan.kernels()[0].cuda_source()
+        };
+        let in_c = |elements: Vec<Value>| {
+            let x = dc_array::new(Ok(elements[0].clone()));
+            Ok(vec![dc_powi(dc_add(dc_mul(x, dc_scalar(0.5)), dc_scalar(2.0)), 3).value()?])
+        };
+        assert_eq!(
+            source(&|x| fuse(std::slice::from_ref(x), in_c).unwrap().remove(0)),
+            source(&|x| broadcast([x], |[x]| (x * 0.5 + 2.0).powi(3)))
+        );
+    }
+}

@@ -7,7 +7,7 @@ use dualcast::{Array, Result};
 use crate::array::{self, operation, operation_many};
 use crate::element::{self, Value};
 use crate::handle::{dc_array, dc_function};
-use crate::status::{self, DC_OK, dc_status, ensure, error, guard, status};
+use crate::status::{self, DC_OK, dc_status, ensure, error, guard, guard_run, status};
 use crate::{argument, registry};
 
 /// Computes `outputs` from `inputs`, in the numbers given to `dc_function_new`.
@@ -188,7 +188,7 @@ impl Function {
     }
 
     pub fn call(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        guard(self.name, || match &self.body {
+        guard_run(self.name, || match &self.body {
             Body::Closure(closure) => closure(inputs),
             Body::Callback(_) => {
                 let inputs = inputs.iter().cloned().map(Value::of).collect::<Result<_>>()?;

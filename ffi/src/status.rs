@@ -84,7 +84,7 @@ pub(crate) fn take_latest() -> Option<Error> {
 
 /// The frame of a function that returns a status.
 pub(crate) fn status(name: &'static str, body: impl FnOnce() -> Result<()>) -> dc_status {
-    guard(name, body).map_or_else(report, |()| DC_OK)
+    guard_run(name, body).map_or_else(report, |()| DC_OK)
 }
 
 fn report(error: Error) -> dc_status {
@@ -96,26 +96,33 @@ fn report(error: Error) -> dc_status {
     code
 }
 
-/// Runs `body` so that it cannot unwind, and so that its error names a C function.
+/// Runs `body` so that it cannot unwind. Its error names the C function `name`, unless it names
+/// another already.
 pub(crate) fn guard<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let blame = |error: Error| match error.operation() {
+        Some(operation) if operation.starts_with("dc_") => error,
+        _ => Error::new(error.kind(), error.message()).during(name),
+    };
     catch_unwind(AssertUnwindSafe(body))
         .unwrap_or_else(|panic| Err(Error::user(Bug::from(panic)).during(name)))
-        .map_err(|error| blame(name, error))
+        .map_err(blame)
 }
 
-/// Blames the C function `name`, unless another has the blame. A fault that came to light late
-/// keeps the name of the operation that it arose in.
-fn blame(name: &'static str, error: Error) -> Error {
-    const FRAMES: [&str; 5] = ["to_vec", "item", "broadcast", "Array::new", "value_and_grad"];
-
-    let is_frame =
-        |inner: &str| name.contains(inner) || inner.contains(' ') || FRAMES.contains(&inner);
-    let message = match error.operation() {
-        Some(inner) if inner.starts_with("dc_") => return error,
-        Some(inner) if !is_frame(inner) => format!("{inner}: {}", error.message()),
-        _ => error.message().to_owned(),
+/// [`guard`] for a call that runs other operations' work. Their faults come to light only now, so
+/// the message says which operation it was.
+pub(crate) fn guard_run<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    // What dualcast calls this very call.
+    let is_frame = |inner: &str| {
+        let other_names = ["to_vec", "item", "broadcast", "pullback", "value_and_grad"];
+        name.contains(inner) || inner.contains(' ') || other_names.contains(&inner)
     };
-    Error::new(error.kind(), message).during(name)
+    let explain = |error: Error| match error.operation() {
+        Some(inner) if !inner.starts_with("dc_") && !is_frame(inner) => {
+            Error::new(error.kind(), format!("{inner}: {}", error.message()))
+        }
+        _ => error,
+    };
+    guard(name, || body().map_err(explain))
 }
 
 pub(crate) fn code(error: &Error) -> dc_status {

@@ -12,7 +12,7 @@ use crate::argument;
 use crate::array::{self, operation_many};
 use crate::function::{Function, function};
 use crate::handle::{dc_array, dc_function};
-use crate::status::{dc_status, ensure, guard, status};
+use crate::status::{dc_status, ensure, guard_run, status};
 
 /// How elementwise work is differentiated. The modes agree up to rounding.
 pub type dc_mode = i32;
@@ -82,7 +82,7 @@ pub unsafe extern "C" fn dc_vjp(
     n_outputs: usize,
     pullback: *mut dc_function,
 ) -> dc_status {
-    let both = guard("dc_vjp", || {
+    let both = guard_run("dc_vjp", || {
         argument::check(pullback, 1, "pullback")?;
         argument::check(outputs, n_outputs, "outputs")?;
         let f = Partial::new(f, n_active)?;

@@ -1,6 +1,7 @@
 //! Keeps include/dualcast.h in step with this crate, and this crate with dualcast.
 
 mod generate;
+mod methods;
 
 use std::path::Path;
 use std::{env, fs};
@@ -16,4 +17,34 @@ fn the_committed_header_is_the_generated_one() {
         fs::read_to_string(path).unwrap() == generated,
         "the header is stale: run UPDATE_HEADER=1 cargo test -p dualcast-ffi --test header"
     );
+}
+
+/// The C function that does the work of a method, where it is not `dc_` and the method's name.
+const COUNTERPARTS: &[(&str, &str)] = &[
+    ("Array::new", "dc_array_new"),
+    ("Array::to_vec", "dc_read"),
+    ("Array::shape", "dc_get_shape"),
+    ("Array::size", "dc_get_size"),
+    ("Array::dtype", "dc_get_dtype"),
+    ("Array::device", "dc_get_device"),
+    ("Array::split_lengths", "dc_split"),
+    ("Key::new", "dc_key_new"),
+    ("Key::split", "dc_key_split"),
+    ("Key::fold_in", "dc_key_fold_in"),
+];
+
+#[test]
+fn every_public_method_of_array_and_key_is_in_the_header() {
+    let header = generate::header();
+    let methods = methods::public_methods(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../src"));
+    for known in COUNTERPARTS.iter().map(|row| row.0).chain(["Array::sum_axes", "Array::powi"]) {
+        assert!(methods.iter().any(|method| method == known), "{known} was not found");
+    }
+    let counterpart = |method: &str| match COUNTERPARTS.iter().find(|row| row.0 == method) {
+        Some((_, function)) => (*function).to_owned(),
+        None => method.replace("Array::", "dc_").replace("Key::", "dc_random_"),
+    };
+    let is_missing = |method: &&String| !header.contains(&format!(" {}(", counterpart(method)));
+    let missing: Vec<_> = methods.iter().filter(is_missing).collect();
+    assert!(missing.is_empty(), "export these, or name their counterparts here: {missing:?}");
 }
