@@ -277,11 +277,9 @@ fn a_write_that_fails_halfway_leaves_the_old_file_whole_and_no_other() {
         let folder = tempdir().unwrap();
         let (path, large) = (folder.path().join("x"), Array::new(vec![0.0; 1000], [1000]));
         fs::write(&path, "old").unwrap();
-        // SAFETY: both calls take plain values, and this process runs no other test.
-        unsafe {
-            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-            libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 4096, rlim_max: 4096 });
-        }
+        // Once its signal is handled, a write beyond the limit fails as on a full disk.
+        signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default()).unwrap();
+        rlimit::Resource::FSIZE.set(4096, 4096).unwrap();
         assert_refused(io::save(&path, &large), ErrorKind::Io, "too large");
         assert_refused(io::save_npy(&path, &large), ErrorKind::Io, "too large");
         assert_eq!(fs::read(&path).unwrap(), b"old");
