@@ -29,7 +29,8 @@ struct problem {
 };
 
 static dc_array magnitudes(const struct problem *problem, const dc_array *p) {
-    return dc_abs(dc_rfft(dc_apply(problem->tone, DC_ARRAYS(p[0], p[1], p[2], problem->times)), -1));
+    return dc_abs(
+        dc_rfft(dc_apply(problem->tone, DC_ARRAYS(p[0], p[1], p[2], problem->times)), -1));
 }
 
 // The mean squared error of the magnitudes. It needs no check and no free.

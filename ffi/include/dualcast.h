@@ -14,13 +14,15 @@
  *
  * Arrays
  *   They are immutable and row-major, and negative axes count from the end. Operations are lazy:
- *   work runs when an array is read or evaluated, or when a derivative or a compiled function returns.
+ *   work runs when an array is read or evaluated, or when a derivative or a compiled function
+ *   returns.
  *
  * Arguments
- *   Operands come first, then options, then the places for results. A list is a pointer and then its
- *   count, and may be null if that is 0. Text is written as UTF-8 and a NUL to `text`, which has room
- *   for `capacity` bytes; too few are an error. Its `length` without the NUL is set either way, unless
- *   that pointer is null. With a null `text` and a `capacity` of 0, only the length is asked for.
+ *   Operands come first, then options, then the places for results. A list is a pointer and then
+ *   its count, and may be null if that is 0. Text is written as UTF-8 and a NUL to `text`, which
+ *   has room for `capacity` bytes; too few are an error. Its `length` without the NUL is set either
+ *   way, unless that pointer is null. With a null `text` and a `capacity` of 0, only the length is
+ *   asked for.
  *
  * Threads
  *   Any thread may use or free any handle. Scopes and messages belong to one thread, which should
@@ -44,7 +46,8 @@
 #ifdef __cplusplus
 #include <initializer_list>
 #define DC_LIST_(type, ...) \
-    std::initializer_list<type>{__VA_ARGS__}.begin(), (sizeof(dc_items_<type>{__VA_ARGS__}) / sizeof(type))
+    std::initializer_list<type>{__VA_ARGS__}.begin(), \
+    (sizeof(dc_items_<type>{__VA_ARGS__}) / sizeof(type))
 #define DC_NO_FUNCTION (dc_function{0})
 extern "C++" {
 template <class T> using dc_items_ = T[];
@@ -139,8 +142,8 @@ typedef struct dc_array {
   uint64_t id;
 } dc_array;
 
-// A handle to a function from a fixed number of arrays to a fixed number of arrays, or to the error
-// that kept it from being made.
+// A handle to a function from a fixed number of arrays to a fixed number of arrays, or to the
+// error that kept it from being made.
 typedef struct dc_function {
   // Opaque. Zero is the null handle.
   uint64_t id;
@@ -197,7 +200,8 @@ typedef int32_t dc_device_kind;
 // A CUDA card.
 #define DC_DEVICE_CUDA 1
 
-// Where arrays live and work runs. It is a plain value, with nothing to free. All zeros is the CPU.
+// Where arrays live and work runs. It is a plain value, with nothing to free. All zeros is the
+// CPU.
 typedef struct dc_device {
   // `DC_DEVICE_CPU` or `DC_DEVICE_CUDA`.
   dc_device_kind kind;
@@ -400,9 +404,9 @@ dc_status dc_plan_cuda_source(dc_function f,
 /* -------------------------------------------------------------------------------------------------
  * Transforms
  *
- * Each makes a function from a function, so they compose in any order, and callbacks may call them.
- * `f` has n inputs and m outputs. Its first `n_active` inputs, called k below, are differentiated,
- * and the rest are constants. Integers and booleans get derivatives of zero.
+ * Each makes a function from a function, so they compose in any order, and callbacks may call
+ * them. `f` has n inputs and m outputs. Its first `n_active` inputs, called k below, are
+ * differentiated, and the rest are constants. Integers and booleans get derivatives of zero.
  * ---------------------------------------------------------------------------------------------- */
 
 // How elementwise work is differentiated. The modes agree up to rounding.
@@ -432,8 +436,9 @@ dc_function dc_value_and_grad(dc_function f, size_t n_active, dc_mode mode);
 // From n inputs and then k tangents, to `f`'s m outputs and then their m tangents.
 dc_function dc_jvp(dc_function f, size_t n_active, dc_mode mode);
 
-// `dc_call`, which also makes a `pullback`: a function from the outputs' m cotangents to the active
-// inputs' k. It can be called any number of times, and keeps the values that it needs alive.
+// `dc_call`, which also makes a `pullback`: a function from the outputs' m cotangents to the
+// active inputs' k. It can be called any number of times, and keeps the values that it needs
+// alive.
 dc_status dc_vjp(dc_function f,
                  size_t n_active,
                  dc_mode mode,
@@ -456,11 +461,9 @@ dc_function dc_hessian(dc_function f, size_t n_active, dc_mode mode);
 dc_function dc_hvp(dc_function f, size_t n_active, dc_mode mode);
 
 // Checks `f`'s derivatives at these inputs against central differences, in double precision. A
-// mismatch is `DC_ERROR_RULE`. Choose a small point away from kinks: `f` runs twice for each number.
-dc_status dc_gradcheck(dc_function f,
-                       size_t n_active,
-                       const dc_array *inputs,
-                       size_t n_inputs);
+// mismatch is `DC_ERROR_RULE`. Choose a small point away from kinks: `f` runs twice for each
+// number.
+dc_status dc_gradcheck(dc_function f, size_t n_active, const dc_array *inputs, size_t n_inputs);
 
 // `f`, traced once for each set of input shapes, types and devices, and then replayed.
 //
@@ -471,8 +474,8 @@ dc_function dc_compile(dc_function f);
 // `dc_compile` with one kernel for each scalar operation: a baseline to measure fusion against.
 dc_function dc_compile_unfused(dc_function f);
 
-// `f` at each index of the first axis of its first `n_mapped` inputs, with the results stacked. The
-// other inputs serve every index. `f` is traced, so it cannot read values.
+// `f` at each index of the first axis of its first `n_mapped` inputs, with the results stacked.
+// The other inputs serve every index. `f` is traced, so it cannot read values.
 dc_function dc_vmap(dc_function f, size_t n_mapped);
 
 // `f`, for which a pullback keeps only the inputs and recomputes the rest. `f` is traced, so it
@@ -538,8 +541,8 @@ dc_array dc_eye(int64_t length, dc_dtype dtype, dc_device device);
 /* -------------------------------------------------------------------------------------------------
  * Elementwise operations
  *
- * Operands broadcast as in NumPy, and types promote upwards. Neighbouring operations merge into one
- * kernel. All of these also take the elements inside `dc_fuse`.
+ * Operands broadcast as in NumPy, and types promote upwards. Neighbouring operations merge into
+ * one kernel. All of these also take the elements inside `dc_fuse`.
  * ---------------------------------------------------------------------------------------------- */
 
 // `x + other`.
@@ -575,8 +578,8 @@ dc_array dc_neg(dc_array x);
 // Raises `x` to an integer power. Unlike other numbers, the exponent is compiled into the kernel.
 dc_array dc_powi(dc_array x, int32_t exponent);
 
-// Converts to `dtype`. Floats become integers by rounding towards zero and saturating, and anything
-// but zero becomes true. Complex numbers convert only to complex types.
+// Converts to `dtype`. Floats become integers by rounding towards zero and saturating, and
+// anything but zero becomes true. Complex numbers convert only to complex types.
 dc_array dc_cast(dc_array x, dc_dtype dtype);
 
 // The absolute value, or the modulus of a complex number. Its slope at 0 is 0.
@@ -921,8 +924,8 @@ dc_status dc_unravel(dc_array vector, const dc_array *arrays, size_t n_arrays, d
 /* -------------------------------------------------------------------------------------------------
  * Slices and indices
  *
- * Negative positions count from the end. A position beyond its axis is an error, not clipped. One in an
- * array of indices is found only when the work runs.
+ * Negative positions count from the end. A position beyond its axis is an error, not clipped. One
+ * in an array of indices is found only when the work runs.
  * ---------------------------------------------------------------------------------------------- */
 
 // Every `step`-th position from `start` up to `end`, without `end`.
@@ -960,11 +963,9 @@ dc_array dc_gather(dc_array x, int64_t axis, dc_array indices);
 // on a GPU, in an order that may vary.
 dc_array dc_scatter_add(dc_array x, int64_t axis, dc_array indices, dc_array updates);
 
-// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of `indices`
-// replace that axis.
-dc_array dc_take(dc_array x,
-                 int64_t axis,
-                 dc_array indices);
+// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of
+// `indices` replace that axis.
+dc_array dc_take(dc_array x, int64_t axis, dc_array indices);
 
 // For each `DC_I64` class in `x`, a vector of this `length` with 1 at that class and 0 elsewhere,
 // along a new last axis.
@@ -1046,9 +1047,9 @@ dc_array dc_rfftfreq(int64_t length, double spacing, dc_dtype dtype, dc_device d
 /* -------------------------------------------------------------------------------------------------
  * Random numbers
  *
- * A key is a 0-d `DC_I64` array, and the same key always gives the same draw: so use each once, and
- * pass it to a compiled function as an input. Uniform, Bernoulli and integer draws have the same bits
- * on every device. Draws are constants to derivatives, and are not fit for cryptography.
+ * A key is a 0-d `DC_I64` array, and the same key always gives the same draw: so use each once,
+ * and pass it to a compiled function as an input. Uniform, Bernoulli and integer draws have the
+ * same bits on every device. Draws are constants to derivatives, and are not fit for cryptography.
  * ---------------------------------------------------------------------------------------------- */
 
 // The key of a seed.
@@ -1057,10 +1058,9 @@ dc_array dc_key_new(uint64_t seed);
 // Up to 64 keys that are independent of each other, and of this key's draws. For more, fold in.
 dc_status dc_key_split(dc_array key, dc_array *outputs, size_t n_outputs);
 
-// An independent key for each `DC_I64` `number`, such as that of a step. Several numbers give a batch
-// of keys, for `dc_vmap`.
-dc_array dc_key_fold_in(dc_array key,
-                        dc_array number);
+// An independent key for each `DC_I64` `number`, such as that of a step. Several numbers give a
+// batch of keys, for `dc_vmap`.
+dc_array dc_key_fold_in(dc_array key, dc_array number);
 
 // Numbers spread evenly over [0, 1), as `DC_F32` or `DC_F64`.
 dc_array dc_random_uniform(dc_array key,
@@ -1091,16 +1091,15 @@ dc_array dc_random_integers(dc_array key,
                             size_t rank,
                             dc_device device);
 
-// A `DC_I64` class for each line of `logits` along an axis, with the probabilities of their softmax.
-dc_array dc_random_categorical(dc_array key,
-                               dc_array logits,
-                               int64_t axis);
+// A `DC_I64` class for each line of `logits` along an axis, with the probabilities of their
+// softmax.
+dc_array dc_random_categorical(dc_array key, dc_array logits, int64_t axis);
 
 /* -------------------------------------------------------------------------------------------------
  * Dual numbers as plain data
  *
- * A value and its partial derivatives, laid out as Rust's `Dual<T, N>` and its twin in CUDA C++.
- * n of them with N partials are also an array of shape `[n, N + 1]`. `DC_DUAL` spells other widths.
+ * A value and its partial derivatives, laid out as Rust's `Dual<T, N>` and its twin in CUDA C++. n
+ * of them with N partials are also an array of shape `[n, N + 1]`. `DC_DUAL` spells other widths.
  * ---------------------------------------------------------------------------------------------- */
 
 // A `float` and its derivative.
@@ -1143,10 +1142,10 @@ typedef struct dc_dual2_f64 {
 // Evaluation is lazy, so the elements must stay unchanged until the tensor's deleter is called:
 // when the array is freed, all that was built on it is evaluated or freed, and the card has
 // finished. That happens once, on any thread, and at once if this call fails.
-dc_array dc_from_dlpack(struct DLManagedTensorVersioned *tensor, void *stream);
+dc_array dc_from_dlpack(DLManagedTensorVersioned *tensor, void *stream);
 
 // `dc_from_dlpack` for a copy. The deleter has been called on return, and the memory may change.
-dc_array dc_from_dlpack_copy(struct DLManagedTensorVersioned *tensor, void *stream);
+dc_array dc_from_dlpack_copy(DLManagedTensorVersioned *tensor, void *stream);
 
 // Starts the work behind an array, and describes its memory in a new tensor, or sets that to null
 // on failure. The elements are row-major, flagged read-only, and ready for whatever `stream` is
@@ -1154,7 +1153,7 @@ dc_array dc_from_dlpack_copy(struct DLManagedTensorVersioned *tensor, void *stre
 //
 // They last until you call the tensor's deleter, from any thread, whatever becomes of the handle.
 // The deleter first waits for all work on the card, in any stream.
-dc_status dc_to_dlpack(dc_array x, void *stream, struct DLManagedTensorVersioned **tensor);
+dc_status dc_to_dlpack(dc_array x, void *stream, DLManagedTensorVersioned **tensor);
 
 // The `cudaStream_t` that takes all of this library's work on a device, or null for the CPU.
 //

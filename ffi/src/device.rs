@@ -15,7 +15,8 @@ pub const DC_DEVICE_CPU: dc_device_kind = 0;
 /// A CUDA card.
 pub const DC_DEVICE_CUDA: dc_device_kind = 1;
 
-/// Where arrays live and work runs. It is a plain value, with nothing to free. All zeros is the CPU.
+/// Where arrays live and work runs. It is a plain value, with nothing to free. All zeros is the
+/// CPU.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct dc_device {

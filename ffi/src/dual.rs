@@ -1,7 +1,7 @@
 //! Dual numbers as plain data
 //!
-//! A value and its partial derivatives, laid out as Rust's `Dual<T, N>` and its twin in CUDA C++.
-//! n of them with N partials are also an array of shape `[n, N + 1]`. `DC_DUAL` spells other widths.
+//! A value and its partial derivatives, laid out as Rust's `Dual<T, N>` and its twin in CUDA C++. n
+//! of them with N partials are also an array of shape `[n, N + 1]`. `DC_DUAL` spells other widths.
 
 use std::mem::offset_of;
 

@@ -1,7 +1,7 @@
 //! Elementwise operations
 //!
-//! Operands broadcast as in NumPy, and types promote upwards. Neighbouring operations merge into one
-//! kernel. All of these also take the elements inside `dc_fuse`.
+//! Operands broadcast as in NumPy, and types promote upwards. Neighbouring operations merge into
+//! one kernel. All of these also take the elements inside `dc_fuse`.
 
 use dualcast::{Array, Result, Var};
 
@@ -95,14 +95,15 @@ pub extern "C" fn dc_powi(x: dc_array, exponent: i32) -> dc_array {
     elementwise!("dc_powi", |x| x.powi(exponent))
 }
 
-/// Converts to `dtype`. Floats become integers by rounding towards zero and saturating, and anything
-/// but zero becomes true. Complex numbers convert only to complex types.
+/// Converts to `dtype`. Floats become integers by rounding towards zero and saturating, and
+/// anything but zero becomes true. Complex numbers convert only to complex types.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_cast(x: dc_array, dtype: dc_dtype) -> dc_array {
     elementwise!("dc_cast", let dtype = array::dtype(dtype)?; |x| x.cast(dtype))
 }
 
-/// Exports `dc_method(x, operands...)` for each row of a table. tests/header declares the same rows.
+/// Exports `dc_method(x, operands...)` for each row of a table. tests/header declares the same
+/// rows.
 macro_rules! export {
     (unary $($(#[$doc:meta])* $variant:ident $method:ident,)*) => {
         export!(rows $($method() = ();)*);

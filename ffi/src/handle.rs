@@ -17,8 +17,8 @@ pub struct dc_array {
     pub id: u64,
 }
 
-/// A handle to a function from a fixed number of arrays to a fixed number of arrays, or to the error
-/// that kept it from being made.
+/// A handle to a function from a fixed number of arrays to a fixed number of arrays, or to the
+/// error that kept it from being made.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct dc_function {

@@ -1,7 +1,7 @@
 //! Slices and indices
 //!
-//! Negative positions count from the end. A position beyond its axis is an error, not clipped. One in an
-//! array of indices is found only when the work runs.
+//! Negative positions count from the end. A position beyond its axis is an error, not clipped. One
+//! in an array of indices is found only when the work runs.
 
 use dualcast::{Result, Slice};
 
@@ -100,8 +100,8 @@ pub extern "C" fn dc_scatter_add(
     })
 }
 
-/// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of `indices`
-/// replace that axis.
+/// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of
+/// `indices` replace that axis.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_take(x: dc_array, axis: i64, indices: dc_array) -> dc_array {
     operation("dc_take", || Ok(x.get()?.take(position(axis), indices.get()?)))

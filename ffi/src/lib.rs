@@ -6,11 +6,10 @@
 //! # Safety
 //!
 //! Handles are checked, so only pointers make a function `unsafe`. All such functions share one
-//! contract, *the pointer rule*: a pointer that is not null is valid for the call, for as many items
-//! as its count says or else for one, and a string ends in NUL.
+//! contract, *the pointer rule*: a pointer that is not null is valid for the call, for as many
+//! items as its count says or else for one, and a string ends in NUL.
 
 #![expect(non_camel_case_types, reason = "types have their C names")]
-#![expect(clippy::missing_safety_doc, reason = "the pointer rule is stated once, above")]
 
 mod argument;
 mod array;

@@ -1,8 +1,8 @@
 //! Random numbers
 //!
-//! A key is a 0-d `DC_I64` array, and the same key always gives the same draw: so use each once, and
-//! pass it to a compiled function as an input. Uniform, Bernoulli and integer draws have the same bits
-//! on every device. Draws are constants to derivatives, and are not fit for cryptography.
+//! A key is a 0-d `DC_I64` array, and the same key always gives the same draw: so use each once,
+//! and pass it to a compiled function as an input. Uniform, Bernoulli and integer draws have the
+//! same bits on every device. Draws are constants to derivatives, and are not fit for cryptography.
 
 use dualcast::{Array, Key, Result, Tree};
 
@@ -40,8 +40,8 @@ pub unsafe extern "C" fn dc_key_split(
     unsafe { operation_many("dc_key_split", outputs, n_outputs, parts) }
 }
 
-/// An independent key for each `DC_I64` `number`, such as that of a step. Several numbers give a batch
-/// of keys, for `dc_vmap`.
+/// An independent key for each `DC_I64` `number`, such as that of a step. Several numbers give a
+/// batch of keys, for `dc_vmap`.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_key_fold_in(key: dc_array, number: dc_array) -> dc_array {
     operation("dc_key_fold_in", || Ok(leaf(&self::key(key)?.fold_in(number.get()?))))
@@ -112,7 +112,8 @@ pub unsafe extern "C" fn dc_random_integers(
     })
 }
 
-/// A `DC_I64` class for each line of `logits` along an axis, with the probabilities of their softmax.
+/// A `DC_I64` class for each line of `logits` along an axis, with the probabilities of their
+/// softmax.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_random_categorical(key: dc_array, logits: dc_array, axis: i64) -> dc_array {
     operation("dc_random_categorical", || {

@@ -1,8 +1,8 @@
 //! Transforms
 //!
-//! Each makes a function from a function, so they compose in any order, and callbacks may call them.
-//! `f` has n inputs and m outputs. Its first `n_active` inputs, called k below, are differentiated,
-//! and the rest are constants. Integers and booleans get derivatives of zero.
+//! Each makes a function from a function, so they compose in any order, and callbacks may call
+//! them. `f` has n inputs and m outputs. Its first `n_active` inputs, called k below, are
+//! differentiated, and the rest are constants. Integers and booleans get derivatives of zero.
 
 use std::sync::Arc;
 
@@ -69,8 +69,9 @@ pub extern "C" fn dc_jvp(f: dc_function, n_active: usize, mode: dc_mode) -> dc_f
     })
 }
 
-/// `dc_call`, which also makes a `pullback`: a function from the outputs' m cotangents to the active
-/// inputs' k. It can be called any number of times, and keeps the values that it needs alive.
+/// `dc_call`, which also makes a `pullback`: a function from the outputs' m cotangents to the
+/// active inputs' k. It can be called any number of times, and keeps the values that it needs
+/// alive.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_vjp(
     f: dc_function,
@@ -146,7 +147,8 @@ pub extern "C" fn dc_hvp(f: dc_function, n_active: usize, mode: dc_mode) -> dc_f
 }
 
 /// Checks `f`'s derivatives at these inputs against central differences, in double precision. A
-/// mismatch is `DC_ERROR_RULE`. Choose a small point away from kinks: `f` runs twice for each number.
+/// mismatch is `DC_ERROR_RULE`. Choose a small point away from kinks: `f` runs twice for each
+/// number.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_gradcheck(
     f: dc_function,
@@ -179,8 +181,8 @@ pub extern "C" fn dc_compile_unfused(f: dc_function) -> dc_function {
     function("dc_compile_unfused", || compiled(f, false))
 }
 
-/// `f` at each index of the first axis of its first `n_mapped` inputs, with the results stacked. The
-/// other inputs serve every index. `f` is traced, so it cannot read values.
+/// `f` at each index of the first axis of its first `n_mapped` inputs, with the results stacked.
+/// The other inputs serve every index. `f` is traced, so it cannot read values.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_vmap(f: dc_function, n_mapped: usize) -> dc_function {
     function("dc_vmap", || {

@@ -10,13 +10,20 @@ static void every_type_comes_back_as_it_went_in(void) {
     const double doubles[] = {0.1, -2, 3, 4};
     const int64_t integers[] = {INT64_MIN, INT64_MAX};
     const bool truths[] = {true, false};
-    const struct { dc_dtype dtype; const void *data; size_t n_bytes; } cases[] = {
+    const struct {
+        dc_dtype dtype;
+        const void *data;
+        size_t n_bytes;
+    } cases[] = {
         {DC_F32, floats, 8},    {DC_F64, doubles, 16},  {DC_C64, floats, 16},
         {DC_C128, doubles, 32}, {DC_I64, integers, 16}, {DC_BOOL, truths, 2},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         // One byte in, so that the elements are not aligned.
-        union { double aligned; char bytes[33]; } in, out;
+        union {
+            double aligned;
+            char bytes[33];
+        } in, out;
         size_t n_bytes = cases[i].n_bytes;
         dc_dtype dtype = 0;
         memcpy(in.bytes + 1, cases[i].data, n_bytes);
@@ -133,6 +140,18 @@ static void duals_are_rows_of_an_array(void) {
     CHECK(sizeof(dc_dual1_f32) == 8 && sizeof(dual3) == 16 && offsetof(dual3, partials) == 4);
 }
 
+static void an_array_goes_out_and_comes_back_by_dlpack(void) {
+    struct DLManagedTensorVersioned *tensor;
+    void *stream;
+    dc_array x = dc_neg(VECTOR(1, 2));
+    OK(dc_device_stream(device, &stream));
+    OK(dc_to_dlpack(x, stream, &tensor));
+    EQUALS(dc_from_dlpack(tensor, stream), -1, -2);
+    OK(dc_to_dlpack(x, NULL, &tensor));
+    OK(dc_free(x));
+    EQUALS(dc_from_dlpack_copy(tensor, NULL), -1, -2);
+}
+
 void test_arrays(void) {
     RUN(every_type_comes_back_as_it_went_in);
     RUN(any_byte_but_zero_is_true);
@@ -144,4 +163,5 @@ void test_arrays(void) {
     RUN(a_scope_frees_all_but_what_is_kept_or_assigned);
     RUN(threads_share_handles_but_not_messages_or_scopes);
     RUN(duals_are_rows_of_an_array);
+    RUN(an_array_goes_out_and_comes_back_by_dlpack);
 }

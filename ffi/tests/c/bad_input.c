@@ -13,7 +13,8 @@ static void an_error_travels_with_arrays_and_names_the_call_that_made_it(void) {
     const char *words = "dc_add: shapes [2] and [3] do not broadcast";
     double value;
     FAILS(dc_item(dc_sum(dc_rfft(dc_sin(bad), 0)), &value), DC_ERROR_SHAPE, words);
-    FAILS(dc_call(dc_value_and_grad(FUNCTION(sums, 1, 1), 1, 0), &bad, 1, out, 2), DC_ERROR_SHAPE, words);
+    FAILS(dc_call(dc_value_and_grad(FUNCTION(sums, 1, 1), 1, 0), &bad, 1, out, 2), DC_ERROR_SHAPE,
+          words);
     CARRIES(out[1], DC_ERROR_SHAPE, words);
     FAILS(dc_assign(target, bad), DC_ERROR_SHAPE, words);
     CARRIES(target, DC_ERROR_SHAPE, words);
@@ -46,7 +47,8 @@ static void null_pointers_are_refused(void) {
     dc_array x = VECTOR(1), out;
     dc_function f = FUNCTION(sums, 1, 1), pullback;
     dc_device opened;
-    CARRIES(dc_array_new(NULL, 8, DC_INTS(1), DC_F64, device), DC_ERROR_ARGUMENT, "`data` is a null");
+    CARRIES(dc_array_new(NULL, 8, DC_INTS(1), DC_F64, device), DC_ERROR_ARGUMENT,
+            "`data` is a null");
     CARRIES(dc_zeros(NULL, 1, DC_F64, device), DC_ERROR_ARGUMENT, "`shape` is a null");
     CARRIES(dc_fft_axes(x, NULL, 1, NULL, 0), DC_ERROR_ARGUMENT, "`axes` is a null");
     CARRIES(dc_slice(x, NULL, 1), DC_ERROR_ARGUMENT, "`ranges` is a null");
@@ -74,8 +76,10 @@ static void null_stale_and_confused_handles_are_refused(void) {
     CARRIES(dc_sin(freed), DC_ERROR_ARGUMENT, "dc_sin: a handle was freed");
     FAILS(dc_free(freed), DC_ERROR_ARGUMENT, "freed");
     FAILS(dc_assign(null, reuses_its_place), DC_ERROR_ARGUMENT, "null");
-    FAILS(dc_function_check(dc_compile(DC_NO_FUNCTION)), DC_ERROR_ARGUMENT, "dc_compile: a handle is null");
-    FAILS(dc_function_check((dc_function){reuses_its_place.id}), DC_ERROR_ARGUMENT, "an array was given");
+    FAILS(dc_function_check(dc_compile(DC_NO_FUNCTION)), DC_ERROR_ARGUMENT,
+          "dc_compile: a handle is null");
+    FAILS(dc_function_check((dc_function){reuses_its_place.id}), DC_ERROR_ARGUMENT,
+          "an array was given");
     CARRIES((dc_array){FUNCTION(sums, 1, 1).id}, DC_ERROR_ARGUMENT, "a function was given");
     FAILS(dc_scope_close((dc_scope){0}), DC_ERROR_ARGUMENT, "dc_scope_close: ");
     EQUALS(reuses_its_place, 2);
@@ -86,7 +90,8 @@ static void unknown_constants_are_refused(void) {
     uint64_t value;
     CARRIES(dc_cast(x, 0), DC_ERROR_ARGUMENT, "0 is not a known dc_dtype");
     CARRIES(dc_fft_axes(x, DC_INTS(0), NULL, 3), DC_ERROR_ARGUMENT, "3 is not a known dc_fft_norm");
-    CARRIES(dc_apply(dc_grad(FUNCTION(sums, 1, 1), 1, -1), &x, 1), DC_ERROR_ARGUMENT, "dc_grad: -1 is not");
+    CARRIES(dc_apply(dc_grad(FUNCTION(sums, 1, 1), 1, -1), &x, 1), DC_ERROR_ARGUMENT,
+            "dc_grad: -1 is not");
     CARRIES(dc_to(x, (dc_device){7, 0}), DC_ERROR_ARGUMENT, "kind 7");
     CARRIES(dc_to(x, (dc_device){DC_DEVICE_CUDA, -1}), DC_ERROR_ARGUMENT, "ordinal -1");
     FAILS(dc_device_counter(device, 99, &value), DC_ERROR_ARGUMENT, "99 is not a known dc_counter");
@@ -97,7 +102,8 @@ static void wrong_lengths_are_refused_and_nothing_is_written(void) {
     int64_t shape[2];
     dc_array x = VECTOR(1, 2), out[2];
     dc_function f = FUNCTION(sums, 1, 1);
-    CARRIES(dc_array_new(data, 24, DC_INTS(2), DC_F64, device), DC_ERROR_ARGUMENT, "takes 16 bytes");
+    CARRIES(dc_array_new(data, 24, DC_INTS(2), DC_F64, device), DC_ERROR_ARGUMENT,
+            "takes 16 bytes");
     FAILS(dc_read(x, DC_F64, data, 8), DC_ERROR_ARGUMENT, "takes 16 bytes");
     FAILS(dc_read(x, DC_F64, data, 24), DC_ERROR_ARGUMENT, "takes 16 bytes");
     CHECK(data[0] == 7);
@@ -108,7 +114,8 @@ static void wrong_lengths_are_refused_and_nothing_is_written(void) {
     FAILS(dc_function_check(dc_grad(FUNCTION(sums, 1, 0), 1, 0)), DC_ERROR_ARGUMENT, "no output");
     FAILS(dc_function_check(dc_custom(f, 1, 0, f, f)), DC_ERROR_ARGUMENT, "`tangent` maps");
     FAILS(dc_function_check(dc_custom(f, 1, 2, f, f)), DC_ERROR_ARGUMENT, "2 residuals");
-    FAILS(dc_function_check(dc_opaque(f, FUNCTION(sums, 2, 1))), DC_ERROR_ARGUMENT, "`declare` maps");
+    FAILS(dc_function_check(dc_opaque(f, FUNCTION(sums, 2, 1))), DC_ERROR_ARGUMENT,
+          "`declare` maps");
 }
 
 static void sizes_that_overflow_are_refused(void) {
@@ -123,7 +130,8 @@ static void sizes_that_overflow_are_refused(void) {
     CARRIES(dc_reshape(x, DC_INTS(huge, huge, -1)), DC_ERROR_LIMIT, "too large");
     CARRIES(dc_concat(&x, SIZE_MAX, 0), DC_ERROR_LIMIT, "`arrays`");
     FAILS(dc_function_check(FUNCTION(sums, 1, SIZE_MAX)), DC_ERROR_LIMIT, "`outputs`");
-    FAILS(dc_eval(DC_ARRAYS(dc_arange(huge << 18, DC_F64, device))), DC_ERROR_OUT_OF_MEMORY, "dc_eval: ");
+    FAILS(dc_eval(DC_ARRAYS(dc_arange(huge << 18, DC_F64, device))), DC_ERROR_OUT_OF_MEMORY,
+          "dc_eval: ");
     EQUALS(dc_neg(x), -1);
 }
 
@@ -150,7 +158,11 @@ CALLBACK(blunders) {
 }
 
 static void a_callback_that_goes_wrong_fails_its_caller(void) {
-    const struct { enum mistake mistake; dc_status status; const char *words; } cases[] = {
+    const struct {
+        enum mistake mistake;
+        dc_status status;
+        const char *words;
+    } cases[] = {
         {FAIL, DC_ERROR_CALLBACK, "no convergence"},
         {RETURN_42, DC_ERROR_CALLBACK, "returned 42"},
         {SET_NOTHING, DC_ERROR_CALLBACK, "did not set output 0"},
@@ -167,7 +179,8 @@ static void a_callback_that_goes_wrong_fails_its_caller(void) {
         CARRIES(dc_apply(plot.self, &x, 1), cases[i].status, cases[i].words);
     }
     plot.mistake = FAIL;
-    dc_function late = dc_opaque(dc_function_new(blunders, 1, 1, &plot, NULL), FUNCTION(sums, 1, 1));
+    dc_function late =
+        dc_opaque(dc_function_new(blunders, 1, 1, &plot, NULL), FUNCTION(sums, 1, 1));
     dc_array pending = dc_apply(late, &x, 1);
     OK(dc_check(pending));
     FAILS(dc_eval(&pending, 1), DC_ERROR_CALLBACK, "no convergence");
@@ -187,7 +200,8 @@ static void elements_stay_inside_their_fused_function(void) {
     CARRIES(dc_apply(fused, DC_ARRAYS(dc_cis(x))), DC_ERROR_TYPE, "dc_fuse: erf: ");
     CARRIES(dc_sin(kept), DC_ERROR_TRACING, "after its fused function returned");
     OK(dc_free(kept));
-    CARRIES(dc_apply(dc_fuse(FUNCTION(sums, 1, 1)), &x, 1), DC_ERROR_TRACING, "dc_sum: only elementwise");
+    CARRIES(dc_apply(dc_fuse(FUNCTION(sums, 1, 1)), &x, 1), DC_ERROR_TRACING,
+            "dc_sum: only elementwise");
     FAILS(dc_function_check(dc_fuse(fused)), DC_ERROR_ARGUMENT, "fuse first");
 }
 

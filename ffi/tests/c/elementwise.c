@@ -5,8 +5,8 @@
 
 #include "check.h"
 
-// Each test is a callback, so that it can run both ways. It adds results, and the values they should
-// have, to these lists.
+// Each test is a callback, so that it can run both ways. It adds results, and the values they
+// should have, to these lists.
 enum { MAX_RESULTS = 48 };
 static const double A = 0.625, B = -1.75;
 static dc_array results[MAX_RESULTS];
@@ -132,11 +132,13 @@ CALLBACK(sum_of) {
 static void a_fused_value_and_gradient_take_one_kernel_whatever_the_numbers(void) {
     double slope;
     dc_function fused = dc_fuse(dc_function_new(leaky, 1, 1, &slope, NULL));
-    dc_function both = dc_value_and_grad(dc_function_new(sum_of, 1, 1, &fused, NULL), 1, DC_MODE_MIXED);
+    dc_function both =
+        dc_value_and_grad(dc_function_new(sum_of, 1, 1, &fused, NULL), 1, DC_MODE_MIXED);
     dc_array x = VECTOR(-2, 3), out[2];
     OK(dc_wait(&x, 1));
     for (slope = 0.25; slope < 1; slope += 0.25) {
-        uint64_t launches = counter(DC_COUNTER_LAUNCHES), compiled = counter(DC_COUNTER_COMPILATIONS);
+        uint64_t launches = counter(DC_COUNTER_LAUNCHES),
+                 compiled = counter(DC_COUNTER_COMPILATIONS);
         OK(dc_call(both, &x, 1, out, 2));
         CHECK(counter(DC_COUNTER_LAUNCHES) == launches + 1);
         CHECK(slope == 0.25 || counter(DC_COUNTER_COMPILATIONS) == compiled);

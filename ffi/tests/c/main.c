@@ -20,7 +20,8 @@ void check(bool holds, const char *what, const char *file, int line) {
     }
 }
 
-void check_status(dc_status found, dc_status wanted, const char *words, const char *file, int line) {
+void check_status(dc_status found, dc_status wanted, const char *words, const char *file,
+                  int line) {
     const char *message = found == DC_OK ? "" : dc_message();
     bool speaks_of_c = found == DC_OK || (!strncmp(message, "dc_", 3) && !strstr(message, ".rs"));
     char what[1024];

@@ -130,7 +130,8 @@ static void draws_have_their_distributions(void) {
     OK(dc_key_split(dc_key_new(7), keys, 5));
     CHECK(has_mean(dc_random_uniform(keys[0], DC_INTS(4096), DC_F32, device), 0.5, 1.0 / 12));
     CHECK(has_mean(dc_abs2(dc_random_normal(keys[1], DC_INTS(4096), DC_F64, device)), 1, 2));
-    CHECK(has_mean(dc_random_bernoulli(keys[2], dc_scalar(0.25), DC_INTS(4096), device), 0.25, 0.1875));
+    CHECK(has_mean(dc_random_bernoulli(keys[2], dc_scalar(0.25), DC_INTS(4096), device), 0.25,
+                   0.1875));
     CHECK(has_mean(dc_random_integers(keys[3], 2, 5, DC_INTS(4096), device), 3, 2.0 / 3));
     CHECK(has_mean(dc_random_categorical(keys[4], logits, -1), 0.75, 0.1875));
 }

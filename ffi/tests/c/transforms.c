@@ -5,7 +5,8 @@
 
 #include "check.h"
 
-static const dc_mode MODES[] = {DC_MODE_MIXED, DC_MODE_STORED_DUALS, DC_MODE_REVERSE, DC_MODE_FORWARD};
+static const dc_mode MODES[] = {DC_MODE_MIXED, DC_MODE_STORED_DUALS, DC_MODE_REVERSE,
+                                DC_MODE_FORWARD};
 
 // The sum of c x³, and max x.
 CALLBACK(cubes) {
@@ -51,7 +52,8 @@ static void every_mode_gives_each_derivative(void) {
 static void a_callback_may_take_a_gradient_in_any_mode_within_any_other(void) {
     for (int i = 0; i < 16; i++) {
         dc_mode inner = MODES[i % 4];
-        dc_function second = dc_grad(dc_function_new(sum_of_slopes, 2, 1, &inner, NULL), 1, MODES[i / 4]);
+        dc_function second =
+            dc_grad(dc_function_new(sum_of_slopes, 2, 1, &inner, NULL), 1, MODES[i / 4]);
         EQUALS(dc_apply(second, DC_ARRAYS(VECTOR(1, 2), VECTOR(5, 7))), 30, 84);
     }
 }
@@ -126,7 +128,8 @@ CALLBACK(scales_its_seed_by_the_residual) {
 
 static void either_custom_rule_serves_both_directions(void) {
     dc_function f = FUNCTION(rounds, 2, 2), rule = FUNCTION(scales_its_seed_by_the_residual, 5, 1);
-    dc_function customs[] = {dc_custom(f, 1, 1, rule, DC_NO_FUNCTION), dc_custom(f, 1, 1, DC_NO_FUNCTION, rule)};
+    dc_function customs[] = {dc_custom(f, 1, 1, rule, DC_NO_FUNCTION),
+                             dc_custom(f, 1, 1, DC_NO_FUNCTION, rule)};
     dc_array x = dc_sum(VECTOR(1.4)), c = dc_sum(VECTOR(3)), out[2];
     for (int i = 0; i < 2; i++) {
         EQUALS(dc_apply(dc_grad(customs[i], 1, DC_MODE_MIXED), DC_ARRAYS(x, c)), 30);
@@ -159,10 +162,13 @@ CALLBACK(sine_adjoint) {
 
 static void a_c_function_with_its_adjoint_works_under_every_transform(void) {
     dc_device seen = {-1, -1};
-    dc_function f = dc_function_new(c_sine, 1, 1, &seen, NULL), declare = FUNCTION(like_input, 1, 1);
-    dc_function sine = dc_custom(dc_opaque(f, declare), 1, 0, DC_NO_FUNCTION, FUNCTION(sine_adjoint, 3, 1));
+    dc_function f = dc_function_new(c_sine, 1, 1, &seen, NULL),
+                declare = FUNCTION(like_input, 1, 1);
+    dc_function sine =
+        dc_custom(dc_opaque(f, declare), 1, 0, DC_NO_FUNCTION, FUNCTION(sine_adjoint, 3, 1));
     dc_array x = dc_sum(VECTOR(1)), out[2];
-    OK(dc_call(dc_compile(dc_vmap(dc_value_and_grad(sine, 1, DC_MODE_MIXED), 1)), DC_ARRAYS(VECTOR(1, 2)), out, 2));
+    OK(dc_call(dc_compile(dc_vmap(dc_value_and_grad(sine, 1, DC_MODE_MIXED), 1)),
+               DC_ARRAYS(VECTOR(1, 2)), out, 2));
     EQUALS(dc_ravel(out, 2), sin(1), sin(2), cos(1), cos(2));
     CHECK(seen.kind == DC_DEVICE_CPU);
     OK(dc_gradcheck(sine, 1, &x, 1));
@@ -186,7 +192,8 @@ static void destroy(void *payload) {
 static void a_payload_is_destroyed_once_when_its_last_user_goes(void) {
     struct owner owner = {dc_keep(dc_scalar(1)), 0};
     dc_scope scope = dc_scope_open();
-    dc_function compiled = dc_function_keep(dc_compile(dc_function_new(like_input, 1, 1, &owner, destroy)));
+    dc_function compiled =
+        dc_function_keep(dc_compile(dc_function_new(like_input, 1, 1, &owner, destroy)));
     OK(dc_scope_close(scope));
     EQUALS(dc_apply(compiled, DC_ARRAYS(VECTOR(2))), 2);
     CHECK(owner.destroyed == 0);
@@ -194,7 +201,8 @@ static void a_payload_is_destroyed_once_when_its_last_user_goes(void) {
     CHECK(owner.destroyed == 1);
 
     owner.kept = (dc_array){0};
-    FAILS(dc_function_check(dc_function_new(NULL, 1, 1, &owner, destroy)), DC_ERROR_ARGUMENT, "`callback`");
+    FAILS(dc_function_check(dc_function_new(NULL, 1, 1, &owner, destroy)), DC_ERROR_ARGUMENT,
+          "`callback`");
     CHECK(owner.destroyed == 2);
 }
 

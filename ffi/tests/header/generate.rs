@@ -116,15 +116,14 @@ fn exported_name(item: &Item) -> Option<String> {
 }
 
 fn declarations(items: &[Item]) -> String {
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.style = Style::Both;
-    config.documentation_style = DocumentationStyle::C99;
-    config.no_includes = true;
-    config.usize_is_size_t = true;
-    // The typedef is dlpack.h's, and C99 allows no second one.
-    let tensor = "DLManagedTensorVersioned";
-    config.export.rename.insert(tensor.into(), format!("struct {tensor}"));
+    let mut config = Config {
+        language: Language::C,
+        style: Style::Both,
+        documentation_style: DocumentationStyle::C99,
+        no_includes: true,
+        usize_is_size_t: true,
+        ..Config::default()
+    };
     config.export.include = items.iter().filter_map(exported_name).collect();
 
     let source = tempfile::Builder::new().suffix(".rs").tempfile().unwrap();

@@ -14,13 +14,15 @@
  *
  * Arrays
  *   They are immutable and row-major, and negative axes count from the end. Operations are lazy:
- *   work runs when an array is read or evaluated, or when a derivative or a compiled function returns.
+ *   work runs when an array is read or evaluated, or when a derivative or a compiled function
+ *   returns.
  *
  * Arguments
- *   Operands come first, then options, then the places for results. A list is a pointer and then its
- *   count, and may be null if that is 0. Text is written as UTF-8 and a NUL to `text`, which has room
- *   for `capacity` bytes; too few are an error. Its `length` without the NUL is set either way, unless
- *   that pointer is null. With a null `text` and a `capacity` of 0, only the length is asked for.
+ *   Operands come first, then options, then the places for results. A list is a pointer and then
+ *   its count, and may be null if that is 0. Text is written as UTF-8 and a NUL to `text`, which
+ *   has room for `capacity` bytes; too few are an error. Its `length` without the NUL is set either
+ *   way, unless that pointer is null. With a null `text` and a `capacity` of 0, only the length is
+ *   asked for.
  *
  * Threads
  *   Any thread may use or free any handle. Scopes and messages belong to one thread, which should
@@ -44,7 +46,8 @@
 #ifdef __cplusplus
 #include <initializer_list>
 #define DC_LIST_(type, ...) \
-    std::initializer_list<type>{__VA_ARGS__}.begin(), (sizeof(dc_items_<type>{__VA_ARGS__}) / sizeof(type))
+    std::initializer_list<type>{__VA_ARGS__}.begin(), \
+    (sizeof(dc_items_<type>{__VA_ARGS__}) / sizeof(type))
 #define DC_NO_FUNCTION (dc_function{0})
 extern "C++" {
 template <class T> using dc_items_ = T[];
