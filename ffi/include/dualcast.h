@@ -1142,10 +1142,10 @@ typedef struct dc_dual2_f64 {
 // Evaluation is lazy, so the elements must stay unchanged until the tensor's deleter is called:
 // when the array is freed, all that was built on it is evaluated or freed, and the card has
 // finished. That happens once, on any thread, and at once if this call fails.
-dc_array dc_from_dlpack(DLManagedTensorVersioned *tensor, void *stream);
+dc_array dc_from_dlpack(struct DLManagedTensorVersioned *tensor, void *stream);
 
 // `dc_from_dlpack` for a copy. The deleter has been called on return, and the memory may change.
-dc_array dc_from_dlpack_copy(DLManagedTensorVersioned *tensor, void *stream);
+dc_array dc_from_dlpack_copy(struct DLManagedTensorVersioned *tensor, void *stream);
 
 // Starts the work behind an array, and describes its memory in a new tensor, or sets that to null
 // on failure. The elements are row-major, flagged read-only, and ready for whatever `stream` is
@@ -1153,7 +1153,7 @@ dc_array dc_from_dlpack_copy(DLManagedTensorVersioned *tensor, void *stream);
 //
 // They last until you call the tensor's deleter, from any thread, whatever becomes of the handle.
 // The deleter first waits for all work on the card, in any stream.
-dc_status dc_to_dlpack(dc_array x, void *stream, DLManagedTensorVersioned **tensor);
+dc_status dc_to_dlpack(dc_array x, void *stream, struct DLManagedTensorVersioned **tensor);
 
 // The `cudaStream_t` that takes all of this library's work on a device, or null for the CPU.
 //

@@ -124,6 +124,9 @@ fn declarations(items: &[Item]) -> String {
         usize_is_size_t: true,
         ..Config::default()
     };
+    // The typedef is dlpack.h's, and C99 allows no second one.
+    let tensor = "DLManagedTensorVersioned";
+    config.export.rename.insert(tensor.into(), format!("struct {tensor}"));
     config.export.include = items.iter().filter_map(exported_name).collect();
 
     let source = tempfile::Builder::new().suffix(".rs").tempfile().unwrap();
