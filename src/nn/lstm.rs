@@ -63,6 +63,7 @@ impl Lstm {
     /// The state before any input, for a batch of this shape.
     #[track_caller]
     pub fn zero_state(&self, batch: impl AsRef<[usize]>) -> LstmState {
+        // The sum is never computed: it only lends its shape, type and device.
         let row = self.hidden_weight.sum_axes(-1).zeros_like();
         let shape = [batch.as_ref(), row.shape().unwrap_or_default()].concat();
         let zeros = row.broadcast_to(shape);

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use super::line_search::{Probe, search};
-use super::parameters::{gradient_parts, real_parts, with_real_parts};
+use super::parameters::fitted;
 use crate::error::ensure;
-use crate::{Array, Device, Result, Tree, eval};
+use crate::{Array, Result, Tree, eval, ravel};
 
 /// Minimises a smooth, deterministic loss by limited-memory BFGS, with a strong-Wolfe line search.
 ///
@@ -86,17 +86,29 @@ impl Lbfgs {
         loss_and_gradient: impl FnMut(&M) -> Result<(Array, M)>,
         start: &M,
     ) -> Result<Minimum<M>> {
-        let problem = Problem::new(loss_and_gradient, start);
-        match problem.and_then(|problem| self.descend(problem)) {
+        match self.descend(loss_and_gradient, start) {
             Err(error) => Err(error.during("Lbfgs::minimize")),
             minimum => minimum,
         }
     }
 
-    fn descend<M: Tree>(self, mut problem: Problem<'_, M>) -> Result<Minimum<M>> {
-        let tolerance = self.tolerance;
+    fn descend<M: Tree>(
+        self,
+        mut loss_and_gradient: impl FnMut(&M) -> Result<(Array, M)>,
+        start: &M,
+    ) -> Result<Minimum<M>> {
+        let (tolerance, (position, unravel)) = (self.tolerance, ravel(start)?);
         ensure!(tolerance >= 0.0, Argument, "the tolerance must be 0 or more, but is {tolerance}");
-        let mut here = problem.at(problem.joined(&problem.parts))?;
+        ensure!(position.size()? > 0, Argument, "there is nothing to train: no unfrozen floats");
+        let mut point_at = |position: Array| {
+            let model = unravel.call(&position)?;
+            let (loss, gradient) = loss_and_gradient(&model)?;
+            let (gradient, _) = ravel(&fitted(&gradient, &model)?)?;
+            eval(&[position.clone(), loss.clone(), gradient.clone()])?;
+            Ok(Point { position, loss: loss.item()?, gradient })
+        };
+
+        let mut here = point_at(position)?;
         let (loss, steepest) = (here.loss, here.steepest()?);
         ensure!(
             loss.is_finite() && steepest.is_finite(),
@@ -111,7 +123,7 @@ impl Lbfgs {
             } else if iterations == self.iterations {
                 break Stop::Exhausted;
             }
-            match problem.search(&here, &direction(&here.gradient, steepest, &history)?)? {
+            match here.downhill(&direction(&here.gradient, steepest, &history)?, &mut point_at)? {
                 Some(next) => {
                     history.extend(Secant::between(&here, &next)?);
                     history.drain(..history.len().saturating_sub(self.history));
@@ -121,21 +133,11 @@ impl Lbfgs {
                 None => history.clear(),
             }
         };
-        Ok(Minimum { point: problem.model(&here.position)?, loss: here.loss, iterations, stop })
+        Ok(Minimum { point: unravel.call(&here.position)?, loss: here.loss, iterations, stop })
     }
 }
 
-type Objective<'a, M> = Box<dyn FnMut(&M) -> Result<(Array, M)> + 'a>;
-
-/// The loss as a function of one real vector.
-struct Problem<'a, M> {
-    objective: Objective<'a, M>,
-    start: &'a M,
-    parts: Vec<Array>,
-    /// That of the largest parameter.
-    device: Device,
-}
-
+/// A ravelled model, with its loss and its gradient.
 struct Point {
     position: Array,
     loss: f64,
@@ -146,55 +148,22 @@ impl Point {
     fn steepest(&self) -> Result<f64> {
         self.gradient.abs().max().item()
     }
-}
-
-impl<'a, M: Tree> Problem<'a, M> {
-    fn new(objective: impl FnMut(&M) -> Result<(Array, M)> + 'a, start: &'a M) -> Result<Self> {
-        let parts: Vec<Array> = real_parts(start)?.into_iter().map(|(_, part)| part).collect();
-        let (mut largest, mut device) = (0, Device::cpu());
-        for part in &parts {
-            if part.size()? > largest {
-                (largest, device) = (part.size()?, part.device()?);
-            }
-        }
-        ensure!(largest > 0, Argument, "there is nothing to train: no leaf holds unfrozen floats");
-        Ok(Self { objective: Box::new(objective), start, parts, device })
-    }
-
-    fn joined(&self, parts: &[Array]) -> Array {
-        let flat: Vec<Array> = parts.iter().map(|part| part.flatten().to(&self.device)).collect();
-        Array::concat(&flat, 0)
-    }
-
-    fn model(&self, position: &Array) -> Result<M> {
-        let mut end = 0;
-        let parts = self.parts.iter().map(|part| {
-            let start = end;
-            end += part.size()?;
-            Ok(position.slice(start..end).reshape(part.shape()?))
-        });
-        with_real_parts(self.start, parts.collect::<Result<_>>()?)
-    }
-
-    fn at(&mut self, position: Array) -> Result<Point> {
-        let model = self.model(&position)?;
-        let (loss, gradient) = (self.objective)(&model)?;
-        let gradient = self.joined(&gradient_parts(&model, &gradient)?);
-        eval(&[position.clone(), loss.clone(), gradient.clone()])?;
-        Ok(Point { position, loss: loss.item()?, gradient })
-    }
 
     /// A lower point along `direction`, if one can be found.
-    fn search(&mut self, from: &Point, direction: &Array) -> Result<Option<Point>> {
-        let probe = |step, point: &Point| -> Result<Probe> {
+    fn downhill(
+        &self,
+        direction: &Array,
+        mut point_at: impl FnMut(Array) -> Result<Self>,
+    ) -> Result<Option<Self>> {
+        let probe = |step, point: &Self| -> Result<Probe> {
             Ok(Probe { step, value: point.loss, slope: dot(&point.gradient, direction).item()? })
         };
-        let origin = probe(0.0, from)?;
+        let origin = probe(0.0, self)?;
         if origin.slope.is_nan() || origin.slope >= 0.0 {
             return Ok(None);
         }
         search(origin, 1.0, |step| {
-            let point = self.at(direction.mul_add(step, &from.position))?;
+            let point = point_at(direction.mul_add(step, &self.position))?;
             Ok((probe(step, &point)?, point))
         })
     }

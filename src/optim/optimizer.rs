@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::parameters::{gradient_parts, real_parts, with_real_parts};
+use super::parameters::{fitted, real_parts, with_real_parts};
 use crate::error::{ensure, error};
 use crate::{Array, DType, Device, Result, Tree};
 
@@ -123,8 +123,8 @@ impl<O: Optimizer> State<O> {
         let (steps, mut rules) = (&self.steps + 1, Vec::new());
         let (mut parts, mut memory) = (Vec::new(), BTreeMap::new());
 
-        let slopes = gradient_parts(model, gradient)?;
-        for ((name, parameter), slope) in real_parts(model)?.into_iter().zip(slopes) {
+        let slopes = real_parts(&fitted(gradient, model)?)?;
+        for ((name, parameter), (_, slope)) in real_parts(model)?.into_iter().zip(slopes) {
             let device = parameter.device()?;
             let place = rules.iter().position(|(known, _)| *known == device).unwrap_or_else(|| {
                 let weak = Array::scalar(0.0).to(&device);

@@ -19,9 +19,9 @@ pub(super) fn real_parts(model: &impl Tree) -> Result<Vec<(String, Array)>> {
     Ok(parts)
 }
 
-/// The parts of `gradient` that match the [`real_parts`] of `model`.
-pub(super) fn gradient_parts<M: Tree>(model: &M, gradient: &M) -> Result<Vec<Array>> {
-    // Zipping checks the structure, and carries each leaf over with the parameter's type.
+/// `gradient` with the types and devices of `model`, whose structure and shapes it must have.
+#[track_caller]
+pub(super) fn fitted<M: Tree>(gradient: &M, model: &M) -> Result<M> {
     let gradient = model.zip_leaves(gradient, |leaf, slope| slope.convert_like(leaf))?;
     let pairs = model.leaves().into_iter().zip(gradient.leaves());
     for (name, (leaf, slope)) in model.leaf_names().iter().zip(pairs) {
@@ -32,7 +32,7 @@ pub(super) fn gradient_parts<M: Tree>(model: &M, gradient: &M) -> Result<Vec<Arr
             "the parameter `{name}` has shape {needed:?}, but its gradient {found:?}"
         );
     }
-    Ok(real_parts(&gradient)?.into_iter().map(|(_, part)| part).collect())
+    Ok(gradient)
 }
 
 /// `model` with new [`real_parts`]. Each leaf keeps its type and device.

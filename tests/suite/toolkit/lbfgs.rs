@@ -31,11 +31,10 @@ fn rosenbrocks_valley_takes_few_evaluations() -> Result<()> {
 }
 
 #[test]
-fn every_step_meets_the_strong_wolfe_conditions() -> Result<()> {
+fn a_step_meets_the_strong_wolfe_conditions() -> Result<()> {
     // The first trial is far too short for the one, and far too long for the other.
-    for (loss, start) in [(|x: &Array| x.abs2().sum(), 300.0), (|x| (50.0 * x).cosh().sum(), 0.01)]
-        as [(fn(&Array) -> Array, f64); 2]
-    {
+    for (steepness, start) in [(0.001, 300.0), (50.0, 0.01)] {
+        let loss = |x: &Array| (steepness * x).cosh().sum();
         let probe = |x: &Array| -> Result<[f64; 3]> {
             let (value, slope) = value_and_grad(loss, x)?;
             Ok([x.item()?, value.item()?, slope.item()?])

@@ -140,9 +140,10 @@ fn a_state_gradient_or_rate_that_does_not_fit_is_refused() -> Result<()> {
         (&one, &one, &two, Structure, "the state has `1`, which the model lacks"),
         (&one, &one, &short, Shape, "the state of `0` has the shapes [[1], [1]]"),
     ] {
-        let error = adam.update(model, gradient, &adam.init(other)?, 0.1).unwrap_err();
-        assert_eq!(error.kind(), kind, "{error}");
-        assert!(error.message().starts_with(words), "{error}");
+        let error = adam.update(model, gradient, &adam.init(other)?, 0.1).err();
+        let operation =
+            if gradient.len() == model.len() { "Optimizer::update" } else { "zip_leaves" };
+        assert_refused(error, kind, &format!("{operation}: {words}"));
     }
     let error = adam.update(&x, &x, &adam.init(&x)?, &x).err();
     assert_refused(error, Shape, "Optimizer::update: the rate must be one number");
