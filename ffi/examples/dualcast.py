@@ -66,7 +66,7 @@ class Array(Structure):
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> object:
+    ) -> Any:
         if max_version is None or max_version[0] < 1:
             raise BufferError("only DLPack 1 can flag a tensor as read-only")
         if copy or dl_device not in (None, self.__dlpack_device__()):
@@ -75,7 +75,7 @@ class Array(Structure):
             stream = stream_of(self.device())
         tensor = c_void_p()
         check(lib.dc_to_dlpack(self, stream, byref(tensor)))
-        return new_capsule(tensor, FRESH, delete_if_unused)
+        return new_capsule(tensor, FRESH, destructor)
 
 
 class TensorHead(Structure):
@@ -128,11 +128,13 @@ rename = PYFUNCTYPE(c_int, c_void_p, c_char_p)(("PyCapsule_SetName", pythonapi))
 callbacks: list[object] = []
 
 
-@Destructor
 def delete_if_unused(capsule: int) -> None:
     if is_named(capsule, FRESH):
         tensor = contents(capsule, FRESH)
         TensorHead.from_address(tensor).deleter(tensor)
+
+
+destructor = Destructor(delete_if_unused)
 
 
 def check(status: int) -> None:

@@ -7,6 +7,8 @@ by DLPack, without a copy.
     DUALCAST_LIBRARY=target/release/libdualcast.so python ffi/examples/minimize.py
 """
 
+from typing import Any
+
 import numpy as np
 from dualcast import Array, from_dlpack, lib, scope, value_and_grad
 from numpy.typing import NDArray
@@ -32,11 +34,11 @@ def main() -> None:
 
     both = value_and_grad(loss)
 
-    def objective(x: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+    def objective(x: NDArray[np.float64]) -> tuple[float, NDArray[Any]]:
         # SciPy changes x in place, but not before this scope has closed.
         with scope():
             value, gradient = both(from_dlpack(x))
-            return np.from_dlpack(value).item(), np.from_dlpack(gradient)
+            return float(np.from_dlpack(value)), np.from_dlpack(gradient)
 
     start = np.ones(LENGTH)
     result = minimize(objective, start, jac=True, method="L-BFGS-B", tol=1e-14)
