@@ -178,9 +178,9 @@ fn the_owner_lasts_exactly_as_long_as_work_may_read_its_memory() {
 #[test]
 fn a_copy_does_not_see_later_changes() {
     for (first, stride, expected) in [(0, 1, [0.0, 1.0]), (1, 1, [1.0, 2.0]), (3, -2, [3.0, 1.0])] {
-        let mut host = vec![0.0, 1.0, 2.0, 3.0];
+        let mut host = [0.0, 1.0, 2.0, 3.0];
         let address = host.as_ptr().wrapping_add(first).cast();
-        // SAFETY: the layout lies within the vector.
+        // SAFETY: the layout lies within the array.
         let x = unsafe {
             Memory::new(address, [2], DType::F64, &Device::cpu()).strides([stride]).copy()
         };
