@@ -2,7 +2,7 @@
 
 use dualcast::*;
 
-use crate::common::{MODES, device, epsilon};
+use crate::common::*;
 
 /// An elementwise function, with one letter for each operand: `x` if real and `z` if complex.
 #[derive(Clone, Copy)]
@@ -200,7 +200,58 @@ fn complex_functions_are_smooth_on_the_axes() -> Result<()> {
     let expected = points.map(|z| (0.5 / z.sqrt() - 1.0 / (z * z) + 1.0 / z).conj());
     for mode in MODES {
         let found = mode.grad(|z| (z.sqrt() + z.recip() + z.ln()).re().sum(), &z)?;
-        crate::common::assert_close(&found, expected, 1e-15);
+        assert_close(&found, expected, 1e-15);
     }
+    Ok(())
+}
+
+/// The CPU compiles a loop for a large array, and interprets a small one.
+#[test]
+fn every_function_rounds_alike_at_every_size() -> Result<()> {
+    const REPEATS: usize = 2100;
+    for (f, dtype) in functions().iter().flat_map(|f| [(f, DType::F32), (f, DType::F64)]) {
+        let run = |repeats: usize| {
+            let mut columns = columns(&f.label()).into_iter().map(|column| column.repeat(repeats));
+            let operands = f.operands(|| columns.next().map(vector).unwrap().cast(dtype));
+            eval(&operands)?;
+            let (y, back) = vjp(|x| (f.apply)(x), &operands)?;
+            let all = [back.call(&y)?, vec![y]].concat();
+            Ok::<Vec<_>, Error>(all.iter().map(elements).collect())
+        };
+        for (small, large) in run(1)?.iter().zip(run(REPEATS)?) {
+            assert!(small.repeat(REPEATS) == large, "{} in {dtype}", f.label());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn arrays_and_duals_agree_at_zeros_infinities_and_extremes() -> Result<()> {
+    use scalar::Scalar;
+    let sizes = [0.0, 1e-310, 1e-150, 0.5, 1.0, 30.0, 700.0, 800.0, 1e200, f64::INFINITY, f64::NAN];
+    let points = [sizes, sizes.map(|x| -x)].concat();
+    let mut faults = Vec::new();
+    let mut check = |name: &str, f: fn(&Array) -> Array, dual: fn(Dual<f64, 1>) -> Dual<f64, 1>| {
+        let x = vector(&points);
+        let (y, back) = vjp(f, &x)?;
+        let (values, slopes) = (y.to_vec::<f64>()?, back.call(&x.ones_like())?.to_vec::<f64>()?);
+        for (n, &x) in points.iter().enumerate() {
+            let expected = dual(Dual::new(x, [1.0]));
+            for (a, b) in [(values[n], expected.value), (slopes[n], expected.partials[0])] {
+                let is_near = b.is_finite() && (a - b).abs() <= 1e-13 * b.abs() + 1e-320;
+                if !(a == b || a.is_nan() && b.is_nan() || is_near) {
+                    faults.push(format!("{name} at {x:e}: {a:e} ≠ {b:e}"));
+                }
+            }
+        }
+        Ok::<(), Error>(())
+    };
+    macro_rules! check_all {
+        ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => {$(
+            check(stringify!($method), Array::$method, Scalar::$method)?;
+        )*};
+    }
+    __unary_functions!(check_all);
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
     Ok(())
 }

@@ -86,7 +86,7 @@ impl Proposer<'_> {
             LazyLock::new(|| functions().into_iter().filter(|f| !f.kinds.contains('z')).collect());
         let [i, j, k] = [self.operand(), self.dice.below(self.values.len()), self.operand()];
         let c = self.dice.below(2000) as f64 / 1000.0 - 0.9995;
-        match self.dice.below(20) {
+        match self.dice.below(26) {
             0 | 1 => step!(x = i, y = j; => x + y),
             2 | 3 => step!(x = i, y = j; => x * y),
             4 => step!(x = i, y = j; c => c * x - y),
@@ -104,6 +104,15 @@ impl Proposer<'_> {
                 let dtype = self.dice.pick(&[DType::F64, DType::C128, DType::I64]);
                 step!(x = i; dtype => (2.5 * x).cast(dtype))
             }
+            11 => step!(x = i, y = j; => x * y.mean().to(&Device::cpu()).cos()),
+            12 => {
+                let (key, shape) = (Key::new(j as u64), self.shape(j));
+                step!(x = i; shape => x + key.uniform(&shape, DType::F64, &x.device().unwrap()))
+            }
+            13 => step!(x = i; => {
+                let sinh = Custom::new(|x: &Array| (x.exp() - (-x).exp()).stop_gradient() / 2.0);
+                sinh.tangent(|saved, tangent| saved.argument.cosh() * tangent).call(x).into()
+            }),
             _ => {
                 let Function { name, kinds, apply } = self.dice.pick(&FUNCTIONS);
                 let operands = [i, j, k][..kinds.len()].to_vec();
@@ -198,7 +207,7 @@ impl Proposer<'_> {
             8 => step!(x = i; axis, n => x.pad(axis, n, 1, 0.5)),
             9 => step!(x = i; axis, n => x.roll(axis, n as isize - 2)),
             10 => step!(x = i; axis => x.fftshift(axis) - x.ifftshift(axis).conj()),
-            11 => step!(x = i; axis => x.argmax(axis).one_hot(3, DType::F32)),
+            11 => step!(x = i; axis => x.argmax(axis).one_hot(3, DType::F64)),
             _ => step!(x = i; axis => x.split::<2>(axis).into_iter().reduce(|a, b| a * b).unwrap()),
         }
     }
