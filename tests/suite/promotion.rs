@@ -109,3 +109,14 @@ fn casts_convert_as_rust_does() -> Result<()> {
     assert_close(&x.cast(F32).cast(F64), numbers.map(|x| x as f32 as f64), 0.0);
     Ok(())
 }
+
+#[test]
+fn integer_overflow_wraps_and_a_zero_divisor_does_not_trap() -> Result<()> {
+    let x = Array::new([i64::MIN, i64::MAX], [2]).to(&device());
+    assert_eq!((&x + 1).to_vec::<i64>()?, [i64::MIN + 1, i64::MIN]);
+    assert_eq!((-&x).abs().to_vec::<i64>()?, [i64::MIN, i64::MAX]);
+    assert_eq!(x.abs().sum().item::<i64>()?, -1);
+    assert_eq!((&x % -1).to_vec::<i64>()?, [0, 0]);
+    assert_eq!((&x % 0).to_vec::<i64>()?, [0, 0]);
+    Ok(())
+}

@@ -207,7 +207,7 @@ impl Proposer<'_> {
             8 => step!(x = i; axis, n => x.pad(axis, n, 1, 0.5)),
             9 => step!(x = i; axis, n => x.roll(axis, n as isize - 2)),
             10 => step!(x = i; axis => x.fftshift(axis) - x.ifftshift(axis).conj()),
-            11 => step!(x = i; axis => x.argmax(axis).one_hot(3, DType::F64)),
+            11 => step!(x = i; axis, len => x.argmax(axis).one_hot(len, DType::F64)),
             _ => step!(x = i; axis => x.split::<2>(axis).into_iter().reduce(|a, b| a * b).unwrap()),
         }
     }
