@@ -3,10 +3,14 @@
 use super::rules::{Applied, Batch, Rules};
 use super::transfer::{common_device, common_meta};
 use crate::array::Array;
-use crate::dtype::DType;
+use crate::dtype::{DType, Type};
 use crate::error::{Result, Site, ensure, error};
 use crate::graph::{Gather, Meta, Primitive, ScatterAdd};
 use crate::shape::{self, Shape};
+
+/// The most terms that one element may take in single precision. They are added one by one, so
+/// errors grow with their number, until at 2²⁴ equal terms the sum stops growing.
+const MAX_NARROW_TERMS: usize = 4096;
 
 impl Array {
     /// Picks along `axis`, as NumPy's `take_along_axis`: for a matrix and axis 1, the result's
@@ -76,11 +80,13 @@ impl Array {
 
     fn scattered(&self, gather: Gather, indices: &Self, updates: &Self) -> Self {
         self.then(|meta| {
-            Self::record(
-                Primitive::ScatterAdd(ScatterAdd(gather)),
-                [self, indices, updates],
-                meta.clone(),
-            )
+            let is_crowded =
+                indices.shape().is_ok_and(|shape| shape[gather.axis] > MAX_NARROW_TERMS);
+            let widens = is_crowded && meta.dtype().is_float();
+            let ty = if widens { meta.ty.promote(Type::strong(DType::F64)) } else { meta.ty };
+            let operands = [&self.retyped(ty), indices, &updates.retyped(ty)];
+            Self::record(Primitive::ScatterAdd(ScatterAdd(gather)), operands, meta.with_type(ty))
+                .retyped(meta.ty)
         })
     }
 }

@@ -17,6 +17,7 @@ mod linear;
 mod matrices;
 mod motivating;
 mod nvrtc;
+mod planning;
 mod printing;
 mod programs;
 mod promotion;

@@ -5,17 +5,11 @@ use std::ops::{Add, Range};
 use num_complex::{Complex32, Complex64};
 
 use super::kernel::Cursor;
-use super::memory::{slice, slice_mut, with_scratch};
 use super::threads;
-use crate::backend::interface::{Fault, Frame};
+use crate::backend::interface::Frame;
 use crate::dtype::DType;
-use crate::error::Result;
-use crate::plan::{Indexed, Layout, View};
+use crate::plan::{Indexed, View};
 use crate::shape::count;
-
-/// The most terms that one element takes in single precision. Errors grow with their number, until
-/// at 2²⁴ equal terms the sum stops growing.
-const MAX_NARROW_TERMS: usize = 1024;
 
 /// # Safety
 /// As for `Executable::run`.
@@ -37,16 +31,11 @@ pub(super) unsafe fn gather(step: &Indexed, frame: Frame<'_>) -> Result<(), i64>
     unsafe { copy(step, frame) }
 }
 
-/// Adds on one thread, in row-major order, so that repeated indices always round alike. `number` is
-/// the step's, for its fault.
+/// Adds on one thread, in row-major order, so that repeated indices always round alike.
 ///
 /// # Safety
 /// As for `Executable::run`.
-pub(super) unsafe fn scatter_add(
-    step: &Indexed,
-    number: usize,
-    frame: Frame<'_>,
-) -> Result<(), Fault> {
+pub(super) unsafe fn scatter_add(step: &Indexed, frame: Frame<'_>) -> Result<(), i64> {
     unsafe fn add<T: Add<Output = T>>(step: &Indexed, frame: Frame<'_>) -> Result<(), i64> {
         // SAFETY: `walk` gives elements of the views.
         unsafe {
@@ -54,13 +43,9 @@ pub(super) unsafe fn scatter_add(
             walk(step, frame, 0..count(&step.dims), add)
         }
     }
-    let shared = step.dims.iter().zip(&step.table.layout.strides).filter(|axis| *axis.1 == 0);
-    let is_crowded = shared.map(|axis| axis.0).product::<usize>() > MAX_NARROW_TERMS;
     // SAFETY: passed on to the caller.
-    let outcome = unsafe {
+    unsafe {
         match step.dtype {
-            DType::F32 if is_crowded => add_widened::<1>(step, frame)?,
-            DType::C64 if is_crowded => add_widened::<2>(step, frame)?,
             DType::F32 => add::<f32>(step, frame),
             DType::F64 => add::<f64>(step, frame),
             DType::C64 => add::<Complex32>(step, frame),
@@ -68,38 +53,7 @@ pub(super) unsafe fn scatter_add(
             DType::I64 => add::<std::num::Wrapping<i64>>(step, frame),
             DType::Bool => unreachable!("masks are not summed"),
         }
-    };
-    outcome.map_err(|index| Fault::index(number, step, index))
-}
-
-/// Adds elements of `PARTS` `f32`s into an `f64` copy of the table, and then rounds that once.
-unsafe fn add_widened<const PARTS: usize>(
-    step: &Indexed,
-    frame: Frame<'_>,
-) -> Result<Result<(), i64>> {
-    let Layout { offset, strides } = &step.table.layout;
-    let (mut low, mut high) = (*offset as isize, *offset as isize);
-    for (&len, &stride) in step.dims.iter().zip(strides).chain([(&step.len, &step.stride)]) {
-        let reach = len.saturating_sub(1) as isize * stride;
-        (low, high) = (low + reach.min(0), high + reach.max(0));
     }
-    let first = frame.address(step.table.slot) + low as usize * size_of::<[f32; PARTS]>();
-    let len = if step.len == 0 { 0 } else { (high - low + 1) as usize * PARTS };
-    // SAFETY: the table's slot holds all from its lowest element to its highest, the scratch has a
-    // sum for each part of those, and `walk` gives elements of the views.
-    with_scratch(len * size_of::<f64>(), |sums| unsafe {
-        for (sum, &start) in slice_mut::<f64>(sums, len).iter_mut().zip(slice::<f32>(first, len)) {
-            *sum = start.into();
-        }
-        walk::<[f32; PARTS]>(step, frame, 0..count(&step.dims), |dense, table| {
-            let sums = slice_mut::<f64>(sums + 2 * (table as usize - first), PARTS);
-            sums.iter_mut().zip(dense.read()).for_each(|(sum, term)| *sum += f64::from(term));
-        })?;
-        for (part, &sum) in slice_mut::<f32>(first, len).iter_mut().zip(slice::<f64>(sums, len)) {
-            *part = sum as f32;
-        }
-        Ok(())
-    })
 }
 
 /// Calls `visit` with the dense element and the table's element at each of `positions`.

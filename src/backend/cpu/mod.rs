@@ -135,7 +135,8 @@ impl Executable for Steps {
                     Prepared::Fft(transform) => fft::run(transform, frame)?,
                     Prepared::Gather(step) => indexed::gather(step, frame)
                         .map_err(|index| Fault::index(number, step, index))?,
-                    Prepared::ScatterAdd(step) => indexed::scatter_add(step, number, frame)?,
+                    Prepared::ScatterAdd(step) => indexed::scatter_add(step, frame)
+                        .map_err(|index| Fault::index(number, step, index))?,
                     Prepared::Scan(scan) => scan::run(scan, frame)?,
                 }
             }

@@ -291,30 +291,6 @@ fn indices_repeat_and_count_from_the_end() {
 }
 
 #[test]
-fn a_scatter_keeps_adding_terms_that_single_precision_would_lose() {
-    let (terms, start) = (5000, 16_777_216.0);
-    for (dtype, parts) in [(DType::F32, 1), (DType::C64, 2)] {
-        // Two rows of three elements, the second row first, after an element that is left alone.
-        let step = Indexed {
-            dtype,
-            dims: [2, terms][..].into(),
-            dense: view(0, 0, &[0, 0]),
-            indices: view(1, 0, &[1, 0]),
-            table: view(2, 4, &[-3, 0]),
-            stride: 1,
-            len: 3,
-            site: crate::error::Site { operation: "add", location: std::panic::Location::caller() },
-        };
-        let mut indices = bytemuck::cast_slice(&[2i64, 0]).to_vec();
-        let mut table = vec![start; 7 * parts];
-        run(Step::ScatterAdd(step), &mut [&mut vec![1f32; parts], &mut indices, &mut table]);
-        let added = [0, terms, 0, 0, 0, 0, terms];
-        let expected: Vec<_> = added.iter().flat_map(|&n| vec![start + n as f32; parts]).collect();
-        assert_eq!(table, expected);
-    }
-}
-
-#[test]
 fn narrower_vectors_give_the_same_kernels_transforms_and_products() {
     at_each_level(|| {
         a_transposed_operand_is_copied_and_summed_along_either_axis();

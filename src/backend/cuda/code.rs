@@ -1,12 +1,12 @@
 //! The text of each kernel: a few definitions, the headers in kernels/, and for a fused kernel its
 //! scalar function and operands. Each text stands alone, and its entry point is `run`.
 
+use super::function::scalar_function;
 use super::signature::{Input, Signature, Stride};
-use super::spelling::{element, expression, output_type, output_value};
+use super::spelling::{element, output_type};
 use crate::dtype::DType;
 use crate::graph::FftKind;
 use crate::plan::{Fate, Step};
-use crate::scalar::program::Program;
 
 /// The contents of files in kernels/, each under its name.
 macro_rules! headers {
@@ -80,25 +80,6 @@ fn constants(signature: &Signature) -> String {
          constexpr u32 REDUCED = {reduced:#b};\n\
          using Offset = {offset};\n\
          using Count = {count};\n"
-    )
-}
-
-fn scalar_function(program: &Program) -> String {
-    let inputs = program.inputs.iter().enumerate();
-    let outputs = || program.outputs.iter().enumerate();
-    let parameters: Vec<_> = (inputs.map(|(i, &dtype)| format!("{} in{i}", element(dtype))))
-        .chain(outputs().map(|(i, output)| format!("{}& out{i}", output_type(output))))
-        .collect();
-    let values = program.instructions.iter().enumerate().map(|(i, &instruction)| {
-        let kind = element(instruction.kind.dtype());
-        format!("        const {kind} v{i} = {};\n", expression(program, instruction))
-    });
-    let results =
-        outputs().map(|(i, output)| format!("        out{i} = {};\n", output_value(output)));
-    let body: String = values.chain(results).collect();
-    let parameters = parameters.join(", ");
-    format!(
-        "struct Function {{\n    DEVICE void operator()({parameters}) const {{\n{body}    }}\n}};\n"
     )
 }
 

@@ -16,6 +16,7 @@ mod disk;
 mod dual_header;
 mod executable;
 mod fft;
+mod function;
 mod fused;
 mod geometry;
 mod graph;

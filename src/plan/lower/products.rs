@@ -3,11 +3,28 @@
 use smallvec::smallvec;
 
 use super::Lowering;
+use crate::device_id::DeviceId;
 use crate::graph::{Meta, Reduction};
 use crate::plan::step::{Layout, Matmul, Matrices, Step, View};
-use crate::scalar::program::{Id, Kind, Op, Parts};
+use crate::scalar::program::{Id, Parts};
 use crate::scalar::table::Binary;
 use crate::shape::count;
+
+/// A GPU is full with about this many tiles of a product, each with this many rows and columns.
+const FULL_TILES: usize = 256;
+const TILE: usize = 128;
+
+/// The shortest inner axis that is worth a tile's start and end.
+const MIN_PIECE: usize = 128;
+
+/// Into how many equal pieces a GPU cuts a long product with few results, such as a layer's
+/// gradient over a large batch. They run as one batch, and a fused kernel adds them up, which beats
+/// cuBLAS's own way of splitting.
+fn pieces(m: usize, n: usize, k: usize) -> usize {
+    let wanted = FULL_TILES / (m.div_ceil(TILE) * n.div_ceil(TILE));
+    let fits = |&pieces: &usize| k.is_multiple_of(pieces) && k / pieces >= MIN_PIECE;
+    (wanted / 2 + 1..=wanted).rev().find(fits).unwrap_or(1)
+}
 
 impl Lowering<'_> {
     pub(super) fn matmul(&mut self, operands: &[usize], value: usize) -> Parts {
@@ -26,6 +43,24 @@ impl Lowering<'_> {
             return self.thin_matmul(operands, result);
         }
         let (left, right) = (self.matrices(operands[0]), self.matrices(operands[1]));
+        let (dtype, batch) = (result.dtype(), count(batch));
+        let pieces = if batch == 1 && result.device != DeviceId::Cpu { pieces(m, n, k) } else { 1 };
+        if pieces > 1 {
+            let (k, partial) = (k / pieces, result.with_shape(&[pieces, m, n][..]));
+            let left = Matrices { batch_stride: k * left.column_stride, ..left };
+            let right = Matrices { batch_stride: k * right.row_stride, ..right };
+            let output = self.slot(&partial);
+            let product =
+                Matmul { dtype, batch: pieces, m, n, k, left, right, output, accumulate: false };
+            let parts = self.step(Step::Matmul(product), output, &partial);
+            let sum = self.reduce(
+                Reduction::Sum,
+                parts,
+                &partial.shape,
+                &result.with_shape(&[1, m, n][..]),
+            );
+            return self.plus(sum, total);
+        }
         let output = match total {
             None => self.slot(result),
             // A thin or empty product is an expression, which others may share.
@@ -33,7 +68,7 @@ impl Lowering<'_> {
             Some(total) => self.in_private_slot(total),
         };
         self.products.insert(value);
-        let (dtype, batch, accumulate) = (result.dtype(), count(batch), total.is_some());
+        let accumulate = total.is_some();
         self.step(
             Step::Matmul(Matmul { dtype, batch, m, n, k, left, right, output, accumulate }),
             output,
@@ -52,18 +87,21 @@ impl Lowering<'_> {
         }
         let factors =
             [self.values[operands[matrix]][0], self.reshaped(operands[vector], &along)[0]];
-        let apply = |lowering: &mut Self, function, [a, b]: [Id; 2]| -> Parts {
-            let kind = Kind::of(result.dtype());
-            smallvec![lowering.fuser.schedule.expressions.push(Op::Binary(function, a, b), kind)]
-        };
-        let mut parts = apply(self, Binary::Mul, factors);
+        let mut parts = smallvec![self.binary(Binary::Mul, factors)];
         if !is_outer {
             parts = self.reduce(Reduction::Sum, parts, &self.meta(operands[matrix]).shape, result);
         }
-        match operands.get(2) {
-            Some(&total) => apply(self, Binary::Add, [parts[0], self.values[total][0]]),
-            None => parts,
-        }
+        self.plus(parts, operands.get(2).copied())
+    }
+
+    fn binary(&mut self, function: Binary, [a, b]: [Id; 2]) -> Id {
+        self.fuser.schedule.expressions.build(|builder| builder.binary(function, a, b))
+    }
+
+    fn plus(&mut self, parts: Parts, total: Option<usize>) -> Parts {
+        let Some(total) = total else { return parts };
+        let terms = parts.into_iter().zip(self.values[total].clone());
+        terms.map(|(a, b)| self.binary(Binary::Add, [a, b])).collect()
     }
 
     /// A value as BLAS takes it: as it lies if it can, or else stored anew.

@@ -1,0 +1,79 @@
+//! What the planner and the back ends do for speed changes no result, and keeps plans short.
+
+use dualcast::DType::{C64, F32, F64};
+use dualcast::*;
+
+use crate::common::{MODES, array, assert_close, device, elements, noise, noise_values, vector};
+
+#[test]
+fn a_long_product_with_few_results_adds_every_term() {
+    for (dtype, k, tolerance) in [(F64, 1 << 15, 1e-12), (F64, 33_000, 1e-12), (C64, 1 << 15, 2e-4)]
+    {
+        let (a, b) = (noise(1, [k, 2], dtype), noise(2, [k, 3], dtype));
+        let (left, right) = (elements(&a), elements(&b));
+        let entry = |at: usize| (0..k).map(|i| left[2 * i + at / 3] * right[3 * i + at % 3]).sum();
+        let expected: Vec<Complex64> = (0..6).map(entry).collect();
+        assert_close(&a.transpose().matmul(&b), &expected, tolerance);
+
+        let sum = a.transpose().matmul(&b) + (2.0 * &a).transpose().matmul(&b);
+        assert_close(&(sum / 3.0), &expected, tolerance);
+    }
+}
+
+#[test]
+fn a_product_with_a_vector_is_one_kernel_on_either_side_and_under_a_transpose() -> Result<()> {
+    let (entries, weights) = (noise_values(1, 40 * 40), noise_values(2, 40));
+    let operands = (array(&entries, [40, 40]), vector(&weights));
+    let dot =
+        |first: usize, step: usize| (0..40).map(|i| entries[first + i * step] * weights[i]).sum();
+    let by_rows: Vec<f64> = (0..40).map(|row| dot(40 * row, 1)).collect();
+    let by_columns: Vec<f64> = (0..40).map(|column| dot(column, 40)).collect();
+    let check = |product: fn(&(Array, Array)) -> Array, expected: &[f64]| {
+        assert_close(&product(&operands), expected, 1e-14);
+        let plan = plan(product, &operands)?;
+        assert_eq!((plan.steps(), plan.kernels().len()), (1, 1), "{plan}");
+        Ok::<_, Error>(())
+    };
+    check(|(a, v)| a.matmul(v), &by_rows)?;
+    check(|(a, v)| v.matmul(a), &by_columns)?;
+    check(|(a, v)| a.transpose().matmul(v), &by_columns)?;
+    check(|(a, v)| v.matmul(a.transpose()), &by_rows)
+}
+
+#[test]
+fn a_zero_beats_an_infinite_slope_at_the_end_of_many_products() -> Result<()> {
+    // √(x⁶) is |x|³. At 0, the root's infinite slope meets the power's zero.
+    let loss = |x: &Array| (0..5).fold(x.clone(), |power, _| power * x).sqrt().sum();
+    for mode in MODES {
+        assert_close(&mode.grad(loss, &vector([2.0, 0.0, -1.0]))?, [12.0, 0.0, -3.0], 1e-14);
+        assert_close(&mode.jvp(loss, &vector([f64::NAN]), &vector([1.0]))?.1, [f64::NAN], 0.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_scatter_keeps_adding_terms_that_single_precision_would_lose() {
+    let indices = Array::zeros([1 << 13], DType::I64, &device());
+    for dtype in [F32, C64] {
+        let sum = Array::ones([1], dtype, &device()).scatter_add(0, &indices, 2f64.powi(-25));
+        assert_eq!(sum.dtype().unwrap(), dtype);
+        assert_close(&sum, [1.0 + 2f64.powi(-12)], 0.0);
+    }
+}
+
+#[test]
+fn a_gradient_through_an_rfft_has_one_kernel_between_its_two_transforms() -> Result<()> {
+    let plan = plan(|x| value_and_grad(|x| x.rfft(-1).abs().sum(), x), &noise(1, [4, 64], F32))?;
+    assert_eq!((plan.steps(), plan.kernels().len()), (3, 1), "{plan}");
+    Ok(())
+}
+
+#[test]
+fn column_sums_join_the_pass_that_makes_their_terms() -> Result<()> {
+    let affine = (noise(1, [300, 200], F32), noise(2, [200], F32), noise(3, [200], F32));
+    let plan =
+        plan(|p| value_and_grad(|(x, scale, bias)| (x * scale + bias).gelu().sum(), p), &affine)?;
+    assert_eq!(plan.steps(), 1, "{plan}");
+    assert_eq!(plan.bytes(), 4 * (300 * 200 + 200 + 200 + 1));
+    Ok(())
+}
