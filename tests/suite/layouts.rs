@@ -85,3 +85,18 @@ fn a_kernel_that_overwrites_its_input_survives_a_nan() -> Result<()> {
     assert_close(&slope.slice(Slice::step(.., 5000)), [3750.0, 2500.0, 1250.0, 0.0], 0.0);
     Ok(())
 }
+
+#[test]
+fn a_kernel_does_not_overwrite_what_it_reads_in_another_order() -> Result<()> {
+    const LEN: usize = 300;
+    let ones = Array::new(vec![1.0_f32; LEN * LEN], [LEN, LEN]).to(&device());
+    // Element [i, j] of this temporary is j + 1.
+    let ramp = || ones.cumsum(1);
+    let symmetric = (ramp() + ramp().transpose()).cumsum(1).slice((.., -1));
+    let reversed = (ramp().flip([0, 1]) * 2.0).cumsum(1).slice((.., -1));
+    let row = (LEN * (LEN + 1) / 2) as f32;
+    let expected: Vec<f32> = (1..=LEN).map(|i| row + (i * LEN) as f32).collect();
+    assert_eq!(symmetric.to_vec::<f32>()?, expected);
+    assert_eq!(reversed.to_vec::<f32>()?, [2.0 * row; LEN]);
+    Ok(())
+}
