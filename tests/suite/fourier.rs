@@ -78,7 +78,7 @@ impl Kind {
                 let turns: f64 = axes.iter().zip(lengths).map(turn).sum();
                 let term = known[place(j, shape)] * Complex64::cis(sign * turns.fract());
                 // Each bin between DC and Nyquist also stands for its conjugate.
-                let weight = if 2 * j[last] % len == 0 { 1.0 } else { 2.0 };
+                let weight = if (2 * j[last]).is_multiple_of(len) { 1.0 } else { 2.0 };
                 if self == Self::Irfft { (weight * term.re).into() } else { term }
             };
             sources.iter().filter(is_same_batch).map(term).sum::<Complex64>() / scale

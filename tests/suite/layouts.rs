@@ -65,7 +65,7 @@ fn running_sums_match_loops_along_any_axis() -> Result<()> {
         let mut sums = whole_numbers(shape.iter().product());
         let x = Array::new(&sums, shape).to(&device());
         let stride: usize = shape[axis + 1..].iter().product();
-        for n in (0..sums.len()).filter(|n| n / stride % shape[axis] > 0) {
+        for n in (0..sums.len()).filter(|n| !(n / stride).is_multiple_of(shape[axis])) {
             sums[n] += sums[n - stride];
         }
         assert!(x.cumsum(axis as isize).to_vec::<f32>()? == sums, "{shape:?} along {axis}");

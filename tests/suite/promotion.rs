@@ -116,7 +116,7 @@ fn integer_overflow_wraps_and_a_zero_divisor_does_not_trap() -> Result<()> {
     assert_eq!((&x + 1).to_vec::<i64>()?, [i64::MIN + 1, i64::MIN]);
     assert_eq!((-&x).abs().to_vec::<i64>()?, [i64::MIN, i64::MAX]);
     assert_eq!(x.abs().sum().item::<i64>()?, -1);
-    assert_eq!((&x % -1).to_vec::<i64>()?, [0, 0]);
+    assert_eq!((&x % Array::scalar(-1)).to_vec::<i64>()?, [0, 0]);
     assert_eq!((&x % 0).to_vec::<i64>()?, [0, 0]);
     Ok(())
 }

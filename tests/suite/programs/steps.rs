@@ -8,11 +8,13 @@ use super::dice::Dice;
 use crate::common::MODES;
 use crate::functions::{Function, functions};
 
+type Apply = dyn Fn(&[Array]) -> Array + Send + Sync;
+
 /// Computes one value from all the earlier ones.
 #[derive(Clone)]
 pub struct Step {
     pub text: String,
-    pub apply: Arc<dyn Fn(&[Array]) -> Array + Send + Sync>,
+    pub apply: Arc<Apply>,
     /// The earlier values that it reads.
     pub operands: Vec<usize>,
     /// How many transforms it nests.
@@ -249,7 +251,8 @@ impl Proposer<'_> {
         let is_small = self.values[argument].size().unwrap() <= 8;
         let mode = self.dice.pick(&MODES[..if is_small { 4 } else { 3 }]);
         type Body<'a> = &'a (dyn Fn(&Array) -> Array + Sync);
-        let transforms: [(&str, fn(Mode, Body<'_>, &Array) -> Result<Array>); 6] = [
+        type Transform = fn(Mode, Body<'_>, &Array) -> Result<Array>;
+        let transforms: [(&str, Transform); 6] = [
             ("grad", |mode, f, x| mode.grad(|x| f(x).re().sin().sum(), x)),
             ("jvp", |mode, f, x| Ok(mode.jvp(f, x, &(x * x))?.1)),
             ("vjp", |mode, f, x| mode.vjp(f, x).and_then(|(y, back)| back.call(&y))),
