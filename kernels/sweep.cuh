@@ -2,6 +2,9 @@
 //
 // A team of threads shares each outer index. The grid's x runs over tiles of outer indices, and its
 // y splits the inner ones. Where blocks share a result, the last to finish combines their parts.
+//
+// Both run from the end. cuBLAS and cuFFT run from the start, so each side then begins with what the
+// other left in the second-level cache.
 
 // Has the stages of a reduction, and does nothing in them.
 struct Bystander {
@@ -87,7 +90,7 @@ DEVICE void sweep(const Domain& domain, Function function, Operands... operands)
     // Where the inner indices are split, each block has one tile, and so takes scratch once.
 #pragma unroll 1
     for (Count first = blockIdx.x * teams; first < outer; first += gridDim.x * teams) {
-        const Count index = first + team.number();
+        const Count index = ((outer - 1) & -teams) - first + team.number();
         const bool active = index < outer;
         pack.move<false>(domain, index);
         if constexpr (REDUCED == 0) {
@@ -97,7 +100,7 @@ DEVICE void sweep(const Domain& domain, Function function, Operands... operands)
             const Count start = blockIdx.y * team.size() + team.member();
 #pragma unroll 1
             for (Count i = active ? start : inner; i < inner; i += gridDim.y * team.size()) {
-                pack.move<true>(domain, i);
+                pack.move<true>(domain, inner - 1 - i);
                 visit(domain, pack, function, operands...);
             }
             u32* const ticket = domain.tickets + 1 + blockIdx.x;

@@ -1,4 +1,26 @@
 //! Mixed-mode automatic differentiation of array programs, on the CPU and CUDA.
+//!
+//! Elementwise work is differentiated forwards, by dual numbers inside fused kernels. Reverse mode
+//! handles the rest: reductions, matrix products, FFTs, indexing and moves between devices.
+//!
+//! ```
+//! use dualcast::*;
+//!
+//! let x = Array::new([1.0, 2.0, 4.0, 8.0], [4]).to(&Device::best());
+//! let (loss, slope) = value_and_grad(|x| x.rfft(-1).abs2().sum(), &x)?;
+//! assert_eq!(loss.item::<f64>()?, 295.0);
+//! assert_eq!(slope.to_vec::<f64>()?, [14.0, 28.0, 26.0, 52.0]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! | for | see |
+//! | --- | --- |
+//! | arrays and their operations | [`Array`], [`Device`], [`Key`], [`broadcast`] |
+//! | derivatives | [`grad`], [`vjp`], [`jvp`], [`jacobian`], [`hessian`], [`Tree`](trait@Tree) |
+//! | speed and memory | [`compile`], [`vmap`], [`checkpoint`], [`plan()`] |
+//! | your own rules and code | [`Custom`], [`Opaque`], [`foreign`] |
+//! | derivatives of plain scalar code | [`scalar`] |
+//! | training and files | [`nn`], [`optim`], [`io`] |
 
 // The derive macro names this crate, also from within it.
 extern crate self as dualcast;
@@ -28,3 +50,9 @@ pub use num_complex::{Complex32, Complex64};
 pub use ops::*;
 pub use scalar::{Dual, Var, derivative, gradient};
 pub use transform::*;
+
+/// Runs the manual's snippets as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+mod manual {}

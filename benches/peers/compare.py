@@ -51,7 +51,9 @@ def print_table(rows: list[Row], peers: list[str]) -> None:
             side: min(r["seconds"] for r in rows if (r["workload"], r["peer"]) == (name, side))
             for side in sides
         }
-        times = " | ".join(f"{1e6 * best[side]:.{1 if best[side] < 1e-4 else 0}f}" for side in sides)
+        times = " | ".join(
+            f"{1e6 * best[side]:.{1 if best[side] < 1e-4 else 0}f}" for side in sides
+        )
         print(f"| {name} | {times} | {min(best[p] for p in peers) / best['dualcast']:.2f} |")
 
 
@@ -59,7 +61,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Time dualcast against JAX and PyTorch.")
     parser.add_argument("device", choices=PEERS)
     parser.add_argument("workloads", nargs="*")
-    parser.add_argument("--binary", type=Path, help="a built `workloads` benchmark, to use no Cargo")
+    parser.add_argument(
+        "--binary", type=Path, help="a built `workloads` benchmark, to use no Cargo"
+    )
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--log", type=Path, help="a file for every JSON line")
     options = parser.parse_args()

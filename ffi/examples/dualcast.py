@@ -159,7 +159,7 @@ def stream_of(device: Device) -> int | None:
 
 
 def from_dlpack(source: Any, *, copy: bool = False) -> Array:
-    """Unless it is copied, `source` must not change while anything built on the result is pending."""
+    """Unless it is copied, `source` must not change while work on the result is pending."""
     kind, ordinal = source.__dlpack_device__()
     # The producer makes dualcast's stream wait for its own.
     stream = stream_of(Device(DEVICE_CUDA, ordinal)) if kind == DLPACK_CUDA else None

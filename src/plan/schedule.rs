@@ -8,6 +8,7 @@ use crate::device_id::DeviceId;
 /// An index into a schedule's tasks.
 pub(super) type TaskId = usize;
 
+#[allow(clippy::large_enum_variant, reason = "nearly all work is a step")]
 pub(super) enum Work {
     Step(DeviceId, Step),
     Copy { from: SlotId, to: SlotId },

@@ -44,9 +44,12 @@ macro_rules! conversions {
 }
 
 conversions! {
-    f32, f64 => |value| Self::Real(f64::from(value));
-    Complex32, Complex64 => |value| Self::Complex(Complex64::new(value.re.into(), value.im.into()));
-    i8, i16, i32, i64, u8, u16, u32 => |value| Self::Integer(i64::from(value));
+    f32 => |value| Self::Real(value.into());
+    f64 => |value| Self::Real(value);
+    Complex32 => |value| Self::Complex(Complex64::new(value.re.into(), value.im.into()));
+    Complex64 => |value| Self::Complex(value);
+    i8, i16, i32, u8, u16, u32 => |value| Self::Integer(value.into());
+    i64 => |value| Self::Integer(value);
     isize, u64, usize => |value| i64::try_from(value).map_or(Self::Real(value as f64), Self::Integer);
     bool => |value| Self::Bool(value);
 }

@@ -6,12 +6,14 @@ use crate::graph::{Meta, Region};
 /// The most pieces that wait for each other. Each new one is compared with them all.
 const MAX_PIECES: usize = 256;
 
+type Pieces = Vec<(Region, Array)>;
+
 /// A sum of whole cotangents, and of pieces that came through slices. Disjoint pieces go into one
 /// array together, so that taking n slices costs one pass in the pullback and not n.
 #[derive(Default)]
 pub(super) struct Cotangent {
     whole: Option<Array>,
-    pieces: Option<Box<(Meta, Vec<(Region, Array)>)>>,
+    pieces: Option<Box<(Meta, Pieces)>>,
 }
 
 impl Cotangent {

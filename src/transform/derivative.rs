@@ -69,10 +69,10 @@ pub fn value_and_grad_with_aux<X: Tree, A: Tree, R: IntoTree<Tree = (Array, A)>>
 /// # Ok::<(), Error>(())
 /// ```
 #[track_caller]
-pub fn vjp<X: Tree, R: IntoTree>(
+pub fn vjp<X: Tree, Y: Tree, R: IntoTree<Tree = Y>>(
     f: impl FnOnce(&X) -> R,
     x: &X,
-) -> Result<(R::Tree, Pullback<X, R::Tree>)> {
+) -> Result<(Y, Pullback<X, Y>)> {
     Mode::default().vjp(f, x)
 }
 
@@ -138,11 +138,11 @@ impl Mode {
 
     /// [`vjp`] in this mode.
     #[track_caller]
-    pub fn vjp<X: Tree, R: IntoTree>(
+    pub fn vjp<X: Tree, Y: Tree, R: IntoTree<Tree = Y>>(
         self,
         f: impl FnOnce(&X) -> R,
         x: &X,
-    ) -> Result<(R::Tree, Pullback<X, R::Tree>)> {
+    ) -> Result<(Y, Pullback<X, Y>)> {
         transform("vjp", || {
             let (y, tape) = self.linearize(|x| f(x).into_tree(), x, Tree::leaves)?;
             conclude(&[y.leaves(), tape.duals.clone()].concat())?;

@@ -79,8 +79,9 @@ fn heat(steps: usize) {
 }
 
 #[test]
-fn an_unread_loop_of_5000_steps_holds_flat_memory() {
-    heat(5000);
+fn a_short_unread_loop_holds_flat_memory() {
+    // A GPU needs a longer warm-up, in which it captures its graphs.
+    heat(if device() == Device::cpu() { 5000 } else { 40_000 });
 }
 
 #[test]
