@@ -9,7 +9,7 @@ mod definitions;
 
 use std::time::{Duration, Instant};
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use definitions::{Workload, noise};
 use dualcast::*;
 
@@ -70,7 +70,13 @@ fn compare(criterion: &mut Criterion, device: &Device, case: &str, workload: Wor
     device.release_memory();
 }
 
-fn modes(criterion: &mut Criterion) {
+fn main() {
+    let criterion = &mut Criterion::default()
+        .sample_size(10)
+        .nresamples(2000)
+        .warm_up_time(Duration::from_millis(50))
+        .measurement_time(Duration::from_millis(200))
+        .configure_from_args();
     for device in [Ok(Device::cpu()), Device::cuda(0)].into_iter().flatten() {
         let powers = if device == Device::cpu() { [12, 17, 22] } else { [12, 18, 24] };
         for len in powers.map(|power| 1 << power) {
@@ -98,14 +104,3 @@ fn modes(criterion: &mut Criterion) {
         }
     }
 }
-
-criterion_group! {
-    name = benches;
-    config = Criterion::default()
-        .sample_size(10)
-        .nresamples(2000)
-        .warm_up_time(Duration::from_millis(50))
-        .measurement_time(Duration::from_millis(200));
-    targets = modes
-}
-criterion_main!(benches);

@@ -28,8 +28,10 @@ impl Workload {
     }
 }
 
-/// Each workload's name, and how to make it at its size for a GPU or for the CPU.
-pub const ALL: [(&str, fn(bool) -> Workload); 9] = [
+/// Makes a workload at its size for a GPU, or else for the CPU.
+type Make = fn(bool) -> Workload;
+
+pub const ALL: [(&str, Make); 9] = [
     ("swish", |gpu| swish(if gpu { 1 << 26 } else { 1 << 22 })),
     ("tiny", |_| swish(1024)),
     ("hmlstm", |gpu| if gpu { hmlstm(4096, 4096) } else { hmlstm(1024, 1024) }),
