@@ -172,6 +172,15 @@ impl From<std::io::Error> for Error {
     }
 }
 
+/// [`Error::during`] for a result, since `map_err` would blame its closure's line.
+#[track_caller]
+pub(crate) fn during<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    match body() {
+        Err(error) => Err(error.during(operation)),
+        done => done,
+    }
+}
+
 /// `error!(Shape, "...")` builds an [`Error`] of that kind from a format string.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {

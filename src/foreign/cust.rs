@@ -10,7 +10,7 @@ use crate::array::Array;
 use crate::backend::{Device, foreign};
 use crate::device_id::DeviceId;
 use crate::dtype::{DType, Element};
-use crate::error::{Result, ensure};
+use crate::error::{Result, during, ensure};
 use crate::graph::Buffer;
 use crate::scalar::Dual;
 use crate::shape::{self, Shape};
@@ -110,7 +110,7 @@ impl Array {
         &self,
         stream: &'s cust::stream::Stream,
     ) -> Result<DeviceLoan<'s, T>> {
-        let lend = || {
+        let (device, buffer) = during("lend_to", || {
             let meta = self.meta()?;
             let (own, shape) = (meta.dtype(), &meta.shape);
             ensure_card(meta.device)?;
@@ -128,11 +128,8 @@ impl Array {
                 );
             }
             self.lent(named(stream))
-        };
-        match lend() {
-            Ok((device, buffer)) => Ok(DeviceLoan { device, buffer, stream, items: PhantomData }),
-            Err(error) => Err(error.during("lend_to")),
-        }
+        })?;
+        Ok(DeviceLoan { device, buffer, stream, items: PhantomData })
     }
 }
 

@@ -7,7 +7,7 @@ use super::Stream;
 use crate::array::{Array, evaluate};
 use crate::backend::foreign;
 use crate::device_id::DeviceId;
-use crate::error::Result;
+use crate::error::{Result, during};
 use crate::graph::Buffer;
 
 /// Keeps an array's elements where other code can read them. See [`Array::lend`].
@@ -56,10 +56,8 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn lend(&self, stream: Stream) -> Result<Loan> {
-        match self.lent(stream) {
-            Ok((device, buffer)) => Ok(Loan { device, buffer }),
-            Err(error) => Err(error.during("lend")),
-        }
+        let (device, buffer) = during("lend", || self.lent(stream))?;
+        Ok(Loan { device, buffer })
     }
 
     pub(super) fn lent(&self, stream: Stream) -> Result<(DeviceId, Buffer)> {

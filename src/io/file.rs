@@ -33,15 +33,6 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) 
     attempt().map_err(|error| naming(path, &of_system(error)))
 }
 
-/// Names the public function that failed, and the line that called it.
-#[track_caller]
-pub(super) fn during<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-    match body() {
-        Err(error) => Err(error.during(operation)),
-        done => done,
-    }
-}
-
 fn of_system(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::OutOfMemory => Error::new(ErrorKind::OutOfMemory, error.to_string()),

@@ -2,8 +2,7 @@
 
 use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 
-use super::file::during;
-use crate::error::error;
+use crate::error::{during, error};
 use crate::{Array, Element, Error, Result};
 
 /// A CPU array with a copy of the elements, whatever their strides.

@@ -8,7 +8,7 @@ use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, Writer
 
 use super::elements::{self, Stored};
 use super::file;
-use crate::error::{ensure, error};
+use crate::error::{during, ensure, error};
 use crate::{Array, DType, Result};
 
 /// Writes `array` to a `.npy` file, which `numpy.load` reads.
@@ -24,7 +24,7 @@ use crate::{Array, DType, Result};
 /// ```
 #[track_caller]
 pub fn save_npy(path: impl AsRef<Path>, array: &Array) -> Result<()> {
-    file::during("io::save_npy", || {
+    during("io::save_npy", || {
         let code = match array.dtype()? {
             DType::F32 => "<f4",
             DType::F64 => "<f8",
@@ -46,7 +46,7 @@ pub fn save_npy(path: impl AsRef<Path>, array: &Array) -> Result<()> {
 /// Reads a `.npy` file of numbers or booleans into a CPU array.
 #[track_caller]
 pub fn load_npy(path: impl AsRef<Path>) -> Result<Array> {
-    file::during("io::load_npy", || file::read(path.as_ref(), parse))
+    during("io::load_npy", || file::read(path.as_ref(), parse))
 }
 
 fn parse(mut bytes: &[u8]) -> Result<Array> {

@@ -9,7 +9,7 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use super::elements::{self, Stored};
 use super::file;
-use crate::error::{ensure, error};
+use crate::error::{during, ensure, error};
 use crate::{Array, Complex64, DType, Device, Error, Result, Tree, eval};
 
 /// Writes the leaves of `tree` to a safetensors file. Two leaves with one name are an error.
@@ -17,7 +17,7 @@ use crate::{Array, Complex64, DType, Device, Error, Result, Tree, eval};
 /// See the [module](super) for an example, and for the format.
 #[track_caller]
 pub fn save(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
-    file::during("io::save", || {
+    during("io::save", || {
         let (names, leaves) = (distinct_names(tree)?, tree.leaves());
         eval(tree)?;
         let bytes = leaves.iter().map(elements::encode).collect::<Result<Vec<_>>>()?;
@@ -37,7 +37,7 @@ pub fn save(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
 /// complex, integer and `Bool` elements do not convert to each other.
 #[track_caller]
 pub fn load<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<T> {
-    file::during("io::load", || {
+    during("io::load", || {
         let (names, models) = (distinct_names(like)?, like.leaves());
         models.iter().try_for_each(|model| model.shape().map(drop))?;
         let leaves = file::read(path.as_ref(), |bytes| {

@@ -38,13 +38,11 @@ pub use layers::{Dense, Embedding, dropout};
 pub use losses::{cross_entropy, logit_cross_entropy, mean_squared_error};
 pub use lstm::{Lstm, LstmState};
 
+use crate::error::during;
 use crate::{Array, Result};
 
 /// An array that carries any error, under the name of the operation and with the caller's line.
 #[track_caller]
 fn named(operation: &'static str, result: Result<Array>) -> Array {
-    match result {
-        Ok(array) => array,
-        Err(error) => Err(error.during(operation)).into(),
-    }
+    during(operation, || result).into()
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::line_search::{Probe, search};
 use super::parameters::fitted;
-use crate::error::ensure;
+use crate::error::{during, ensure};
 use crate::{Array, Result, Tree, eval, ravel};
 
 /// Minimises a smooth, deterministic loss by limited-memory BFGS, with a strong-Wolfe line search.
@@ -86,10 +86,7 @@ impl Lbfgs {
         loss_and_gradient: impl FnMut(&M) -> Result<(Array, M)>,
         start: &M,
     ) -> Result<Minimum<M>> {
-        match self.descend(loss_and_gradient, start) {
-            Err(error) => Err(error.during("Lbfgs::minimize")),
-            minimum => minimum,
-        }
+        during("Lbfgs::minimize", || self.descend(loss_and_gradient, start))
     }
 
     fn descend<M: Tree>(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::parameters::{fitted, real_parts, with_real_parts};
-use crate::error::{ensure, error};
+use crate::error::{during, ensure, error};
 use crate::{Array, DType, Device, Result, Tree};
 
 /// A rule that steps parameters along their gradients.
@@ -62,10 +62,7 @@ pub trait Optimizer: Sized {
     /// The state before the first step, on the model's device.
     #[track_caller]
     fn init(&self, model: &impl Tree) -> Result<State<Self>> {
-        match State::new(self, model) {
-            Err(error) => Err(error.during("Optimizer::init")),
-            state => state,
-        }
+        during("Optimizer::init", || State::new(self, model))
     }
 
     /// The model and the state after one step. The rate is a number or a real 0-d array.
@@ -77,10 +74,9 @@ pub trait Optimizer: Sized {
         state: &State<Self>,
         rate: impl Into<Array>,
     ) -> Result<(M, State<Self>)> {
-        match state.advance(self, model, gradient, &rate.into()) {
-            Err(error) => Err(error.during("Optimizer::update")),
-            updated => updated,
-        }
+        // Outside the closure, the operations within a step get the caller's line too.
+        let updated = state.advance(self, model, gradient, &rate.into());
+        during("Optimizer::update", || updated)
     }
 }
 

@@ -54,7 +54,7 @@ pub use structure::Visitor;
 
 use crate::array::Array;
 use crate::backend::Device;
-use crate::error::{Result, ensure};
+use crate::error::{Result, during, ensure};
 use crate::graph::{Meta, Node};
 
 /// A value that holds arrays, its *leaves*.
@@ -105,18 +105,14 @@ pub trait Tree: Sized {
     fn with_leaves(&self, leaves: impl IntoIterator<Item = Array>) -> Result<Self> {
         let leaves: Vec<Array> = leaves.into_iter().collect();
         let (given, needed) = (leaves.len(), self.leaves().len());
-        let check = || {
+        during("with_leaves", || {
             ensure!(
                 given == needed,
                 Structure,
                 "the tree has {needed} leaves, but {given} were given"
             );
             refill(self, leaves)
-        };
-        match check() {
-            Err(error) => Err(error.during("with_leaves")),
-            tree => tree,
-        }
+        })
     }
 
     /// A copy with `f` applied to each leaf.
@@ -129,9 +125,7 @@ pub trait Tree: Sized {
     #[track_caller]
     fn zip_leaves(&self, other: &Self, mut f: impl FnMut(&Array, &Array) -> Array) -> Result<Self> {
         let ((structure, leaves), (other, others)) = (Structure::of(self), Structure::of(other));
-        if let Err(error) = structure.expect(&other) {
-            return Err(error.during("zip_leaves"));
-        }
+        during("zip_leaves", || structure.expect(&other))?;
         refill(self, leaves.iter().zip(&others).map(|(leaf, other)| f(leaf, other)))
     }
 
