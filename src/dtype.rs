@@ -126,11 +126,12 @@ impl Type {
 }
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed: bytemuck::NoUninit + bytemuck::Zeroable {}
 }
 
 /// A Rust type that arrays hold: `f32`, `f64`, [`Complex32`], [`Complex64`], `i64` or `bool`.
-pub trait Element: sealed::Sealed + bytemuck::NoUninit + bytemuck::Zeroable + Send + Sync {
+/// The trait is sealed.
+pub trait Element: sealed::Sealed + Copy + fmt::Debug + PartialEq + Send + Sync + 'static {
     /// The element type of an array of these.
     const DTYPE: DType;
 }

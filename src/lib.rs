@@ -22,15 +22,19 @@
 //! | derivatives of plain scalar code | [`scalar`] |
 //! | training and files | [`nn`], [`optim`], [`io`] |
 
+#![deny(unsafe_code)]
+
 // The derive macro names this crate, also from within it.
 extern crate self as dualcast;
 
 mod array;
+#[expect(unsafe_code, reason = "runs kernels on raw memory, and calls CUDA")]
 mod backend;
 mod cache;
 mod device_id;
 mod dtype;
 mod error;
+#[expect(unsafe_code, reason = "takes other code's addresses and streams")]
 pub mod foreign;
 mod graph;
 pub mod io;

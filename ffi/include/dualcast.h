@@ -18,11 +18,11 @@
  *   returns.
  *
  * Arguments
- *   Operands come first, then options, then the places for results. A list is a pointer and then
- *   its count, and may be null if that is 0. Text is written as UTF-8 and a NUL to `text`, which
- *   has room for `capacity` bytes; too few are an error. Its `length` without the NUL is set either
- *   way, unless that pointer is null. With a null `text` and a `capacity` of 0, only the length is
- *   asked for.
+ *   An operation takes them in the order of its Rust method, and then the places for any results. A
+ *   list is a pointer and then its count, and may be null if that is 0. Text is written as UTF-8
+ *   and a NUL to `text`, which has room for `capacity` bytes; too few are an error. Its `length`
+ *   without the NUL is set either way, unless that pointer is null. With a null `text` and a
+ *   `capacity` of 0, only the length is asked for.
  *
  * Threads
  *   Any thread may use or free any handle. Scopes and messages belong to one thread, which should
@@ -501,10 +501,10 @@ dc_function dc_custom(dc_function f,
 // `declare` takes the same inputs, and returns any arrays with the outputs' shapes, types and
 // devices; their elements are never computed. `f` must be pure, since it may be skipped or run
 // again. It has no derivative until `dc_custom` gives it one.
-dc_function dc_opaque(dc_function f, dc_function declare);
+dc_function dc_opaque(dc_function declare, dc_function f);
 
 // `dc_opaque` that leaves the inputs on their devices, for a function with kernels of its own.
-dc_function dc_opaque_on_device(dc_function f, dc_function declare);
+dc_function dc_opaque_on_device(dc_function declare, dc_function f);
 
 /* -------------------------------------------------------------------------------------------------
  * Constructors
@@ -517,9 +517,9 @@ dc_array dc_zeros(const int64_t *shape, size_t rank, dc_dtype dtype, dc_device d
 dc_array dc_ones(const int64_t *shape, size_t rank, dc_dtype dtype, dc_device device);
 
 // `value`, converted to `dtype` and repeated to fill a shape.
-dc_array dc_full(dc_array value,
-                 const int64_t *shape,
+dc_array dc_full(const int64_t *shape,
                  size_t rank,
+                 dc_array value,
                  dc_dtype dtype,
                  dc_device device);
 
@@ -967,9 +967,11 @@ dc_array dc_scatter_add(dc_array x, int64_t axis, dc_array indices, dc_array upd
 // `indices` replace that axis.
 dc_array dc_take(dc_array x, int64_t axis, dc_array indices);
 
-// For each `DC_I64` class in `x`, a vector of this `length` with 1 at that class and 0 elsewhere,
+// For each `DC_I64` class in `x`, a vector of length `classes` with 1 at that class and 0 elsewhere,
 // along a new last axis.
-dc_array dc_one_hot(dc_array x, int64_t length, dc_dtype dtype);
+dc_array dc_one_hot(dc_array x,
+                    int64_t classes,
+                    dc_dtype dtype);
 
 /* -------------------------------------------------------------------------------------------------
  * Fourier transforms
@@ -1055,7 +1057,7 @@ dc_array dc_rfftfreq(int64_t length, double spacing, dc_dtype dtype, dc_device d
 // The key of a seed.
 dc_array dc_key_new(uint64_t seed);
 
-// Up to 64 keys that are independent of each other, and of this key's draws. For more, fold in.
+// `n_outputs` keys that are independent of each other, and of this key's draws.
 dc_status dc_key_split(dc_array key, dc_array *outputs, size_t n_outputs);
 
 // An independent key for each `DC_I64` `number`, such as that of a step. Several numbers give a

@@ -40,9 +40,9 @@ pub unsafe extern "C" fn dc_ones(
 /// `value`, converted to `dtype` and repeated to fill a shape.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_full(
-    value: dc_array,
     shape: *const i64,
     rank: usize,
+    value: dc_array,
     dtype: dc_dtype,
     device: dc_device,
 ) -> dc_array {

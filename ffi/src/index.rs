@@ -107,12 +107,12 @@ pub extern "C" fn dc_take(x: dc_array, axis: i64, indices: dc_array) -> dc_array
     operation("dc_take", || Ok(x.get()?.take(position(axis), indices.get()?)))
 }
 
-/// For each `DC_I64` class in `x`, a vector of this `length` with 1 at that class and 0 elsewhere,
+/// For each `DC_I64` class in `x`, a vector of length `classes` with 1 at that class and 0 elsewhere,
 /// along a new last axis.
 #[unsafe(no_mangle)]
-pub extern "C" fn dc_one_hot(x: dc_array, length: i64, dtype: dc_dtype) -> dc_array {
+pub extern "C" fn dc_one_hot(x: dc_array, classes: i64, dtype: dc_dtype) -> dc_array {
     operation("dc_one_hot", || {
-        Ok(x.get()?.one_hot(argument::length(length, "length")?, array::dtype(dtype)?))
+        Ok(x.get()?.one_hot(argument::length(classes, "classes")?, array::dtype(dtype)?))
     })
 }
 

@@ -10,7 +10,7 @@ use crate::argument::{self, position};
 use crate::array::{self, dc_dtype, operation, operation_many};
 use crate::device::dc_device;
 use crate::handle::dc_array;
-use crate::status::{dc_status, error};
+use crate::status::dc_status;
 
 /// The key of a seed.
 #[unsafe(no_mangle)]
@@ -18,24 +18,14 @@ pub extern "C" fn dc_key_new(seed: u64) -> dc_array {
     operation("dc_key_new", || Ok(leaf(&Key::new(seed))))
 }
 
-/// Up to 64 keys that are independent of each other, and of this key's draws. For more, fold in.
+/// `n_outputs` keys that are independent of each other, and of this key's draws.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_key_split(
     key: dc_array,
     outputs: *mut dc_array,
     n_outputs: usize,
 ) -> dc_status {
-    let parts = || {
-        let key = self::key(key)?;
-        // A part does not depend on how many there are, and those left over are never computed.
-        let keys = match n_outputs {
-            0..=2 => key.split::<2>().to_vec(),
-            3..=8 => key.split::<8>().to_vec(),
-            9..=64 => key.split::<64>().to_vec(),
-            _ => return Err(error!(Limit, "makes at most 64 keys: use dc_key_fold_in")),
-        };
-        Ok(keys[..n_outputs].iter().map(leaf).collect())
-    };
+    let parts = || Ok(self::key(key)?.split_iter().take(n_outputs).map(|key| leaf(&key)).collect());
     // SAFETY: the pointer rule.
     unsafe { operation_many("dc_key_split", outputs, n_outputs, parts) }
 }

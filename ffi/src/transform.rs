@@ -265,14 +265,14 @@ pub extern "C" fn dc_custom(
 /// devices; their elements are never computed. `f` must be pure, since it may be skipped or run
 /// again. It has no derivative until `dc_custom` gives it one.
 #[unsafe(no_mangle)]
-pub extern "C" fn dc_opaque(f: dc_function, declare: dc_function) -> dc_function {
-    function("dc_opaque", || opaque(f, declare, true))
+pub extern "C" fn dc_opaque(declare: dc_function, f: dc_function) -> dc_function {
+    function("dc_opaque", || opaque(declare, f, true))
 }
 
 /// `dc_opaque` that leaves the inputs on their devices, for a function with kernels of its own.
 #[unsafe(no_mangle)]
-pub extern "C" fn dc_opaque_on_device(f: dc_function, declare: dc_function) -> dc_function {
-    function("dc_opaque_on_device", || opaque(f, declare, false))
+pub extern "C" fn dc_opaque_on_device(declare: dc_function, f: dc_function) -> dc_function {
+    function("dc_opaque_on_device", || opaque(declare, f, false))
 }
 
 fn compiled(f: dc_function, is_fused: bool) -> Result<Function> {
@@ -283,7 +283,7 @@ fn compiled(f: dc_function, is_fused: bool) -> Result<Function> {
     Function::new(inputs, outputs, move |x| compiled.call(&x.to_vec()))
 }
 
-fn opaque(f: dc_function, declare: dc_function, is_on_host: bool) -> Result<Function> {
+fn opaque(declare: dc_function, f: dc_function, is_on_host: bool) -> Result<Function> {
     let (f, declare) = (f.get()?, declare.get()?);
     let (inputs, outputs) = (f.inputs, f.outputs);
     declare.expect_of("`declare`", inputs, outputs)?;

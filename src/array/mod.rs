@@ -55,8 +55,13 @@ impl Array {
 
     /// A 0-d CPU array. Like a Rust number it joins operands on any device, and it is *weak*: it
     /// takes their precision, so that it never turns `F32` into `F64`.
+    #[track_caller]
     pub fn scalar(number: impl Into<Self>) -> Self {
-        number.into()
+        let number = number.into();
+        Self::operation("Array::scalar", [&number], |[Meta { shape, .. }]| {
+            ensure!(shape.is_empty(), Shape, "takes one number, but got shape {shape:?}");
+            Ok(number.clone())
+        })
     }
 
     /// The length of each axis.

@@ -25,7 +25,7 @@ impl<T: sealed::Axes> Axes for T {}
 /// assert_eq!(centred.to_vec::<f64>()?, [-1.0, 1.0, -2.0, 2.0]);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Keep<A>(pub A);
 
 /// The axes of a reduction, checked against a shape.
@@ -108,6 +108,12 @@ pub(super) mod sealed {
     }
 
     impl<T: Integer, const N: usize> Integers for [T; N] {
+        fn into_list(self) -> Strides {
+            self[..].into_list()
+        }
+    }
+
+    impl<T: Integer, const N: usize> Integers for &[T; N] {
         fn into_list(self) -> Strides {
             self[..].into_list()
         }

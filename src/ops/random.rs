@@ -57,8 +57,30 @@ impl Key {
     /// `N` keys that are independent of each other, and of this key's draws.
     #[track_caller]
     pub fn split<const N: usize>(&self) -> [Self; N] {
+        std::array::from_fn(self.parts())
+    }
+
+    /// The keys of [`split`](Self::split) without end, for a count that is known only at run time.
+    ///
+    /// ```
+    /// use dualcast::{nn::Dense, *};
+    ///
+    /// let (widths, cpu) = (vec![4, 16, 16, 1], Device::cpu());
+    /// let layer = |(pair, key): (&[usize], Key)| Dense::new(&key, pair[0], pair[1], DType::F32, &cpu);
+    /// let layers: Vec<_> = widths.windows(2).zip(Key::new(0).split_iter()).map(layer).collect();
+    /// assert_eq!(layers[2].weight.shape()?, [16, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn split_iter(&self) -> impl Iterator<Item = Self> + use<> {
+        (0..).map(self.parts())
+    }
+
+    /// The function from `n` to part `n` of a split, which does not depend on how many there are.
+    #[track_caller]
+    fn parts(&self) -> impl Fn(usize) -> Self + use<> {
         let key = Array::operation("split", [&self.0], |_| self.bits().cloned());
-        std::array::from_fn(|part| Self(threefry(&key, -2 - part as i64)))
+        move |part| Self(threefry(&key, -2 - part as i64))
     }
 
     /// An independent key for each integer, such as the number of a step.

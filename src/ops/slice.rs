@@ -19,6 +19,7 @@ use crate::shape::{self, Shape};
 /// Integers and Rust's ranges convert to it. Negative positions count from the end. A position
 /// beyond the axis is an error, not clipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Slice(Selection);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,8 +106,8 @@ impl From<RangeFull> for Slice {
     }
 }
 
-/// A [`Slice`] for each of an array's first axes: one alone, a tuple of up to six, or a `&[Slice]`.
-/// The trait is sealed.
+/// A [`Slice`] for each of an array's first axes: one alone, a tuple of up to six, or an array,
+/// slice or `Vec` of any number. The trait is sealed.
 pub trait Slices: sealed::Slices {}
 
 impl<T: sealed::Slices> Slices for T {}
@@ -127,6 +128,18 @@ mod sealed {
     impl Slices for &[Slice] {
         fn into_slices(self) -> Vec<Slice> {
             self.to_vec()
+        }
+    }
+
+    impl<const N: usize> Slices for [Slice; N] {
+        fn into_slices(self) -> Vec<Slice> {
+            self.into()
+        }
+    }
+
+    impl Slices for Vec<Slice> {
+        fn into_slices(self) -> Vec<Slice> {
+            self
         }
     }
 

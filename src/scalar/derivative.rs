@@ -41,7 +41,8 @@ pub fn derivative<T: Number>(f: impl for<'t> FnOnce(Tagged<'t, T>) -> Tagged<'t,
 
 /// The gradient of `f` at `x`.
 ///
-/// `f` runs once for every 8 inputs, so with many inputs reverse mode over arrays is faster.
+/// `f` runs once for every 8 inputs, so with many inputs reverse mode over arrays is faster. That
+/// width may change, here and in [`jacobian`] and [`hessian`]: leave `f`'s number type to inference.
 ///
 /// ```
 /// let slopes = dualcast::gradient(|x| x[0] * x[1] + x[2].sin(), &[2.0, 3.0, 0.0]);

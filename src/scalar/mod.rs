@@ -6,6 +6,7 @@ mod complex;
 pub(crate) mod constant;
 mod derivative;
 pub(crate) mod differentiate;
+#[expect(unsafe_code, reason = "bytemuck cannot derive `Pod` for a generic `repr(C)` struct")]
 mod dual;
 mod float;
 pub(crate) mod function;

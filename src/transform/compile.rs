@@ -51,6 +51,7 @@ pub fn compile<'f, X: Tree, R: IntoTree>(
 type Function<'f, X, Y> = Box<dyn Fn(&X) -> Result<Y> + Send + Sync + 'f>;
 
 /// A function from `X` to `Y` that [`compile`] made. Threads may share it.
+#[must_use = "the function runs only when it is called"]
 pub struct Compiled<'f, X, Y> {
     function: Function<'f, X, Y>,
     fusion: Fusion,
@@ -103,7 +104,6 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
 
     /// The same function with one kernel for each scalar operation: a baseline to measure fusion
     /// against, and to test it with.
-    #[must_use]
     pub fn unfused(self) -> Self {
         Self { fusion: Fusion::Off, traces: Mutex::default(), ..self }
     }

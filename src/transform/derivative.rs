@@ -223,6 +223,7 @@ impl Mode {
 }
 
 /// The pullback that [`vjp`] returns. It keeps the intermediate values that it needs alive.
+#[must_use = "a pullback runs only when it is called"]
 pub struct Pullback<X, Y> {
     tape: Tape,
     argument: X,

@@ -38,7 +38,7 @@ static void each_sort_of_mistake_has_its_status(void) {
     FAILS(dc_split(x, 0, NULL, out, 3), DC_ERROR_SHAPE, "3 equal parts");
     FAILS(dc_split(x, 0, NULL, NULL, 0), DC_ERROR_SHAPE, "0 equal parts");
     FAILS(dc_split(x, -2, NULL, out, 2), DC_ERROR_AXIS, "dc_split: axis -2");
-    FAILS(dc_key_split(dc_key_new(0), out, 65), DC_ERROR_LIMIT, "dc_key_fold_in");
+    FAILS(dc_key_split(dc_key_new(0), out, SIZE_MAX), DC_ERROR_LIMIT, "`outputs`");
     FAILS(dc_device_open("abacus", &card), DC_ERROR_ARGUMENT, "unknown device");
     FAILS(dc_device_open("cuda:999", &card), DC_ERROR_UNAVAILABLE, "dc_device_open: ");
 }
@@ -114,7 +114,7 @@ static void wrong_lengths_are_refused_and_nothing_is_written(void) {
     FAILS(dc_function_check(dc_grad(FUNCTION(sums, 1, 0), 1, 0)), DC_ERROR_ARGUMENT, "no output");
     FAILS(dc_function_check(dc_custom(f, 1, 0, f, f)), DC_ERROR_ARGUMENT, "`tangent` maps");
     FAILS(dc_function_check(dc_custom(f, 1, 2, f, f)), DC_ERROR_ARGUMENT, "2 residuals");
-    FAILS(dc_function_check(dc_opaque(f, FUNCTION(sums, 2, 1))), DC_ERROR_ARGUMENT,
+    FAILS(dc_function_check(dc_opaque(FUNCTION(sums, 2, 1), f)), DC_ERROR_ARGUMENT,
           "`declare` maps");
 }
 
@@ -180,7 +180,7 @@ static void a_callback_that_goes_wrong_fails_its_caller(void) {
     }
     plot.mistake = FAIL;
     dc_function late =
-        dc_opaque(dc_function_new(blunders, 1, 1, &plot, NULL), FUNCTION(sums, 1, 1));
+        dc_opaque(FUNCTION(sums, 1, 1), dc_function_new(blunders, 1, 1, &plot, NULL));
     dc_array pending = dc_apply(late, &x, 1);
     OK(dc_check(pending));
     FAILS(dc_eval(&pending, 1), DC_ERROR_CALLBACK, "no convergence");

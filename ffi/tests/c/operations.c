@@ -11,7 +11,7 @@ static dc_array matrix(void) {
 static void constructors_make_what_they_say(void) {
     EQUALS(dc_zeros(DC_INTS(2), DC_F64, device), 0, 0);
     EQUALS(dc_ones(NULL, 0, DC_I64, device), 1);
-    EQUALS(dc_full(dc_scalar(2.5), DC_INTS(2), DC_F64, device), 2.5, 2.5);
+    EQUALS(dc_full(DC_INTS(2), dc_scalar(2.5), DC_F64, device), 2.5, 2.5);
     EQUALS(dc_zeros_like(VECTOR(7, 8)), 0, 0);
     EQUALS(dc_ones_like(VECTOR(7, 8)), 1, 1);
     EQUALS(dc_arange(3, DC_I64, device), 0, 1, 2);
@@ -137,11 +137,12 @@ static void draws_have_their_distributions(void) {
 }
 
 static void keys_depend_on_their_place_and_not_on_their_number(void) {
-    dc_array key = dc_key_new(7), few[2], many[9];
+    dc_array key = dc_key_new(7), few[2], many[100];
     OK(dc_key_split(key, few, 2));
-    OK(dc_key_split(key, many, 9));
+    OK(dc_key_split(key, many, 100));
     EQUALS(dc_eq(few[1], many[1]), 1);
     EQUALS(dc_eq(few[1], few[0]), 0);
+    EQUALS(dc_eq(many[99], many[35]), 0);
     EQUALS(dc_eq(dc_key_fold_in(key, dc_scalar_int(1)), dc_key_fold_in(key, dc_scalar_int(2))), 0);
 }
 

@@ -165,16 +165,16 @@ static void a_c_function_with_its_adjoint_works_under_every_transform(void) {
     dc_function f = dc_function_new(c_sine, 1, 1, &seen, NULL),
                 declare = FUNCTION(like_input, 1, 1);
     dc_function sine =
-        dc_custom(dc_opaque(f, declare), 1, 0, DC_NO_FUNCTION, FUNCTION(sine_adjoint, 3, 1));
+        dc_custom(dc_opaque(declare, f), 1, 0, DC_NO_FUNCTION, FUNCTION(sine_adjoint, 3, 1));
     dc_array x = dc_sum(VECTOR(1)), out[2];
     OK(dc_call(dc_compile(dc_vmap(dc_value_and_grad(sine, 1, DC_MODE_MIXED), 1)),
                DC_ARRAYS(VECTOR(1, 2)), out, 2));
     EQUALS(dc_ravel(out, 2), sin(1), sin(2), cos(1), cos(2));
     CHECK(seen.kind == DC_DEVICE_CPU);
     OK(dc_gradcheck(sine, 1, &x, 1));
-    CARRIES(dc_apply(dc_grad(dc_opaque(f, declare), 1, DC_MODE_MIXED), &x, 1), DC_ERROR_RULE, "");
+    CARRIES(dc_apply(dc_grad(dc_opaque(declare, f), 1, DC_MODE_MIXED), &x, 1), DC_ERROR_RULE, "");
     seen.kind = -1;
-    EQUALS(dc_apply(dc_opaque_on_device(f, declare), &x, 1), sin(1));
+    EQUALS(dc_apply(dc_opaque_on_device(declare, f), &x, 1), sin(1));
     CHECK(seen.kind == device.kind);
 }
 

@@ -33,6 +33,7 @@ const COUNTERPARTS: &[(&str, &str)] = &[
     ("Array::lend_to", "dc_to_dlpack"),
     ("Key::new", "dc_key_new"),
     ("Key::split", "dc_key_split"),
+    ("Key::split_iter", "dc_key_split"),
     ("Key::fold_in", "dc_key_fold_in"),
 ];
 

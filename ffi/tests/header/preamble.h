@@ -18,11 +18,11 @@
  *   returns.
  *
  * Arguments
- *   Operands come first, then options, then the places for results. A list is a pointer and then
- *   its count, and may be null if that is 0. Text is written as UTF-8 and a NUL to `text`, which
- *   has room for `capacity` bytes; too few are an error. Its `length` without the NUL is set either
- *   way, unless that pointer is null. With a null `text` and a `capacity` of 0, only the length is
- *   asked for.
+ *   An operation takes them in the order of its Rust method, and then the places for any results. A
+ *   list is a pointer and then its count, and may be null if that is 0. Text is written as UTF-8
+ *   and a NUL to `text`, which has room for `capacity` bytes; too few are an error. Its `length`
+ *   without the NUL is set either way, unless that pointer is null. With a null `text` and a
+ *   `capacity` of 0, only the length is asked for.
  *
  * Threads
  *   Any thread may use or free any handle. Scopes and messages belong to one thread, which should

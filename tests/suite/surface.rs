@@ -1,0 +1,55 @@
+//! What programs rely on without calling it: auto traits, inference, and the forms of arguments.
+
+use std::fmt::Debug;
+
+use dualcast::*;
+
+#[test]
+fn handles_cross_threads_and_can_be_shown() {
+    fn shared<T: Send + Sync + Debug + 'static>() {}
+    shared::<(Array, Device, Key, Error, Plan, Kernel, FftAxes, Slice)>();
+    shared::<(Compiled<'static, Array, Array>, Pullback<Array, Array>, Unravel<Array>)>();
+    shared::<(Custom<Array, Array>, Opaque<Array, Array>, optim::State<optim::Adam>)>();
+    shared::<(foreign::Memory, foreign::Loan, foreign::Stream)>();
+}
+
+#[test]
+fn the_glob_import_leaves_results_with_other_errors_usable() {
+    let parsed: Result<i32, std::num::ParseIntError> = "7".parse();
+    assert_eq!(parsed, Ok(7));
+}
+
+/// An `Element` for `i32` would change the first of these in every program.
+#[test]
+fn bare_literals_make_i64_and_f64_arrays() -> Result<()> {
+    assert_eq!(Array::new([1, 2], [2]).dtype()?, DType::I64);
+    assert_eq!(Array::new([1.0, 2.0], [2]).dtype()?, DType::F64);
+    Ok(())
+}
+
+#[test]
+#[expect(clippy::needless_borrows_for_generic_args, reason = "the borrowed form is under test")]
+fn lists_of_lengths_and_slices_come_in_every_form() -> Result<()> {
+    let x = Array::new([0; 128], [128]).reshape(&[2; 7]);
+    let slices = [Slice::from(1); 7];
+    assert_eq!(x.slice(slices).shape()?, [0; 0]);
+    assert_eq!(x.slice(&slices[..2]).shape()?, [2; 5]);
+    assert_eq!(x.slice(slices[..6].to_vec()).shape()?, [2]);
+    Ok(())
+}
+
+#[test]
+fn a_scalar_is_never_made_of_several_numbers() {
+    let error = Array::scalar(Array::new([1.0, 2.0], [2])).shape().unwrap_err();
+    assert_eq!((error.kind(), error.operation()), (ErrorKind::Shape, Some("Array::scalar")));
+}
+
+#[test]
+fn a_split_at_run_time_gives_the_keys_of_a_fixed_one_and_goes_on() -> Result<()> {
+    let bits = |key: Key| key.leaves()[0].item::<i64>();
+    let key = Key::new(3);
+    let many = key.split_iter().take(100).map(bits).collect::<Result<Vec<_>>>()?;
+    assert_eq!(many[..3], key.split::<3>().into_iter().map(bits).collect::<Result<Vec<_>>>()?);
+    assert_eq!(many.into_iter().collect::<std::collections::BTreeSet<_>>().len(), 100);
+    Ok(())
+}
