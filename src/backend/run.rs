@@ -10,7 +10,7 @@ use super::interface::{Executable, Fault, Frame};
 use super::memory;
 use crate::cache::Cache;
 use crate::device_id::DeviceId;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::graph::{Buffer, Graph, OpaqueFunction};
 use crate::plan::{Fusion, Plan, SlotId, Stage};
 
@@ -119,7 +119,7 @@ impl Prepared {
                     let operands =
                         operands.iter().map(|&slot| share(&buffers, slots[slot].base)).collect();
                     let returned = opaque[*function].call(operands).map_err(|error| {
-                        let call = (error.kind() != crate::ErrorKind::OutOfMemory).then_some(*call);
+                        let call = (error.kind() != ErrorKind::OutOfMemory).then_some(*call);
                         Failure { error, call }
                     })?;
                     for (&slot, buffer) in results.iter().zip(returned) {
