@@ -5,7 +5,7 @@ use super::trace::Traced;
 use super::tree::{self, IntoTree, Tree, refill, template};
 use super::{checkpoint, custom, opaque};
 use crate::array::Array;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::graph::{Graph, Meta, Primitive};
 use crate::ops::elementwise;
 use crate::ops::rules::{Batch, rules};
@@ -87,7 +87,7 @@ pub(super) fn batch_graph(
                 call.results.clone(),
             )?
         };
-        Ok::<_, crate::Error>(results.into_iter().map(move |result| (result, is_batched)))
+        Ok::<_, Error>(results.into_iter().map(move |result| (result, is_batched)))
     })?;
     let outputs = Batch { primitive: &Primitive::Identity, results: &[], operands: &outputs, size }
         .all_operands();

@@ -165,7 +165,7 @@ mod sealed {
     pub trait Sealed {}
 
     impl<T: super::Tree> Sealed for T {}
-    impl<T: super::Tree> Sealed for crate::Result<T> {}
+    impl<T: super::Tree> Sealed for super::Result<T> {}
 }
 
 /// A copy of `tree` with these leaves, one for each that it has.
