@@ -42,21 +42,22 @@ pub fn compile<'f, X: Tree, R: IntoTree>(
     f: impl Fn(&X) -> R + Send + Sync + 'f,
 ) -> Compiled<'f, X, R::Tree> {
     Compiled {
-        function: Box::new(move |x| f(x).into_tree()),
+        function: Arc::new(move |x| f(x).into_tree()),
         fusion: Fusion::On,
-        traces: Mutex::default(),
+        traces: Arc::default(),
     }
 }
 
-type Function<'f, X, Y> = Box<dyn Fn(&X) -> Result<Y> + Send + Sync + 'f>;
+type Function<'f, X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync + 'f>;
 
-/// A function from `X` to `Y` that [`compile`] made. Threads may share it.
+/// A function from `X` to `Y` that [`compile`] made. Threads may share it, and its clones share
+/// its traces.
 #[must_use = "the function runs only when it is called"]
 pub struct Compiled<'f, X, Y> {
     function: Function<'f, X, Y>,
     fusion: Fusion,
     /// The most recently used comes first.
-    traces: Mutex<Vec<Arc<Trace<Y>>>>,
+    traces: Arc<Mutex<Vec<Arc<Trace<Y>>>>>,
 }
 
 struct Trace<Y> {
@@ -105,7 +106,7 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
     /// The same function with one kernel for each scalar operation: a baseline to measure fusion
     /// against, and to test it with.
     pub fn unfused(self) -> Self {
-        Self { fusion: Fusion::Off, traces: Mutex::default(), ..self }
+        Self { fusion: Fusion::Off, traces: Arc::default(), ..self }
     }
 
     fn trace(&self, x: &X, structure: Structure, leaves: &[Array]) -> Result<Arc<Trace<Y>>> {
@@ -121,7 +122,7 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
         // The function may call this again, so it runs unlocked.
         drop(traces);
         let arguments = tree::metas(leaves)?;
-        let (traced, result) = Traced::of_tree(&self.function, x, &arguments)?;
+        let (traced, result) = Traced::of_tree(&*self.function, x, &arguments)?;
         let (results, opaque) = (tree::metas(&result.leaves())?, traced.graph.opaque_functions());
         let trace = Arc::new(Trace {
             structure,
@@ -161,6 +162,12 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
             }
         };
         prepared.run(&buffers, &trace.opaque).map_err(|failure| failure.error)
+    }
+}
+
+impl<X, Y> Clone for Compiled<'_, X, Y> {
+    fn clone(&self) -> Self {
+        Self { function: self.function.clone(), fusion: self.fusion, traces: self.traces.clone() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What programs rely on without calling it: auto traits, inference, and the forms of arguments.
 
 use std::fmt::Debug;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use dualcast::*;
 
@@ -51,5 +52,19 @@ fn a_split_at_run_time_gives_the_keys_of_a_fixed_one_and_goes_on() -> Result<()>
     let many = key.split_iter().take(100).map(bits).collect::<Result<Vec<_>>>()?;
     assert_eq!(many[..3], key.split::<3>().into_iter().map(bits).collect::<Result<Vec<_>>>()?);
     assert_eq!(many.into_iter().collect::<std::collections::BTreeSet<_>>().len(), 100);
+    Ok(())
+}
+
+#[test]
+fn clones_of_a_compiled_function_trace_once_between_them() -> Result<()> {
+    let traces = AtomicUsize::new(0);
+    let double = compile(|x: &Array| {
+        traces.fetch_add(1, Relaxed);
+        2.0 * x
+    });
+    for (function, x) in [(double.clone(), 1.0), (double, 3.0)] {
+        assert_eq!(function.call(&Array::scalar(x))?.item::<f64>()?, 2.0 * x);
+    }
+    assert_eq!(traces.load(Relaxed), 1);
     Ok(())
 }
