@@ -99,7 +99,8 @@ fn run(walk: &Walk, inputs: &[&Buffer], roots: &[Node]) -> Result<(), Failure> {
     let mut uses = vec![0; nodes.len()];
     graph.calls.iter().flat_map(|call| &call.operands).for_each(|&value| uses[value] += 1);
 
-    // Keep what someone may ask for later. For a view, its operand will do.
+    // Keep what someone may ask for later. For a view, its operand will do, unless the view is a
+    // small part of it and the rest need never be computed.
     let mut is_wanted = vec![false; nodes.len()];
     let mut is_root = is_wanted.clone();
     roots.iter().filter_map(|root| walk.find(root)).for_each(|value| is_root[value] = true);
@@ -107,12 +108,17 @@ fn run(walk: &Walk, inputs: &[&Buffer], roots: &[Node]) -> Result<(), Failure> {
     for call in graph.calls.iter().rev() {
         let is_costly =
             matches!(call.primitive, Primitive::Matmul | Primitive::Fft(_) | Primitive::Opaque(_));
+        let is_excerpt = matches!(call.primitive, Primitive::Slice(_))
+            && nodes[call.operands[0]].is_some_and(|whole| {
+                let is_private = whole.outcome().is_none() && whole.holders() == 2;
+                is_private && 2 * call.results[0].count() <= whole.meta().count()
+            });
         let first = end - call.results.len();
         for value in (first..end).rev() {
             let Some(node) = nodes[value] else { continue };
             let is_held = node.holders() > uses[value] + 1;
             let is_wanted_here = is_wanted[value] || is_held || is_costly && node.is_watched();
-            if is_root[value] || is_wanted_here && !call.primitive.is_view() {
+            if is_root[value] || is_wanted_here && (is_excerpt || !call.primitive.is_view()) {
                 graph.outputs.push(value);
             } else if is_wanted_here {
                 is_wanted[call.operands[0]] = true;

@@ -77,3 +77,11 @@ fn column_sums_join_the_pass_that_makes_their_terms() -> Result<()> {
     assert_eq!(plan.bytes(), 4 * (300 * 200 + 200 + 200 + 1));
     Ok(())
 }
+
+#[test]
+fn a_small_slice_that_is_held_does_not_compute_the_rest() -> Result<()> {
+    let ends = Array::arange(1 << 44, DType::F64, &device()).slice(..3);
+    assert_eq!(ends.sum().item::<f64>()?, 3.0);
+    assert_eq!(ends.to_vec::<f64>()?, [0.0, 1.0, 2.0]);
+    Ok(())
+}
