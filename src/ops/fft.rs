@@ -205,7 +205,8 @@ impl Array {
         } else {
             self * real
         };
-        Ok(weighted.transformed(Fft { kind: FftKind::ComplexToReal, axes }, len))
+        // The scale arrays are strong, but must not make a weak spectrum so.
+        Ok(weighted.retyped(meta.ty).transformed(Fft { kind: FftKind::ComplexToReal, axes }, len))
     }
 }
 

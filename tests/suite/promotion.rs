@@ -120,3 +120,10 @@ fn integer_overflow_wraps_and_a_zero_divisor_does_not_trap() -> Result<()> {
     assert_eq!((&x % 0).to_vec::<i64>()?, [0, 0]);
     Ok(())
 }
+
+#[test]
+fn an_inverse_real_transform_of_weak_numbers_is_weak() -> Result<()> {
+    let signal = Array::new([4, 0, 0], [3]).to(&device()).irfft(4, 0);
+    assert_eq!((signal * Array::scalar(2.0).cast(DType::F32)).to_vec::<f32>()?, [2.0; 4]);
+    Ok(())
+}
