@@ -13,6 +13,7 @@ use crate::shape;
 
 reductions! {
     /// The product of all elements, or 1 if there are none. Its derivatives are right at zeros.
+    /// Neighbours are multiplied first, so the result overflows if the product of some of them does.
     ///
     /// ```
     /// use dualcast::*;
@@ -46,7 +47,8 @@ fn pairwise(x: Array, axis: isize, len: usize) -> Array {
 
 impl Array {
     /// The running products along `axis`, each with its own element included. Their derivatives
-    /// are right at zeros.
+    /// are right at zeros. The order of the factors is a tree's, so a result overflows if the
+    /// product of some stretch of them does.
     ///
     /// ```
     /// use dualcast::*;
