@@ -63,10 +63,10 @@ impl Levels {
         self.0.push(level.0.clone());
     }
 
-    /// Adds the open levels of `other`. A value that has no derivative takes no such level.
+    /// Adds the open levels of `other`. Where no derivative can follow, only traces are inherited.
     pub fn inherit(&mut self, other: &Self, differentiable: bool) {
         for level in other.open() {
-            let applies = differentiable || level.purpose != Purpose::Derivative;
+            let applies = differentiable || level.purpose == Purpose::Trace;
             if applies && !self.0.iter().any(|known| Arc::ptr_eq(known, level)) {
                 self.0.push(level.clone());
             }

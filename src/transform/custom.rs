@@ -47,6 +47,10 @@ type Rule<Context, From, To> = Arc<dyn Fn(&Context, &From) -> Result<To> + Send 
 /// Leaves of `X` that are frozen, integers or masks are not differentiated. Pass every other array
 /// that may be differentiated as an argument: capturing one is an error.
 ///
+/// Under a gradient, the function's steps are kept while it runs. One that iterates for long holds
+/// flat memory if it starts from its argument's [`stop_gradient`](Array::stop_gradient), though
+/// residuals that it makes that way are constants to higher derivatives.
+///
 /// ```
 /// use dualcast::*;
 ///
@@ -112,8 +116,9 @@ where
         transform("custom function", || {
             let (structure, arguments) = Structure::of(x);
             let level = Level::open(Purpose::Mark);
-            let marked: Vec<Node> =
-                tree::nodes(&arguments)?.iter().map(|node| node.marked(&level)).collect();
+            // A mark keeps all that is built on it, and a constant cannot pass for a capture.
+            let mark = |node: Node| if node.is_watched() { node.marked(&level) } else { node };
+            let marked: Vec<Node> = tree::nodes(&arguments)?.into_iter().map(mark).collect();
             let (y, residuals) =
                 (self.function)(&refill(x, marked.iter().cloned().map(Array::of))?)?;
             let (results, saved) = (y.leaves(), residuals.leaves());

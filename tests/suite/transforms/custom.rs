@@ -3,7 +3,7 @@
 use dualcast::*;
 
 use super::{Function, assert_fails, nth_derivative};
-use crate::common::{MODES, array, assert_alike, assert_close, device, noise, vector};
+use crate::common::*;
 
 type Pair = (Array, Array);
 
@@ -208,4 +208,39 @@ fn a_missing_or_unfit_rule_is_an_error() {
         assert_fails(mode.grad(|x| unfit.call(x), &x), ErrorKind::Shape, "needs [2]");
         assert_fails(mode.grad(|x| failing.call(x), &x), ErrorKind::User, "not here");
     }
+}
+
+#[test]
+fn a_function_that_iterates_holds_flat_memory() {
+    alone(|| {
+        // y = x/2 + y/2, whose fixed point is x.
+        let iterate = |x: &Array| {
+            let mut y = x.zeros_like();
+            assert_flat(400, |_| {
+                y = 0.5 * (x + &y);
+                wait(&y).unwrap();
+            });
+            y
+        };
+        let x = noise(1, [4096], DType::F64);
+        assert_alike(&Custom::new(iterate).call(&x).unwrap(), &x, 1e-15);
+        let solve = Custom::new(move |x: &Array| iterate(&x.stop_gradient()))
+            .adjoint(|_, cotangent| cotangent.clone());
+        let slope = grad(|x| Ok(solve.call(x)?.abs2().sum()), &x).unwrap();
+        assert_alike(&slope, &(2.0 * &x), 1e-15);
+    });
+}
+
+#[test]
+fn a_capture_is_found_beside_an_argument_that_is_constant() {
+    let scaled = |w: &Array, x: &Array| {
+        let w = w.clone();
+        Custom::new(move |x: &Array| x.stop_gradient() * &w).tangent(|_, dx| dx.clone()).call(x)
+    };
+    let (w, x) = (array([2.0], []), array([3.0], []));
+    let compiled = compile(|(w, x): &Pair| scaled(w, x));
+    assert_fails(grad(|w| scaled(w, &x), &w), ErrorKind::Rule, "captured");
+    assert_fails(grad(|w| compiled.call(&(w.clone(), x.clone())), &w), ErrorKind::Rule, "captured");
+    let slope = grad(|x| compiled.call(&(w.clone(), x.clone())), &x).unwrap();
+    assert_close(&slope, [1.0], 0.0);
 }
