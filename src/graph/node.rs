@@ -165,13 +165,15 @@ impl Node {
             Arc::new(Operation { serial, primitive, operands, results, siblings: OnceLock::new() });
 
         let result = |(index, meta): (usize, &Meta)| {
-            let differentiable =
-                meta.dtype().is_float() && operation.primitive != Primitive::Detach;
             let mut levels = Levels::default();
-            operation
-                .operands
-                .iter()
-                .for_each(|operand| levels.inherit(&operand.0.levels, differentiable));
+            for (place, operand) in operation.operands.iter().enumerate() {
+                let differentiable = match operation.primitive {
+                    Primitive::Detach => false,
+                    Primitive::Barrier => place == index,
+                    _ => true,
+                };
+                levels.inherit(&operand.0.levels, differentiable && meta.dtype().is_float());
+            }
             mark.into_iter().for_each(|level| levels.add(level));
             Self(Arc::new(State {
                 meta: meta.clone(),

@@ -113,3 +113,13 @@ fn checkpoints_cut_the_peak_memory_of_a_wave_simulation_tenfold() {
         assert!(kept >= 10 * recomputed);
     });
 }
+
+#[test]
+fn a_constant_inside_needs_no_rule_at_any_order() -> Result<()> {
+    let (copy, data) = (Opaque::new(Array::zeros_like, Array::clone), array([5.0], []));
+    let f = |x: &Array| checkpoint(|x| Ok(copy.call(&data)? * x.powi(3)), x);
+    for mode in MODES {
+        assert_close(&nth_derivative(&f, &array([2.0], []), &[mode; 2])?, [60.0], 0.0);
+    }
+    Ok(())
+}
