@@ -23,12 +23,14 @@ impl Traced {
 
         // What the function builds from constants and captured arrays alone is part of it too, so
         // that it fuses, and a checkpoint recomputes it. Only the mark that a running transform put
-        // on its argument must stay outside, since a replay would lose it.
+        // on its argument must stay outside, since a replay would lose it, and so must the layout of
+        // imported memory, which has no rules.
         let is_built_here = |node: &Node| {
             node.outcome().is_none()
                 && node.origin().is_some_and(|(operation, _)| {
                     let is_mark = operation.primitive == Primitive::Identity && node.is_watched();
-                    operation.serial >= start && !is_mark
+                    let is_import = matches!(operation.primitive, Primitive::Strided(_));
+                    operation.serial >= start && !is_mark && !is_import
                 })
         };
         let walk = Walk::new(inputs.iter().chain(&outputs), |node| {

@@ -293,3 +293,12 @@ fn no_step_reads_beyond_imported_host_memory() {
         }
     }
 }
+
+#[test]
+fn memory_imported_inside_a_checkpoint_keeps_its_layout_in_a_batch() -> Result<()> {
+    let theirs = Theirs::new(0, &[1.0, 2.0, 3.0, 4.0, 5.0]);
+    let odd = || theirs.import(theirs.memory(0, &[3], DType::F64).strides([2]));
+    let matrix = jacobian(|x| checkpoint(|x| x * odd(), x), &vector([1.0; 3]))?;
+    assert_close(&matrix, [1.0, 0.0, 0.0, 0.0, 3.0, 0.0, 0.0, 0.0, 5.0], 0.0);
+    Ok(())
+}
