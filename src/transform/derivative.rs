@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::evaluate::conclude;
+use super::evaluate::{conclude, eval};
 use super::nesting::transform;
+use super::opaque::noticing;
 use super::tape::{Mode, Tape};
 use super::tree::{IntoTree, Structure, Tree, refill, template};
 use crate::array::Array;
@@ -199,7 +200,8 @@ impl Mode {
         f: impl FnOnce(&X) -> Result<(Array, A)>,
         x: &X,
     ) -> Result<((Array, A), Vec<Array>)> {
-        let (value, tape) = self.linearize(f, x, |(loss, _)| vec![loss.clone()])?;
+        let ((value, tape), is_opaque) =
+            noticing(|| self.linearize(f, x, |(loss, _)| vec![loss.clone()]))?;
         let loss = &tape.results.metas[0];
         let (shape, dtype) = (&loss.shape, loss.dtype());
         ensure!(
@@ -217,8 +219,12 @@ impl Mode {
             Type,
             "a loss must be a float, but this is {dtype}, which has no derivative"
         );
-        let slopes = tape.pull(vec![Some(Array::filled(loss, 1.0))])?;
-        Ok((value, tape.arguments.fill(slopes)))
+        let slopes = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
+        drop(tape);
+        if is_opaque {
+            eval(&(value.0.clone(), slopes.clone()))?;
+        }
+        Ok((value, slopes))
     }
 }
 

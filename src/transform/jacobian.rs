@@ -1,7 +1,8 @@
 //! Jacobians and Hessians as matrices over ravelled trees, and Hessian-vector products.
 
-use super::evaluate::conclude;
+use super::evaluate::{conclude, eval};
 use super::nesting::transform;
+use super::opaque::noticing;
 use super::ravel::flatten;
 use super::slopes::basis;
 use super::tape::{Mode, Tape};
@@ -117,7 +118,9 @@ impl Mode {
     ) -> Result<Array> {
         let (vector, unravel) = flatten(x)?;
         let body = |marked: Vec<Array>| Ok(vec![flatten(&f(&unravel.call(&marked[0])?)?)?.0]);
-        let (_, tape) = Tape::record(self, &[vector], &[true], body)?;
+        let ((values, tape), is_opaque) =
+            noticing(|| Tape::record(self, &[vector], &[true], body))?;
+        let values = is_opaque.then_some(values);
         let (argument, result) = (&tape.arguments.metas[0], &tape.results.metas[0]);
         let common = argument.with_type(argument.ty.promote(result.ty));
         let matrix = match self {
@@ -132,6 +135,9 @@ impl Mode {
         };
         // Evaluating must keep no intermediate value for the tape.
         drop(tape);
+        if let Some(values) = values {
+            eval(&(values, matrix.clone()))?;
+        }
         conclude(std::slice::from_ref(&matrix))?;
         Ok(matrix)
     }

@@ -1,5 +1,6 @@
 //! Functions that need their arguments' values, as steps of a plan.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -14,13 +15,28 @@ use crate::ops::rules::Batch;
 
 type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
 
+thread_local! {
+    /// How many calls this thread has recorded.
+    static CALLS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// What `body` returns, and whether it recorded an opaque call.
+///
+/// Only running such a call shows whether it captured an array that is being differentiated. So a
+/// transform that returns only derivatives must then compute the values too.
+pub(super) fn noticing<T>(body: impl FnOnce() -> Result<T>) -> Result<(T, bool)> {
+    let before = CALLS.get();
+    Ok((body()?, CALLS.get() != before))
+}
+
 /// A function from `X` to `Y` that reads its argument's values: a solver from another crate, say.
 ///
 /// Unlike plain code that reads values, it works inside [`compile`](crate::compile),
 /// [`vmap`](crate::vmap) and [`checkpoint`](crate::checkpoint), because it runs when the plan does.
 /// It must be pure, since a plan may skip it or run it again. It has no derivative until
 /// [`Custom`](crate::Custom) gives it one. Pass every array that may be differentiated as an
-/// argument: using one that it captured is an error, though only once the function runs.
+/// argument: using one that it captured is an error. That shows only when the function runs, which
+/// it may not if a gradient is taken inside a traced closure and the loss is not returned.
 ///
 /// ```
 /// use dualcast::*;
@@ -66,6 +82,7 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> Opaque<X,
     pub fn call(&self, x: &X) -> Result<Y> {
         let site = Site::here("opaque function");
         transform(site.operation, || {
+            CALLS.set(CALLS.get() + 1);
             let declared = (self.declare)(x)?;
             let [argument, result] = [x.leaves(), declared.leaves()].map(|leaves| {
                 leaves

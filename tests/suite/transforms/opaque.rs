@@ -171,3 +171,21 @@ fn capturing_an_array_that_is_differentiated_is_an_error() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_capture_is_an_error_even_if_no_derivative_needs_the_result() {
+    let (w, data) = (vector([2.0]), vector([3.0]));
+    let loss = |w: &Array| {
+        let captured = w.clone();
+        let scale = Opaque::new(Array::zeros_like, move |x: &Array| x * &captured);
+        Ok((scale.call(&data)? + w).sum())
+    };
+    for mode in MODES {
+        assert_fails(mode.grad(loss, &w), ErrorKind::Rule, "captured");
+        assert_fails(mode.jacobian(loss, &w), ErrorKind::Rule, "captured");
+        assert_fails(mode.hessian(loss, &w), ErrorKind::Rule, "captured");
+        assert_fails(mode.hvp(loss, &w, &w), ErrorKind::Rule, "captured");
+        let nested = mode.grad(|w| Ok(mode.grad(loss, w)?.sum()), &w);
+        assert_fails(nested, ErrorKind::Rule, "captured");
+    }
+}
