@@ -3,6 +3,7 @@
 mod checkpoint;
 mod compile;
 mod custom;
+mod nesting;
 mod opaque;
 mod vmap;
 
