@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::evaluate::{conclude, eval};
+use super::evaluate::conclude;
 use super::nesting::transform;
-use super::opaque::noticing;
+use super::opaque::{noticing, vouched_for};
 use super::tape::{Mode, Tape};
 use super::tree::{IntoTree, Structure, Tree, refill, template};
 use crate::array::Array;
@@ -175,9 +175,12 @@ impl Mode {
         x: &X,
         tangent: &X,
     ) -> Result<(Y, Vec<Array>)> {
-        let (y, tape) = self.linearize(f, x, Tree::leaves)?;
+        let ((y, tape), is_opaque) = noticing(|| self.linearize(f, x, Tree::leaves))?;
         let tangents = Structure::of(x).0.conform(&tape.arguments.metas, tangent, "tangent")?;
-        Ok((y, tape.results.fill(tape.push(tangents)?)))
+        let slopes = tape.results.fill(tape.push(tangents)?);
+        drop(tape);
+        let slopes = if is_opaque { vouched_for(y.leaves(), slopes)? } else { slopes };
+        Ok((y, slopes))
     }
 
     /// `f(x)`, and the tape from `x` to those of its leaves that `select` gives.
@@ -221,9 +224,7 @@ impl Mode {
         );
         let slopes = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
         drop(tape);
-        if is_opaque {
-            eval(&(value.0.clone(), slopes.clone()))?;
-        }
+        let slopes = if is_opaque { vouched_for(vec![value.0.clone()], slopes)? } else { slopes };
         Ok((value, slopes))
     }
 }

@@ -1,8 +1,8 @@
 //! Jacobians and Hessians as matrices over ravelled trees, and Hessian-vector products.
 
-use super::evaluate::{conclude, eval};
+use super::evaluate::conclude;
 use super::nesting::transform;
-use super::opaque::noticing;
+use super::opaque::{noticing, vouched_for};
 use super::ravel::flatten;
 use super::slopes::basis;
 use super::tape::{Mode, Tape};
@@ -123,7 +123,7 @@ impl Mode {
         let values = is_opaque.then_some(values);
         let (argument, result) = (&tape.arguments.metas[0], &tape.results.metas[0]);
         let common = argument.with_type(argument.ty.promote(result.ty));
-        let matrix = match self {
+        let mut matrix = match self {
             Self::Forward => {
                 let column = |seed| Ok(tape.results.fill(tape.push(vec![Some(seed)])?));
                 images(argument, &common.with_shape(result.shape.clone()), column)?.transpose()
@@ -136,7 +136,7 @@ impl Mode {
         // Evaluating must keep no intermediate value for the tape.
         drop(tape);
         if let Some(values) = values {
-            eval(&(values, matrix.clone()))?;
+            matrix = vouched_for(values, vec![matrix])?.remove(0);
         }
         conclude(std::slice::from_ref(&matrix))?;
         Ok(matrix)

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
-use super::evaluate::start;
+use super::evaluate::{eval, start};
 use super::nesting::transform;
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use crate::array::{Array, captures, evaluate};
@@ -21,12 +21,25 @@ thread_local! {
 }
 
 /// What `body` returns, and whether it recorded an opaque call.
-///
-/// Only running such a call shows whether it captured an array that is being differentiated. So a
-/// transform that returns only derivatives must then compute the values too.
 pub(super) fn noticing<T>(body: impl FnOnce() -> Result<T>) -> Result<(T, bool)> {
     let before = CALLS.get();
     Ok((body()?, CALLS.get() != before))
+}
+
+/// `slopes`, which now fail if the `values` that they belong to do.
+///
+/// Only running an opaque call shows whether it captured an array that is being differentiated, and
+/// the slopes alone may not need it to run.
+pub(super) fn vouched_for(values: Vec<Array>, slopes: Vec<Array>) -> Result<Vec<Array>> {
+    eval(&(values.clone(), slopes.clone()))?;
+    // A plan cannot know that this number is false, so it computes both branches.
+    let never = Array::scalar(false);
+    let traced = values.iter().filter(|value| value.node().is_ok_and(Node::is_traced));
+    let totals = traced.map(|value| value.stop_gradient().re().sum());
+    let Some(total) = totals.reduce(|sum, total| total.convert_like(&sum) + sum) else {
+        return Ok(slopes);
+    };
+    Ok(slopes.iter().map(|slope| never.select(total.convert_like(slope), slope)).collect())
 }
 
 /// A function from `X` to `Y` that reads its argument's values: a solver from another crate, say.
@@ -35,8 +48,8 @@ pub(super) fn noticing<T>(body: impl FnOnce() -> Result<T>) -> Result<(T, bool)>
 /// [`vmap`](crate::vmap) and [`checkpoint`](crate::checkpoint), because it runs when the plan does.
 /// It must be pure, since a plan may skip it or run it again. It has no derivative until
 /// [`Custom`](crate::Custom) gives it one. Pass every array that may be differentiated as an
-/// argument: using one that it captured is an error. That shows only when the function runs, which
-/// it may not if a gradient is taken inside a traced closure and the loss is not returned.
+/// argument: using one that it captured is an error. That shows once the function runs, so a
+/// traced closure that takes a [`vjp`](crate::vjp) of it and drops the value may miss it.
 ///
 /// ```
 /// use dualcast::*;

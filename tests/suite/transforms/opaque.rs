@@ -181,11 +181,16 @@ fn a_capture_is_an_error_even_if_no_derivative_needs_the_result() {
         Ok((scale.call(&data)? + w).sum())
     };
     for mode in MODES {
-        assert_fails(mode.grad(loss, &w), ErrorKind::Rule, "captured");
-        assert_fails(mode.jacobian(loss, &w), ErrorKind::Rule, "captured");
-        assert_fails(mode.hessian(loss, &w), ErrorKind::Rule, "captured");
-        assert_fails(mode.hvp(loss, &w, &w), ErrorKind::Rule, "captured");
-        let nested = mode.grad(|w| Ok(mode.grad(loss, w)?.sum()), &w);
-        assert_fails(nested, ErrorKind::Rule, "captured");
+        let derivatives: [&(dyn Fn(&Array) -> Result<Array> + Sync); 5] = [
+            &|w| mode.grad(loss, w),
+            &|w| mode.jacobian(loss, w),
+            &|w| mode.hessian(loss, w),
+            &|w| mode.hvp(loss, w, w),
+            &|w| mode.grad(|w| Ok(mode.grad(loss, w)?.sum()), w),
+        ];
+        for derivative in derivatives {
+            assert_fails(derivative(&w), ErrorKind::Rule, "captured");
+            assert_fails(compile(derivative).call(&w), ErrorKind::Rule, "captured");
+        }
     }
 }
