@@ -174,6 +174,7 @@ fn capturing_an_array_that_is_differentiated_is_an_error() -> Result<()> {
 
 #[test]
 fn a_capture_is_an_error_even_if_no_derivative_needs_the_result() {
+    type Derivative<'f> = &'f (dyn Fn(&Array) -> Result<Array> + Sync);
     let (w, data) = (vector([2.0]), vector([3.0]));
     let loss = |w: &Array| {
         let captured = w.clone();
@@ -181,7 +182,7 @@ fn a_capture_is_an_error_even_if_no_derivative_needs_the_result() {
         Ok((scale.call(&data)? + w).sum())
     };
     for mode in MODES {
-        let derivatives: [&(dyn Fn(&Array) -> Result<Array> + Sync); 5] = [
+        let derivatives: [Derivative; 5] = [
             &|w| mode.grad(loss, w),
             &|w| mode.jacobian(loss, w),
             &|w| mode.hessian(loss, w),
