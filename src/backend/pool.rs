@@ -13,7 +13,7 @@ use crate::graph::Buffer;
 const MAX_IDLE_BLOCKS: usize = 4096;
 
 /// Idle bytes that are always allowed. Beyond them, twice the most that was ever live is.
-const IDLE_ALLOWANCE: usize = 64 << 20;
+const IDLE_ALLOWANCE: usize = 16 << 20;
 
 /// Where a pool gets its memory.
 pub(crate) trait Allocator: Send + Sync {

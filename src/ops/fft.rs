@@ -279,7 +279,7 @@ impl Weights {
         let node = weights.node()?;
         evaluate::buffer(node)?;
         // Small arrays weigh more than their bytes, so that their number is bounded too.
-        CONSTANTS.insert(key, node.clone(), node.meta().bytes().max(1 << 16));
+        CONSTANTS.insert(key, node.clone(), node.meta().bytes().max(1 << 18));
         Ok(weights)
     }
 }

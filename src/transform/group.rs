@@ -43,12 +43,16 @@ fn program(entry: &Entry) -> Option<&Program> {
 }
 
 /// A broadcast joins the group that alone uses its results, if it runs over the same positions.
+///
+/// Two linear ones stay apart. Duals would gain nothing there, and would multiply constants into
+/// one, whose rounding error a long loop then repeats at every step.
 pub(super) fn group(entries: Vec<Entry>, results: &Ends, values: usize) -> Vec<Entry> {
     let mut users = vec![User::Nobody; values];
     results.values.iter().flatten().for_each(|&value| users[value] = User::Several);
     // For each entry, the last entry of its group. For each such, the group's instructions and operands.
     let mut lasts: Vec<usize> = (0..entries.len()).collect();
     let mut sizes = vec![(0, 0); entries.len()];
+    let mut has_members = vec![false; entries.len()];
     for (position, entry) in entries.iter().enumerate().rev() {
         let mut user = User::Several;
         if let Some(program) = program(entry) {
@@ -60,8 +64,10 @@ pub(super) fn group(entries: Vec<Entry>, results: &Ends, values: usize) -> Vec<E
                 let (ours, theirs) = (&entry.call.results[0], &entries[last].call.results[0]);
                 let size = (sizes[last].0 + own.0 - own.1, sizes[last].1 + own.1 - 1);
                 let fits = size.0 <= MAX_INSTRUCTIONS && size.1 <= MAX_OPERANDS;
-                if fits && ours.shape == theirs.shape && ours.device == theirs.device {
-                    (lasts[position], sizes[last]) = (last, size);
+                let gains =
+                    || has_members[last] || !(entry.is_linear() && entries[last].is_linear());
+                if fits && ours.shape == theirs.shape && ours.device == theirs.device && gains() {
+                    (lasts[position], sizes[last], has_members[last]) = (last, size, true);
                 }
             }
             user = User::Group(lasts[position]);

@@ -52,6 +52,11 @@ impl Entry {
     pub fn active(&self) -> SmallVec<[bool; 16]> {
         self.sources.iter().map(Option::is_some).collect()
     }
+
+    /// Whether this is a broadcast whose slopes do not depend on its active operands.
+    pub fn is_linear(&self) -> bool {
+        matches!(&self.call.primitive, Primitive::Broadcast(program) if elementwise::rules::is_linear(program, &self.active()))
+    }
 }
 
 /// One side of a tape: its arguments, or its results.

@@ -39,6 +39,12 @@ fn derivative(request: Request) -> Arc<Derivative> {
     derivative
 }
 
+/// Whether a program's slopes do not depend on its `active` inputs.
+pub(crate) fn is_linear(program: &Arc<Program>, active: &[bool]) -> bool {
+    let pushforward = derivative((program.clone(), active.into(), None));
+    !pushforward.inputs.iter().any(|&input| active.get(input) == Some(&true))
+}
+
 fn presence(arrays: &[Option<Array>]) -> Flags {
     arrays.iter().map(Option::is_some).collect()
 }

@@ -25,7 +25,7 @@ fn transforms_of_every_length(longest: usize) {
             Footprint::now()
         };
         let halfway = run(2..=longest / 2);
-        run(longest / 2..=longest).assert_within(64 << 20, 96 << 20, halfway);
+        run(longest / 2..=longest).assert_within(16 << 20, 32 << 20, halfway);
     });
 }
 
