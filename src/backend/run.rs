@@ -60,7 +60,7 @@ impl Prepared {
         };
         let executables = plan.stages.iter().filter_map(prepare).collect::<Result<_>>()?;
         let prepared = Arc::new(Self { plan, executables });
-        let weight = key.0.calls.len() + PLAN_OVERHEAD;
+        let weight = key.0.size() + PLAN_OVERHEAD;
         PLANS.insert((key.0.without_foreign_code(), fusion), prepared.clone(), weight);
         Ok(prepared)
     }

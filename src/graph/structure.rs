@@ -42,6 +42,15 @@ impl Graph {
         Ok(self.outputs.iter().map(|&value| values[value].clone()).collect())
     }
 
+    /// The number of calls, those inside checkpoints included.
+    pub fn size(&self) -> usize {
+        let size = |call: &Call| match &call.primitive {
+            Primitive::Checkpoint(body) => 1 + body.size(),
+            _ => 1,
+        };
+        self.calls.iter().map(size).sum()
+    }
+
     /// The opaque functions in order, those inside checkpoints included.
     pub fn opaque_functions(&self) -> Vec<Arc<dyn OpaqueFunction>> {
         let mut functions = Vec::new();

@@ -8,6 +8,7 @@ use crate::array::Array;
 use crate::backend::Device;
 use crate::device_id::DeviceId;
 use crate::dtype::{DType, Type};
+use crate::error::ensure;
 use crate::graph::{Meta, Primitive};
 use crate::scalar::builder::Builder;
 use crate::scalar::program::{Kind, Output};
@@ -73,6 +74,11 @@ impl Array {
     #[track_caller]
     pub fn linspace(start: f64, end: f64, len: usize, dtype: DType, device: &Device) -> Self {
         Self::operation("linspace", [], |[]| {
+            ensure!(
+                (end - start).is_finite(),
+                Argument,
+                "the span from {start:?} to {end:?} is not finite"
+            );
             let (index, last) = (Self::iota(len, device.0), len.saturating_sub(1).max(1));
             let spaced = index.mul_add((end - start) / last as f64, start);
             Ok(index.eq(last).select(end, spaced).cast(dtype))

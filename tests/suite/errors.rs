@@ -166,3 +166,11 @@ fn a_compiled_function_works_again_after_a_bad_index() {
         assert_eq!(run(1).unwrap(), 6.0);
     }
 }
+
+#[test]
+fn a_span_that_is_not_finite_has_no_even_spacing() {
+    for (start, end) in [(f64::MIN, f64::MAX), (0.0, f64::INFINITY), (f64::NAN, 1.0)] {
+        let spaced = Array::linspace(start, end, 3, DType::F64, &device());
+        assert_eq!(spaced.size().unwrap_err().kind(), ErrorKind::Argument);
+    }
+}
