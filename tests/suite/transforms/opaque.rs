@@ -178,7 +178,7 @@ fn a_capture_is_an_error_even_if_no_derivative_needs_the_result() {
     let (w, data) = (vector([2.0]), vector([3.0]));
     let loss = |w: &Array| {
         let captured = w.clone();
-        let scale = Opaque::new(Array::zeros_like, move |x: &Array| x * &captured);
+        let scale = Opaque::new(Array::zeros_like, move |x: &Array| x * &captured).on_device();
         Ok((scale.call(&data)? + w).sum())
     };
     for mode in MODES {
