@@ -49,7 +49,8 @@ pub(super) fn vouched_for(values: Vec<Array>, slopes: Vec<Array>) -> Result<Vec<
 /// It must be pure, since a plan may skip it or run it again. It has no derivative until
 /// [`Custom`](crate::Custom) gives it one. Pass every array that may be differentiated as an
 /// argument: using one that it captured is an error. That shows once the function runs, so a
-/// traced closure that takes a [`vjp`](crate::vjp) of it and drops the value may miss it.
+/// traced closure that takes a [`vjp`](crate::vjp) of it and drops the value may miss it, as may
+/// a call on a worker thread whose result no derivative needs.
 ///
 /// ```
 /// use dualcast::*;
