@@ -90,6 +90,14 @@ impl Runs {
     }
 }
 
+/// Whether two operands are equal but for rounding. Nudges only ever part such values, so they
+/// would not show that a test for equality may go either way.
+fn is_close_call(step: &Step, values: &[Array]) -> bool {
+    let &[a, b] = &*step.operands else { return false };
+    let gap = (values[a].cast(DType::C128) - &values[b]).abs();
+    (gap.gt(0.0) & gap.lt(1e-9)).sum().item::<i64>().is_ok_and(|count| count > 0)
+}
+
 impl Program {
     pub fn generate(dice: &mut Dice) -> Self {
         let (scale, is_single) = (Scale::roll(dice), dice.one_in(4));
@@ -119,6 +127,9 @@ impl Program {
                     assert!(matches!(error.kind(), Axis | Index | Shape | Type), "{error}");
                     continue;
                 }
+            }
+            if result.dtype().unwrap() == DType::Bool && is_close_call(&step, &runs.values[0]) {
+                continue;
             }
             let results = [result, (step.apply)(&runs.values[1]), (step.apply)(&runs.values[2])];
             match results.iter().try_for_each(eval) {
