@@ -44,6 +44,10 @@ impl Level {
         let (opened, closed) = (Operation::next_serial(), AtomicU64::new(u64::MAX));
         Self(Arc::new(Shared { purpose, opened, closed, retaining: Mutex::default() }))
     }
+
+    pub(super) fn opened(&self) -> u64 {
+        self.0.opened
+    }
 }
 
 impl Drop for Level {

@@ -112,6 +112,8 @@ struct State {
     origin: Mutex<Option<(Arc<Operation>, usize)>>,
     /// The longest chain of pending operations that ends here.
     depth: usize,
+    /// The serial number of the latest opaque call that this depends on, plus one.
+    opaque_until: u64,
     /// Bytes of evaluated arrays that pending work keeps alive. The first consumer takes the
     /// count over, so that no array is counted twice.
     pinned: AtomicUsize,
@@ -120,7 +122,8 @@ struct State {
 impl Node {
     fn leaf(meta: Meta, levels: Levels, outcome: OnceLock<Result<Buffer>>) -> Self {
         let pinned = AtomicUsize::new(meta.bytes());
-        Self(Arc::new(State { meta, levels, outcome, origin: Mutex::new(None), depth: 0, pinned }))
+        let origin = Mutex::new(None);
+        Self(Arc::new(State { meta, levels, outcome, origin, depth: 0, opaque_until: 0, pinned }))
     }
 
     pub fn evaluated(meta: Meta, buffer: Buffer) -> Self {
@@ -161,6 +164,10 @@ impl Node {
         let claim = |node: &Self| node.0.pinned.swap(0, Ordering::Relaxed);
         let pinned = operands.iter().map(claim).fold(0, usize::saturating_add);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        let opaque_until = match primitive {
+            Primitive::Opaque(_) => serial + 1,
+            _ => operands.iter().map(|node| node.0.opaque_until).max().unwrap_or(0),
+        };
         let operation =
             Arc::new(Operation { serial, primitive, operands, results, siblings: OnceLock::new() });
 
@@ -181,6 +188,7 @@ impl Node {
                 outcome: OnceLock::new(),
                 origin: Mutex::new(Some((operation.clone(), index))),
                 depth,
+                opaque_until,
                 pinned: AtomicUsize::new(pinned / operation.results.len()),
             }))
         };
@@ -238,6 +246,11 @@ impl Node {
     /// Whether this was being differentiated when the operation `serial` was recorded.
     pub fn was_differentiated_at(&self, serial: u64) -> bool {
         self.0.levels.had_derivative_at(serial)
+    }
+
+    /// Whether this depends on an opaque call that was recorded after `level` opened.
+    pub fn has_opaque_call_in(&self, level: &Level) -> bool {
+        self.0.opaque_until > level.opened()
     }
 
     /// Sets the outcome, unless another thread was first.

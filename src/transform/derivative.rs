@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::evaluate::conclude;
 use super::nesting::transform;
-use super::opaque::{noticing, vouched_for};
+use super::opaque::vouched_for;
 use super::tape::{Mode, Tape};
 use super::tree::{IntoTree, Structure, Tree, refill, template};
 use crate::array::Array;
@@ -175,12 +175,10 @@ impl Mode {
         x: &X,
         tangent: &X,
     ) -> Result<(Y, Vec<Array>)> {
-        let ((y, tape), is_opaque) = noticing(|| self.linearize(f, x, Tree::leaves))?;
+        let (y, tape) = self.linearize(f, x, Tree::leaves)?;
         let tangents = Structure::of(x).0.conform(&tape.arguments.metas, tangent, "tangent")?;
         let slopes = tape.results.fill(tape.push(tangents)?);
-        drop(tape);
-        let slopes = if is_opaque { vouched_for(y.leaves(), slopes)? } else { slopes };
-        Ok((y, slopes))
+        Ok((y, vouched_for(tape.into_witnesses(), slopes)?))
     }
 
     /// `f(x)`, and the tape from `x` to those of its leaves that `select` gives.
@@ -197,14 +195,12 @@ impl Mode {
         Ok((y.expect("a tape is recorded by running its function"), tape))
     }
 
-    /// The tape is gone when this returns, so that evaluating keeps no intermediate value for it.
     pub(super) fn loss_and_slopes<X: Tree, A>(
         self,
         f: impl FnOnce(&X) -> Result<(Array, A)>,
         x: &X,
     ) -> Result<((Array, A), Vec<Array>)> {
-        let ((value, tape), is_opaque) =
-            noticing(|| self.linearize(f, x, |(loss, _)| vec![loss.clone()]))?;
+        let (value, tape) = self.linearize(f, x, |(loss, _)| vec![loss.clone()])?;
         let loss = &tape.results.metas[0];
         let (shape, dtype) = (&loss.shape, loss.dtype());
         ensure!(
@@ -223,9 +219,7 @@ impl Mode {
             "a loss must be a float, but this is {dtype}, which has no derivative"
         );
         let slopes = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
-        drop(tape);
-        let slopes = if is_opaque { vouched_for(vec![value.0.clone()], slopes)? } else { slopes };
-        Ok((value, slopes))
+        Ok((value, vouched_for(tape.into_witnesses(), slopes)?))
     }
 }
 
@@ -248,6 +242,7 @@ impl<X: Tree, Y: Tree> Pullback<X, Y> {
                 "cotangent",
             )?;
             let slopes = self.tape.arguments.fill(self.tape.pull(cotangents)?);
+            let slopes = vouched_for(self.tape.witnesses.clone(), slopes)?;
             conclude(&slopes)?;
             refill(&self.argument, slopes)
         })

@@ -2,7 +2,7 @@
 
 use super::evaluate::conclude;
 use super::nesting::transform;
-use super::opaque::{noticing, vouched_for};
+use super::opaque::vouched_for;
 use super::ravel::flatten;
 use super::slopes::basis;
 use super::tape::{Mode, Tape};
@@ -118,12 +118,10 @@ impl Mode {
     ) -> Result<Array> {
         let (vector, unravel) = flatten(x)?;
         let body = |marked: Vec<Array>| Ok(vec![flatten(&f(&unravel.call(&marked[0])?)?)?.0]);
-        let ((values, tape), is_opaque) =
-            noticing(|| Tape::record(self, &[vector], &[true], body))?;
-        let values = is_opaque.then_some(values);
+        let (_, tape) = Tape::record(self, &[vector], &[true], body)?;
         let (argument, result) = (&tape.arguments.metas[0], &tape.results.metas[0]);
         let common = argument.with_type(argument.ty.promote(result.ty));
-        let mut matrix = match self {
+        let matrix = match self {
             Self::Forward => {
                 let column = |seed| Ok(tape.results.fill(tape.push(vec![Some(seed)])?));
                 images(argument, &common.with_shape(result.shape.clone()), column)?.transpose()
@@ -133,11 +131,7 @@ impl Mode {
                 images(result, &common, row)?
             }
         };
-        // Evaluating must keep no intermediate value for the tape.
-        drop(tape);
-        if let Some(values) = values {
-            matrix = vouched_for(values, vec![matrix])?.remove(0);
-        }
+        let matrix = vouched_for(tape.into_witnesses(), vec![matrix])?.remove(0);
         conclude(std::slice::from_ref(&matrix))?;
         Ok(matrix)
     }

@@ -1,6 +1,5 @@
 //! Functions that need their arguments' values, as steps of a plan.
 
-use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,22 +14,14 @@ use crate::ops::rules::Batch;
 
 type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
 
-thread_local! {
-    /// How many calls this thread has recorded.
-    static CALLS: Cell<u64> = const { Cell::new(0) };
-}
-
-/// What `body` returns, and whether it recorded an opaque call.
-pub(super) fn noticing<T>(body: impl FnOnce() -> Result<T>) -> Result<(T, bool)> {
-    let before = CALLS.get();
-    Ok((body()?, CALLS.get() != before))
-}
-
 /// `slopes`, which now fail if the `values` that they belong to do.
 ///
 /// Only running an opaque call shows whether it captured an array that is being differentiated, and
 /// the slopes alone may not need it to run.
 pub(super) fn vouched_for(values: Vec<Array>, slopes: Vec<Array>) -> Result<Vec<Array>> {
+    if values.is_empty() {
+        return Ok(slopes);
+    }
     eval(&(values.clone(), slopes.clone()))?;
     // A plan cannot know that this number is false, so it computes both branches.
     let never = Array::scalar(false);
@@ -48,9 +39,7 @@ pub(super) fn vouched_for(values: Vec<Array>, slopes: Vec<Array>) -> Result<Vec<
 /// [`vmap`](crate::vmap) and [`checkpoint`](crate::checkpoint), because it runs when the plan does.
 /// It must be pure, since a plan may skip it or run it again. It has no derivative until
 /// [`Custom`](crate::Custom) gives it one. Pass every array that may be differentiated as an
-/// argument: using one that it captured is an error. That shows once the function runs, so a
-/// traced closure that takes a [`vjp`](crate::vjp) of it and drops the value may miss it, as may
-/// a call on a worker thread whose result no derivative needs.
+/// argument: using one that it captured is an error.
 ///
 /// ```
 /// use dualcast::*;
@@ -96,7 +85,6 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> Opaque<X,
     pub fn call(&self, x: &X) -> Result<Y> {
         let site = Site::here("opaque function");
         transform(site.operation, || {
-            CALLS.set(CALLS.get() + 1);
             let declared = (self.declare)(x)?;
             let [argument, result] = [x.leaves(), declared.leaves()].map(|leaves| {
                 leaves

@@ -76,6 +76,9 @@ pub(super) struct Tape {
     pub values: usize,
     /// What stored-duals mode writes in the forward pass.
     pub duals: Vec<Array>,
+    /// The results that depend on an opaque call, which must [vouch](super::opaque::vouched_for)
+    /// for every slope.
+    pub witnesses: Vec<Array>,
 }
 
 impl Tape {
@@ -93,6 +96,9 @@ impl Tape {
         let results = body(inputs.iter().cloned().map(Array::of).collect())?;
         let outputs = tree::nodes(&results)?;
 
+        let witnesses = outputs.iter().filter(|node| node.has_opaque_call_in(&level));
+        let witnesses = witnesses.cloned().map(Array::of).collect();
+
         let marks: FxHashSet<usize> = inputs.iter().map(Node::key).collect();
         let walk = Walk::new(inputs.iter().chain(&outputs), |node| {
             node.has_level(&level) && !marks.contains(&node.key())
@@ -107,8 +113,9 @@ impl Tape {
         // Closing the level lets what follows count as constants, and frees what no entry needs.
         drop((walk, level));
 
+        let duals = Vec::new();
         let mut tape =
-            Self { mode, arguments, results: outputs, entries, values, duals: Vec::new() };
+            Self { mode, arguments, results: outputs, entries, values, duals, witnesses };
         if mode != Mode::Reverse {
             tape.entries = group::group(std::mem::take(&mut tape.entries), &tape.results, values);
         }
@@ -116,6 +123,11 @@ impl Tape {
             tape.store_duals()?;
         }
         Ok((results, tape))
+    }
+
+    /// Lets go of all else, so that evaluating keeps no intermediate value for the tape.
+    pub fn into_witnesses(self) -> Vec<Array> {
+        self.witnesses
     }
 
     fn store_duals(&mut self) -> Result<()> {

@@ -176,14 +176,19 @@ fn capturing_an_array_that_is_differentiated_is_an_error() -> Result<()> {
 fn a_capture_is_an_error_even_if_no_derivative_needs_the_result() {
     type Derivative<'f> = &'f (dyn Fn(&Array) -> Result<Array> + Sync);
     let (w, data) = (vector([2.0]), vector([3.0]));
-    let loss = |w: &Array| {
+    let here = |w: &Array| {
         let captured = w.clone();
         let scale = Opaque::new(Array::zeros_like, move |x: &Array| x * &captured).on_device();
         Ok((scale.call(&data)? + w).sum())
     };
-    for mode in MODES {
-        let derivatives: [Derivative; 5] = [
+    let on_a_worker =
+        |w: &Array| std::thread::scope(|scope| scope.spawn(|| here(w)).join().unwrap());
+    let losses: [Derivative; 2] = [&here, &on_a_worker];
+    for (mode, loss) in MODES.into_iter().flat_map(|mode| losses.map(|loss| (mode, loss))) {
+        let derivatives: [Derivative; 7] = [
             &|w| mode.grad(loss, w),
+            &|w| mode.vjp(loss, w)?.1.call(&data.sum()),
+            &|w| Ok(mode.jvp(loss, w, w)?.1),
             &|w| mode.jacobian(loss, w),
             &|w| mode.hessian(loss, w),
             &|w| mode.hvp(loss, w, w),
