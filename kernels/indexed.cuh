@@ -30,7 +30,7 @@ struct Arguments {
     Strided<const i64> indices;
     Strided<Element> table;
     i64 stride, length;
-    u64 step;
+    u64 wraps, step;
     Fault* fault;
     u32* ticket;
 
@@ -75,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
     for (u64 flat = u64(blockIdx.x) * THREADS + threadIdx.x; flat < a.count; flat += threads) {
         a.locate(flat, position);
         const i64 given = *a.indices.at(position);
-        const i64 index = given < 0 ? given + a.length : given;
+        const i64 index = given < 0 && a.wraps ? given + a.length : given;
         const bool good = 0 <= index && index < a.length;
         if (!good) atomicMax(&a.fault->position, ~flat);
         transfer(a.dense.at(position), good ? a.table.at(position) + index * a.stride : nullptr);

@@ -131,6 +131,8 @@ pub(crate) struct Fft {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Gather {
     pub axis: usize,
+    /// Whether a negative index counts from the end, or is out of range.
+    pub wraps: bool,
     pub site: Site,
 }
 

@@ -29,9 +29,10 @@ fn squared_error(predictions: &Array, targets: &Array) -> Result<Array> {
 /// `−Σ weight·targets·ln(probabilities)` along the last axis, averaged over the other axes.
 ///
 /// The targets are either floats with the probabilities' shape, or `I64` classes with that shape
-/// less its last axis, which index as in [`Array::gather`]. The weight broadcasts: pass 1.0, one
-/// for each class, or a column with one for each sample. The mean divides by the number of samples,
-/// whatever their weights. A class with no target or no weight adds nothing, even at probability 0.
+/// less its last axis, which stand for their [`Array::one_hot`] vectors. The weight broadcasts: pass
+/// 1.0, one for each class, or a column with one for each sample. The mean divides by the number of
+/// samples, whatever their weights. A class with no target or no weight adds nothing, even at
+/// probability 0.
 ///
 /// Where you have logits, [`logit_cross_entropy`] is safer: a softmax can underflow.
 ///
@@ -49,6 +50,8 @@ pub fn cross_entropy(probabilities: &Array, targets: &Array, weight: impl Into<A
 }
 
 /// The [`cross_entropy`] of `logits.softmax(-1)`, with weight 1, accurate for logits of any size.
+///
+/// For other weights, pass `weight * classes.one_hot(..)` as the targets.
 ///
 /// ```
 /// use dualcast::*;
@@ -76,15 +79,11 @@ fn surprise(logs: &Array, targets: &Array, weight: &Array) -> Result<Array> {
          {} of shape {given:?}",
         targets.dtype()?
     );
-    let weight = weight.convert_like(logs).broadcast_to(shape);
-    let (logs, shares) = if are_classes {
-        let classes = targets.unsqueeze(-1);
-        (logs.gather(-1, &classes), weight.gather(-1, &classes))
-    } else {
-        (logs.clone(), weight * targets)
-    };
+    let targets =
+        if are_classes { &targets.one_hot(shape[batch.len()], DType::Bool) } else { targets };
+    let shares = weight.convert_like(logs).broadcast_to(shape) * targets;
     // Only 0·ln 0 is masked, so that a target of 0 keeps its own slope, −ln p.
-    let terms = broadcast([&logs, &shares], |[log, share]| {
+    let terms = broadcast([logs, &shares], |[log, share]| {
         (share.eq(0.0) & log.eq(f64::NEG_INFINITY)).select(0.0, -share * log)
     });
     Ok(terms.sum() / batch.iter().product::<usize>() as f64)

@@ -30,7 +30,8 @@ impl Array {
     pub fn gather(&self, axis: isize, indices: impl Into<Self>) -> Self {
         let (indices, site) = (indices.into(), Site::here("gather"));
         Self::operation("gather", [self, &indices], |[table, _]| {
-            self.gathered(shape::axis(axis, &table.shape)?, &indices, site)
+            let axis = shape::axis(axis, &table.shape)?;
+            self.gathered(Gather { axis, wraps: true, site }, &indices)
         })
     }
 
@@ -58,24 +59,19 @@ impl Array {
             let common = common.with_type(common.ty.numeric());
             let updates = updates.converted_like(&common).broadcast_to(&dense);
             Ok(self.converted_like(&common).scattered(
-                Gather { axis, site },
+                Gather { axis, wraps: true, site },
                 &indices.expanded(&dense),
                 &updates,
             ))
         })
     }
 
-    /// [`Self::gather`], with the call to blame for an index out of range.
-    pub(super) fn gathered(&self, axis: usize, indices: &Self, site: Site) -> Result<Self> {
+    pub(super) fn gathered(&self, gather: Gather, indices: &Self) -> Result<Self> {
         let (table, positions) = (self.meta()?, indices.meta()?);
-        let (spread, dense) = domain(table, axis, positions)?;
+        let (spread, dense) = domain(table, gather.axis, positions)?;
         common_device(&[table, positions])?;
         let operands = [self.expanded(&spread), indices.expanded(&dense)];
-        Ok(Self::record(
-            Primitive::Gather(Gather { axis, site }),
-            &operands,
-            table.with_shape(dense),
-        ))
+        Ok(Self::record(Primitive::Gather(gather), &operands, table.with_shape(dense)))
     }
 
     fn scattered(&self, gather: Gather, indices: &Self, updates: &Self) -> Self {
@@ -145,7 +141,7 @@ impl Rules for Gather {
         folded[self.axis] *= batch.size;
         unfolded.insert(self.axis, batch.size);
         let indices = batch.operand(1).with_axis_moved(0, self.axis).reshaped(&folded);
-        Array::from(table.gathered(self.axis, &indices, self.site))
+        Array::from(table.gathered(*self, &indices))
             .reshaped(&unfolded)
             .with_axis_moved(self.axis, 0)
     }
@@ -159,7 +155,7 @@ impl Rules for ScatterAdd {
     fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Array {
         match operand {
             0 => cotangent.clone(),
-            _ => cotangent.gathered(self.0.axis, &call.operands[1], self.0.site).into(),
+            _ => cotangent.gathered(self.0, &call.operands[1]).into(),
         }
     }
 

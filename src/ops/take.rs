@@ -6,6 +6,7 @@ use super::transfer::common_device;
 use crate::array::Array;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
+use crate::graph::Gather;
 use crate::shape::{self, Shape};
 
 impl Array {
@@ -27,15 +28,15 @@ impl Array {
     pub fn take(&self, axis: isize, indices: impl Into<Self>) -> Self {
         let (indices, site) = (indices.into(), Site::here("take"));
         Self::operation("take", [self, &indices], |[table, _]| {
-            self.taken(shape::axis(axis, &table.shape)?, &indices, site)
+            let axis = shape::axis(axis, &table.shape)?;
+            self.taken(Gather { axis, wraps: true, site }, &indices)
         })
     }
 
     /// For each `I64` class, a vector of length `classes` with 1 at that class and 0 elsewhere,
     /// along a new last axis.
     ///
-    /// A class outside `0..classes` is an error, as an index is in [`take`](Self::take). The
-    /// message gives a negative class as the index `class − classes`.
+    /// A class outside `0..classes` is an error, as an index is in [`take`](Self::take).
     ///
     /// ```
     /// use dualcast::*;
@@ -50,19 +51,19 @@ impl Array {
         Self::operation("one_hot", [self], |[meta]| {
             let given = meta.dtype();
             ensure!(given == DType::I64, Type, "classes must be I64, but are {given}: cast first");
-            // Looking each class up checks it on the device. A negative one must not wrap round.
+            // Looking each class up checks it on the device.
             let all = Self::iota(classes, meta.device);
-            let checked = all.taken(0, &self.lt(0).select(self - classes, self), site)?;
+            let checked = all.taken(Gather { axis: 0, wraps: false, site }, self)?;
             Ok(checked.unsqueeze(-1).eq(all).cast(dtype))
         })
     }
 
-    fn taken(&self, axis: usize, indices: &Self, site: Site) -> Result<Self> {
-        let (table, positions) = (self.meta()?, indices.meta()?);
+    fn taken(&self, gather: Gather, indices: &Self) -> Result<Self> {
+        let (table, positions, axis) = (self.meta()?, indices.meta()?, gather.axis);
         let mut line: Shape = smallvec![1; table.shape.len()];
         line[axis] = positions.count();
         let indices = indices.moved(common_device(&[table, positions])?).reshaped(&line);
         let shape = [&table.shape[..axis], &positions.shape, &table.shape[axis + 1..]].concat();
-        Ok(self.gathered(axis, &indices, site)?.reshaped(&shape))
+        Ok(self.gathered(gather, &indices)?.reshaped(&shape))
     }
 }

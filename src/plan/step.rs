@@ -139,7 +139,8 @@ pub(crate) struct Fft {
 
 /// Moves elements between `dense[p]` and `table[p, indices[p]]` for each position `p` of `dims`.
 ///
-/// An index in `-len..0` counts from the end. Any other index outside `0..len` is a fault.
+/// If it `wraps`, an index in `-len..0` counts from the end. Any other index outside `0..len` is a
+/// fault.
 #[derive(Clone, Debug)]
 pub(crate) struct Indexed {
     pub dtype: DType,
@@ -151,6 +152,7 @@ pub(crate) struct Indexed {
     pub table: View,
     pub stride: isize,
     pub len: usize,
+    pub wraps: bool,
     pub site: Site,
 }
 

@@ -65,6 +65,7 @@ unsafe fn walk<T>(
 ) -> Result<(), i64> {
     let last = step.dims.len() - 1;
     let (width, len) = (step.dims[last], step.len as i64);
+    let allowed = if step.wraps { -len..len } else { 0..len };
     let mut cursor = Cursor::new(&step.dims[..last], positions.start / width);
     for row in positions.start / width..positions.end.div_ceil(width) {
         let start = row * width;
@@ -80,7 +81,7 @@ unsafe fn walk<T>(
         for column in columns {
             // SAFETY: the position is in the domain, which the view covers.
             let index = unsafe { (indices(column) as *const i64).read() };
-            if !(-len..len).contains(&index) {
+            if !allowed.contains(&index) {
                 return Err(index);
             }
             let shift = if index < 0 { index + len } else { index } as isize * step.stride;

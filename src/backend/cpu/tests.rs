@@ -281,6 +281,7 @@ fn indices_repeat_and_count_from_the_end() {
         table: view(2, 0, &[0, 1]),
         stride: 2,
         len: 3,
+        wraps: true,
         site: crate::error::Site { operation: "take", location: std::panic::Location::caller() },
     };
     let mut arrays = [vec![0i64; 6], vec![2, 0, -1], vec![1, 2, 3, 4, 5, 6]];

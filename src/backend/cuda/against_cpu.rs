@@ -268,6 +268,7 @@ fn indexed(dtype: DType, rows: usize, len: usize) -> Indexed {
         table,
         stride: 3,
         len,
+        wraps: true,
         site: Site::here("take"),
     }
 }

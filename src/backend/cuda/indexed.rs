@@ -22,7 +22,7 @@ pub(super) fn launch(gpu: &Gpu, step: &Indexed, number: usize, function: Arc<Fun
     arguments.view(&step.indices, size_of::<i64>());
     arguments.view(&step.table, step.dtype.size());
     arguments.strides(&[step.stride]);
-    arguments.sizes(&[step.len, number, gpu.fault]);
+    arguments.sizes(&[step.len, step.wraps.into(), number, gpu.fault]);
     arguments.blank(Blank::Tickets);
     Launch { takes_tickets: true, ..Launch::over(positions, function, arguments) }
 }

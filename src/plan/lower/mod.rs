@@ -383,7 +383,7 @@ impl<'f> Lowering<'f> {
 
     fn indexed(
         &mut self,
-        Gather { axis, site }: Gather,
+        Gather { axis, wraps, site }: Gather,
         table: (View, &Meta),
         indices: usize,
         mut dense: View,
@@ -401,6 +401,7 @@ impl<'f> Lowering<'f> {
             table,
             stride,
             len: meta.shape[axis],
+            wraps,
             site,
         }
     }

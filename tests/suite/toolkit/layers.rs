@@ -119,7 +119,10 @@ fn bad_arguments_name_the_layer_or_loss_and_the_line() {
     let error = fault(cross_entropy(&row, &column, 1.0));
     assert_refused(error, Shape, "cross_entropy: the targets must be floats of shape [2] or I64");
     assert_refused(fault(cross_entropy(&row, &row, &column)), Shape, "broadcast_to");
-    assert_refused(fault(logit_cross_entropy(&row, &classes([2], []))), Index, "gather");
+    for class in [2, -1, -100] {
+        let error = fault(logit_cross_entropy(&row, &classes([class], [])));
+        assert_refused(error, Index, &format!("one_hot: index {class} is out of range"));
+    }
     assert_refused(fault(dropout(&row, 1.5, &key)), Argument, "dropout: the probability must");
 
     let (lstm, state) = (lstm(), lstm().zero_state([]));
