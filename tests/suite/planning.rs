@@ -21,6 +21,20 @@ fn a_long_product_with_few_results_adds_every_term() {
 }
 
 #[test]
+fn a_tall_layer_in_single_precision_has_the_gradients_of_the_double_one() -> Result<()> {
+    // Large enough for a Hopper card's own kernel, with factors that lie every way, and a sum.
+    let loss = |[x, w, v]: &[Array; 3]| (x.matmul(w) + x.matmul(v.transpose())).sin().sum();
+    let shapes = [[32_768, 36], [36, 40], [40, 36]];
+    let narrow = [0, 1, 2].map(|n| noise(n as _, shapes[n], F32));
+    let found = grad(loss, &narrow)?;
+    let expected = grad(loss, &narrow.map_leaves(|x| x.cast(F64)))?;
+    for (found, expected) in found.iter().zip(&expected) {
+        assert!(((found - expected).norm() / expected.norm()).item::<f64>()? < 1e-5);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_product_with_a_vector_is_one_kernel_on_either_side_and_under_a_transpose() -> Result<()> {
     let (entries, weights) = (noise_values(1, 40 * 40), noise_values(2, 40));
     let operands = (array(&entries, [40, 40]), vector(&weights));

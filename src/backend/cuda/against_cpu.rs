@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use super::product::Tiling;
 use crate::backend::interface::{Backend, Frame};
 use crate::dtype::DType::{self, Bool, C64, C128, F32, F64, I64};
 use crate::error::{ErrorKind, Site};
@@ -205,6 +206,27 @@ fn products_take_every_layout() {
                 let lengths = [m * (k + 1) + 9, k * (n + 1) + 9, batch * m * n];
                 assert_same(Step::Matmul(step), &[0, 1, 2].map(|i| data(dtype, lengths[i], 5 * i)));
             }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn large_products_take_every_tiling_and_ragged_edges() {
+    for (down, m, n, k) in [(1, 32, 100, 4), (2, 36, 44, 84), (4, 200, 32, 48), (2, 124, 120, 20)] {
+        for form in 0..8 {
+            let matrices = |slot, rows: usize, columns: usize, transposed: bool| {
+                let (row_stride, column_stride) =
+                    if transposed { (1, rows) } else { (columns + 4, 1) };
+                Matrices { slot, offset: 4, batch_stride: 4 + slot * 4, row_stride, column_stride }
+            };
+            let (left, right) =
+                (matrices(0, m, k, form & 1 != 0), matrices(1, k, n, form & 2 != 0));
+            let (dtype, batch, accumulate) = (F32, 256, form >= 4);
+            let step = Matmul { dtype, batch, m, n, k, left, right, output: 2, accumulate };
+            assert_eq!(Tiling::of(&step).unwrap().down, down);
+            let lengths = [m * (k + 4) + 4 * batch, k * (n + 4) + 8 * batch, batch * m * n];
+            assert_same(Step::Matmul(step), &[0, 1, 2].map(|i| data(dtype, lengths[i], 5 * i)));
         }
     }
 }

@@ -34,37 +34,42 @@ pub(super) fn tasks(gpu: &Gpu, steps: &[Step]) -> Result<Vec<Task>> {
         } else {
             vec![step.clone()]
         };
-        simple.extend(parts.into_iter().map(|step| (number, Code::of(&step), step)));
+        simple.extend(
+            parts.into_iter().map(|step| (number, Code::of(&step, &gpu.context.name), step)),
+        );
     }
     let codes = simple.iter().filter_map(|(_, code, _)| code.as_ref());
     let functions = gpu.modules.load(codes, &gpu.tally)?;
     let task = |(number, code, step): &(usize, Option<Code>, Step)| {
-        let calls = calls(gpu, step, *number, code.as_ref().map(|code| &functions[code]))?;
+        let own = code.as_ref().map(|code| (code, functions[code].clone()));
+        let calls = calls(gpu, step, *number, own)?;
         Ok(Task { needs: needs(step, &calls), calls })
     };
     simple.iter().map(task).collect()
 }
 
-/// `function` is the step's own kernel, if it has one.
+/// `own` is the step's own kernel, if it has one.
 fn calls(
     gpu: &Gpu,
     step: &Step,
     number: usize,
-    function: Option<&Arc<Function>>,
+    own: Option<(&Code, Arc<Function>)>,
 ) -> Result<Vec<Call>> {
-    let launches = function.map_or_else(Vec::new, |function| match step {
-        Step::Kernel(kernel) => {
-            vec![fused::launch(kernel, function.clone(), gpu.context.multiprocessors)]
+    let launches = own.map_or_else(Vec::new, |(code, function)| match (step, code) {
+        (Step::Kernel(kernel), _) => {
+            vec![fused::launch(kernel, function, gpu.context.multiprocessors)]
         }
-        Step::Gather(step) | Step::ScatterAdd(step) => {
-            vec![indexed::launch(gpu, step, number, function.clone())]
+        (Step::Gather(step) | Step::ScatterAdd(step), _) => {
+            vec![indexed::launch(gpu, step, number, function)]
         }
-        Step::Scan(step) => scan::launches(step, function),
-        Step::Fft(step) => vec![fft::symmetrise(step, function.clone())],
-        Step::Matmul(_) => Vec::new(),
+        (Step::Scan(step), _) => scan::launches(step, &function),
+        (Step::Fft(step), _) => vec![fft::symmetrise(step, function)],
+        (Step::Matmul(step), Code::Product(tiling)) => vec![tiling.launch(step, function)],
+        (Step::Matmul(_), _) => unreachable!("a product has one kind of kernel"),
     });
+    let _loading = gpu.context.submission.lock();
     let library = match step {
-        Step::Matmul(step) => {
+        Step::Matmul(step) if launches.is_empty() => {
             Some(Call::Product(Product { handle: gpu.blas.handle()?, step: step.clone() }))
         }
         Step::Fft(step) => Some(Call::Transform(Transform::new(&gpu.plans, step)?)),

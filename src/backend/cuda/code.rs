@@ -2,6 +2,8 @@
 //! scalar function and operands. Each text stands alone, and its entry point is `run`.
 
 use super::function::scalar_function;
+use super::launch::THREADS;
+use super::product::{self, Tiling};
 use super::signature::{Input, Signature, Stride};
 use super::spelling::{element, output_type};
 use crate::dtype::DType;
@@ -29,11 +31,12 @@ pub(super) enum Code {
     Indexed { dtype: DType, rank: usize, scatters: bool },
     Scan(DType),
     Hermitian(DType),
+    Product(Tiling),
 }
 
 impl Code {
-    /// The kernel that `step` launches, unless a library does it all.
-    pub fn of(step: &Step) -> Option<Self> {
+    /// The kernel that `step` launches on the card of that name, unless a library does it all.
+    pub fn of(step: &Step, card: &str) -> Option<Self> {
         Some(match step {
             Step::Kernel(kernel) => Self::Fused(Signature::of(kernel)),
             Step::Gather(indexed) | Step::ScatterAdd(indexed) => {
@@ -44,8 +47,14 @@ impl Code {
             Step::Fft(fft) if fft.kind == FftKind::ComplexToReal && fft.lengths.len() > 1 => {
                 Self::Hermitian(fft.dtype)
             }
+            Step::Matmul(step) if product::suits(card) => Self::Product(Tiling::of(step)?),
             Step::Fft(_) | Step::Matmul(_) => return None,
         })
+    }
+
+    /// The threads in each of its blocks.
+    pub fn threads(&self) -> usize {
+        if matches!(self, Self::Product(_)) { product::THREADS } else { THREADS }
     }
 
     pub fn text(&self) -> String {
@@ -65,6 +74,7 @@ impl Code {
             }
             Self::Scan(dtype) => (of(dtype), headers!("scan.cuh").to_owned()),
             Self::Hermitian(dtype) => (of(dtype), headers!("hermitian.cuh").to_owned()),
+            Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
         };
         format!("{}// ---- generated\n{definitions}\n{body}", headers!("scalar.cuh", "block.cuh"))
     }

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use parking_lot::Mutex;
 
 use crate::backend::pool::Allocator;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
@@ -62,6 +63,12 @@ pub(super) struct Context {
     handle: Handle<sys::CUcontext>,
     /// All work goes here. It does not synchronise with the default stream.
     pub stream: Handle<sys::CUstream>,
+    /// Held while a run is submitted. It guards the state of cuBLAS and of cuFFT's plans, the
+    /// stream that graphs are captured on, and the fault record.
+    ///
+    /// Also held by whatever loads code onto the card, as the libraries do when they plan. Under
+    /// compute-sanitizer, two such calls at once deadlock in the driver.
+    pub submission: Mutex<()>,
     pub name: String,
     pub multiprocessors: usize,
     /// The CUDA version that the driver supports, as in 12030 for 12.3.
@@ -135,6 +142,7 @@ impl Card {
         let mut context = Context {
             handle: Handle(handle),
             stream: Handle(null_mut()),
+            submission: Mutex::new(()),
             name,
             multiprocessors: multiprocessors as usize,
             driver_version: self.driver_version,

@@ -30,9 +30,6 @@ pub(super) struct Gpu {
     pub blas: Blas,
     pub plans: Plans,
     pub graphs: Graphs,
-    /// Held while a run is submitted. It guards the state of cuBLAS and of cuFFT's plans, the
-    /// stream that graphs are captured on, and the fault record.
-    pub submission: Mutex<()>,
     /// The address of the record in which kernels report a bad index.
     pub fault: usize,
     tickets: usize,
@@ -67,7 +64,6 @@ impl Gpu {
             blas: Blas::default(),
             plans: Plans::new(context),
             graphs: Graphs::new(context)?,
-            submission: Mutex::new(()),
             fault: tickets + ticket_bytes,
             tickets,
         })

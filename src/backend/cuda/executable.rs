@@ -123,7 +123,7 @@ impl Executable for Prepared {
     unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
         let gpu = self.gpu;
         let _bound = gpu.context.bind()?;
-        let _submitting = gpu.submission.lock();
+        let _submitting = gpu.context.submission.lock();
         let may_fault = !self.indexed.is_empty();
         // SAFETY: the caller's promise, the context is current, and the lock is held.
         unsafe {

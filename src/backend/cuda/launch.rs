@@ -13,7 +13,7 @@ use crate::backend::interface::Frame;
 use crate::error::Result;
 use crate::plan::{SlotId, View};
 
-/// The threads in every block, as in kernels/block.cuh.
+/// The threads in a block of any kernel but a product, as in kernels/block.cuh.
 pub(super) const THREADS: usize = 256;
 
 /// How many tickets a launch may use, to learn which of its blocks finishes last.
@@ -123,7 +123,7 @@ impl Launch {
     /// The context is current, and `place` has the memory that the launch was prepared for.
     pub unsafe fn submit(&self, place: &Place<'_>) -> Result<()> {
         let [x, y] = self.grid.map(|blocks| blocks as u32);
-        let (function, threads) = (self.function.handle.0, THREADS as u32);
+        let (function, threads) = (self.function.handle.0, self.function.threads as u32);
         // SAFETY: the caller's promise. The driver copies the words before it returns.
         unsafe {
             let mut words = self.arguments.fill(place);
@@ -140,7 +140,7 @@ impl Launch {
             gridDimX: self.grid[0] as u32,
             gridDimY: self.grid[1] as u32,
             gridDimZ: 1,
-            blockDimX: THREADS as u32,
+            blockDimX: self.function.threads as u32,
             blockDimY: 1,
             blockDimZ: 1,
             sharedMemBytes: 0,

@@ -25,6 +25,7 @@ mod indexed;
 mod launch;
 mod modules;
 mod nvrtc;
+mod product;
 mod scan;
 mod schedule;
 mod sharing;

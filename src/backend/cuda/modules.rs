@@ -12,7 +12,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code::Code;
 use super::context::{Context, Handle, driver};
 use super::disk::DiskCache;
-use super::launch::THREADS;
 use super::nvrtc::Compiler;
 use crate::backend::counters::Tally;
 use crate::cache::Cache;
@@ -28,21 +27,22 @@ pub(super) struct Function {
     context: &'static Context,
     module: Handle<sys::CUmodule>,
     pub handle: Handle<sys::CUfunction>,
+    pub threads: usize,
     /// How many of its blocks the whole card runs at once.
     pub resident_blocks: usize,
 }
 
 impl Function {
-    fn load(context: &'static Context, cubin: &[u8]) -> Result<Self> {
-        let _bound = context.bind()?;
+    fn load(context: &'static Context, cubin: &[u8], threads: usize) -> Result<Self> {
+        let (_bound, _loading) = (context.bind()?, context.submission.lock());
         let (mut module, mut blocks) = (null_mut(), 0);
         // SAFETY: the context is current, the image is NVRTC's, and the pointers are to locals.
         unsafe {
             driver!(cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
             let (module, handle) = (Handle(module), Handle(null_mut()));
-            let mut function = Self { context, module, handle, resident_blocks: 0 };
+            let mut function = Self { context, module, handle, threads, resident_blocks: 0 };
             driver!(cuModuleGetFunction(&mut function.handle.0, module.0, c"run".as_ptr()))?;
-            let (handle, threads) = (function.handle.0, THREADS as i32);
+            let (handle, threads) = (function.handle.0, threads as i32);
             driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, handle, threads, 0))?;
             function.resident_blocks = blocks.max(1) as usize * context.multiprocessors;
             Ok(function)
@@ -130,7 +130,7 @@ impl Modules {
                 cubin
             }
         };
-        let function = Arc::new(Function::load(self.context, &cubin)?);
+        let function = Arc::new(Function::load(self.context, &cubin, code.threads())?);
         self.loaded.insert(code.clone(), function.clone(), 1);
         Ok(function)
     }

@@ -48,7 +48,7 @@ impl Sharing for Gpu {
     fn synchronize_all(&self) -> Result<()> {
         let _bound = self.context.bind()?;
         // The call fails while a graph is being captured.
-        let _submitting = self.submission.lock();
+        let _submitting = self.context.submission.lock();
         // SAFETY: the context is current.
         unsafe { driver!(cuCtxSynchronize()) }
     }

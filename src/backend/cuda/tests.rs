@@ -6,6 +6,7 @@ use smallvec::smallvec;
 
 use super::code::Code;
 use super::nvrtc::Compiler;
+use super::product::Tiling;
 use super::source;
 use crate::dtype::DType::{self, Bool, C64, C128, F32, F64, I64};
 use crate::graph::Reduction::{Max, Min, Sum};
@@ -122,6 +123,11 @@ fn nvrtc_compiles_every_kind_of_kernel() {
         texts.extend(
             [false, true].map(|scatters| Code::Indexed { dtype, rank: 2, scatters }.text()),
         );
+    }
+    for (down, left_along_k, right_along_k) in
+        [(1, false, false), (2, true, false), (4, true, true)]
+    {
+        texts.push(Code::Product(Tiling { down, left_along_k, right_along_k }).text());
     }
     let compiler = Compiler::load(90).unwrap();
     for text in texts {

@@ -1,0 +1,80 @@
+//! Launches kernels/product.cuh, for the `F32` products on which it beats cuBLAS.
+
+use std::sync::Arc;
+
+use super::launch::{Arguments, Blank, Launch};
+use super::modules::Function;
+use crate::dtype::DType;
+use crate::plan::{Matmul, Matrices};
+
+/// The header's `WARPS` and `LINES`.
+const WARPS: usize = 4;
+const LINES: usize = 32;
+
+pub(super) const THREADS: usize = WARPS * 32;
+
+/// With fewer blocks than this the card is not full, and cuBLAS's smaller tiles win.
+const MIN_BLOCKS: usize = 256;
+
+/// Whether a card's tensor cores multiply doubles as fast as its other cores multiply floats. The
+/// architecture does not tell: the H800 and the H20 share it, with slow doubles.
+pub(super) fn suits(card: &str) -> bool {
+    ["H100", "H200"].iter().any(|model| card.contains(model))
+}
+
+/// The header's three parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Tiling {
+    pub down: usize,
+    pub left_along_k: bool,
+    pub right_along_k: bool,
+}
+
+impl Tiling {
+    /// `None` leaves the product to cuBLAS.
+    pub fn of(step: &Matmul) -> Option<Self> {
+        let &Matmul { dtype, m, n, k, left, right, .. } = step;
+        let has_quads = |factor: Matrices| {
+            (factor.offset | factor.batch_stride | leading(factor)).is_multiple_of(4)
+        };
+        let fits = dtype == DType::F32
+            && [m, n, k].iter().all(|&len| len.is_multiple_of(4) && len < 1 << 30)
+            && m.min(n) >= LINES
+            && has_quads(left)
+            && has_quads(right);
+        let (left_along_k, right_along_k) = (left.column_stride == 1, right.row_stride == 1);
+        // A square tile reads the least, so it comes first and wins ties.
+        let tilings = [2, 1, 4].map(|down| Self { down, left_along_k, right_along_k });
+        let tiling = tilings.into_iter().min_by_key(|tiling| tiling.blocks(step))?;
+        (fits && tiling.blocks(step) >= MIN_BLOCKS).then_some(tiling)
+    }
+
+    fn blocks(self, step: &Matmul) -> usize {
+        step.batch * step.m.div_ceil(self.down * LINES) * step.n.div_ceil(WARPS / self.down * LINES)
+    }
+
+    pub fn constants(self) -> String {
+        let Self { down, left_along_k, right_along_k } = self;
+        format!(
+            "constexpr int DOWN = {down};\n\
+             constexpr bool LEFT_ALONG_K = {left_along_k};\n\
+             constexpr bool RIGHT_ALONG_K = {right_along_k};\n"
+        )
+    }
+
+    pub fn launch(self, step: &Matmul, function: Arc<Function>) -> Launch {
+        let mut arguments = Arguments::default();
+        for factor in [step.left, step.right] {
+            arguments.blank(Blank::Address(factor.slot, factor.offset * step.dtype.size()));
+            arguments.sizes(&[factor.batch_stride, leading(factor)]);
+        }
+        arguments.blank(Blank::Address(step.output, 0));
+        arguments.sizes(&[step.m, step.n, step.k, step.accumulate.into()]);
+        let grid = [self.blocks(step), 1];
+        Launch { function, grid, arguments, scratch_bytes: 0, takes_tickets: false }
+    }
+}
+
+fn leading(factor: Matrices) -> usize {
+    factor.row_stride.max(factor.column_stride)
+}
