@@ -33,8 +33,9 @@ pub(super) struct Function {
 }
 
 impl Function {
+    /// The submission lock must be held.
     fn load(context: &'static Context, cubin: &[u8], threads: usize) -> Result<Self> {
-        let (_bound, _loading) = (context.bind()?, context.submission.lock());
+        let _bound = context.bind()?;
         let (mut module, mut blocks) = (null_mut(), 0);
         // SAFETY: the context is current, the image is NVRTC's, and the pointers are to locals.
         unsafe {
@@ -130,8 +131,9 @@ impl Modules {
                 cubin
             }
         };
-        let function = Arc::new(Function::load(self.context, &cubin, code.threads())?);
-        self.loaded.insert(code.clone(), function.clone(), 1);
-        Ok(function)
+        // Another thread may have been first, and its module serves both.
+        let _loading = self.context.submission.lock();
+        let load = |code: &Code| Function::load(self.context, &cubin, code.threads()).map(Arc::new);
+        self.loaded.get_or_make(code.clone(), load)
     }
 }
