@@ -164,8 +164,9 @@ impl Node {
         let claim = |node: &Self| node.0.pinned.swap(0, Ordering::Relaxed);
         let pinned = operands.iter().map(claim).fold(0, usize::saturating_add);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        let opaque_until = match primitive {
+        let opaque_until = match &primitive {
             Primitive::Opaque(_) => serial + 1,
+            Primitive::Checkpoint(body) if !body.opaque_functions().is_empty() => serial + 1,
             _ => operands.iter().map(|node| node.0.opaque_until).max().unwrap_or(0),
         };
         let operation =

@@ -79,11 +79,16 @@ fn surprise(logs: &Array, targets: &Array, weight: &Array) -> Result<Array> {
          {} of shape {given:?}",
         targets.dtype()?
     );
-    let targets =
-        if are_classes { &targets.one_hot(shape[batch.len()], DType::Bool) } else { targets };
-    let shares = weight.convert_like(logs).broadcast_to(shape) * targets;
+    let weight = weight.convert_like(logs).broadcast_to(shape);
+    let (logs, shares) = if are_classes {
+        // Selecting keeps out an Inf or NaN in another class, which multiplying would not.
+        let is_target = targets.one_hot(shape[batch.len()], DType::Bool);
+        (is_target.select(logs, 0.0), is_target.select(weight, 0.0))
+    } else {
+        (logs.clone(), weight * targets)
+    };
     // Only 0·ln 0 is masked, so that a target of 0 keeps its own slope, −ln p.
-    let terms = broadcast([logs, &shares], |[log, share]| {
+    let terms = broadcast([&logs, &shares], |[log, share]| {
         (share.eq(0.0) & log.eq(f64::NEG_INFINITY)).select(0.0, -share * log)
     });
     Ok(terms.sum() / batch.iter().product::<usize>() as f64)

@@ -39,7 +39,8 @@ pub(super) fn vouched_for(values: Vec<Array>, slopes: Vec<Array>) -> Result<Vec<
 /// [`vmap`](crate::vmap) and [`checkpoint`](crate::checkpoint), because it runs when the plan does.
 /// It must be pure, since a plan may skip it or run it again. It has no derivative until
 /// [`Custom`](crate::Custom) gives it one. Pass every array that may be differentiated as an
-/// argument: using one that it captured is an error.
+/// argument: using one that it captured is an error, unless only a thread that the function starts
+/// reads it, which cannot be told from any other thread.
 ///
 /// ```
 /// use dualcast::*;

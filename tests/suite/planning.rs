@@ -24,7 +24,7 @@ fn a_long_product_with_few_results_adds_every_term() {
 fn a_tall_layer_in_single_precision_has_the_gradients_of_the_double_one() -> Result<()> {
     // Large enough for a Hopper card's own kernel, with factors that lie every way, and a sum.
     let loss = |[x, w, v]: &[Array; 3]| (x.matmul(w) + x.matmul(v.transpose())).sin().sum();
-    let shapes = [[32_768, 36], [36, 40], [40, 36]];
+    let shapes = [[32_768, 52], [52, 56], [56, 52]];
     let narrow = [0, 1, 2].map(|n| noise(n as _, shapes[n], F32));
     let found = grad(loss, &narrow)?;
     let expected = grad(loss, &narrow.map_leaves(|x| x.cast(F64)))?;

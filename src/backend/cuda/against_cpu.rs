@@ -213,7 +213,7 @@ fn products_take_every_layout() {
 #[test]
 #[ignore = "needs a GPU"]
 fn large_products_take_every_tiling_and_ragged_edges() {
-    for (down, m, n, k) in [(1, 32, 100, 4), (2, 36, 44, 84), (4, 200, 32, 48), (2, 124, 120, 20)] {
+    for (down, m, n, k) in [(1, 32, 100, 4), (2, 52, 56, 84), (4, 244, 24, 48), (2, 124, 120, 20)] {
         for form in 0..8 {
             let matrices = |slot, rows: usize, columns: usize, transposed: bool| {
                 let (row_stride, column_stride) =

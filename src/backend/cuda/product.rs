@@ -39,14 +39,15 @@ impl Tiling {
         };
         let fits = dtype == DType::F32
             && [m, n, k].iter().all(|&len| len.is_multiple_of(4) && len < 1 << 30)
-            && m.min(n) >= LINES
             && has_quads(left)
             && has_quads(right);
         let (left_along_k, right_along_k) = (left.column_stride == 1, right.row_stride == 1);
         // A square tile reads the least, so it comes first and wins ties.
         let tilings = [2, 1, 4].map(|down| Self { down, left_along_k, right_along_k });
         let tiling = tilings.into_iter().min_by_key(|tiling| tiling.blocks(step))?;
-        (fits && tiling.blocks(step) >= MIN_BLOCKS).then_some(tiling)
+        let blocks = tiling.blocks(step);
+        let is_mostly_used = 3 * step.batch * m * n >= 2 * blocks * WARPS * LINES * LINES;
+        (fits && blocks >= MIN_BLOCKS && is_mostly_used).then_some(tiling)
     }
 
     fn blocks(self, step: &Matmul) -> usize {

@@ -78,6 +78,18 @@ fn dropout_keeps_its_share_and_the_gradient_has_the_same_mask() -> Result<()> {
 }
 
 #[test]
+fn a_class_target_ignores_the_other_classes_probabilities_and_weights() -> Result<()> {
+    let (probabilities, weight) = (vector([0.5, -1e-17, 0.5]), vector([1.0, 1.0, f64::INFINITY]));
+    for mode in MODES {
+        let loss = |p: &Array| cross_entropy(p, &classes([0], []), &weight);
+        let (loss, slopes) = mode.value_and_grad(loss, &probabilities)?;
+        assert_close(&loss, [LN_2], 1e-14);
+        assert_close(&slopes, [-2.0, 0.0, 0.0], 0.0);
+    }
+    Ok(())
+}
+
+#[test]
 fn an_impossible_class_without_a_target_adds_nothing() -> Result<()> {
     let (probabilities, weight) =
         (array([0.0, 0.25, 0.75, 0.0, 0.5, 0.5], [2, 3]), vector([1.0, 3.0, 0.5]));

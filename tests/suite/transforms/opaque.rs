@@ -183,7 +183,8 @@ fn a_capture_is_an_error_even_if_no_derivative_needs_the_result() {
     };
     let on_a_worker =
         |w: &Array| std::thread::scope(|scope| scope.spawn(|| here(w)).join().unwrap());
-    let losses: [Derivative; 2] = [&here, &on_a_worker];
+    let in_checkpoints = |w: &Array| checkpoint(|_| checkpoint(|_| here(w), &data), &data);
+    let losses: [Derivative; 3] = [&here, &on_a_worker, &in_checkpoints];
     for (mode, loss) in MODES.into_iter().flat_map(|mode| losses.map(|loss| (mode, loss))) {
         let derivatives: [Derivative; 7] = [
             &|w| mode.grad(loss, w),
