@@ -67,3 +67,17 @@ fn the_keys_of_a_users_tree_do_not_reach_kernel_source() {
     assert_eq!(sources("weights").len(), 1);
     assert_eq!(sources("weights"), sources("*/ \"\n#error"));
 }
+
+#[test]
+fn a_gpu_replays_a_kernel_between_two_transforms_as_a_graph() {
+    alone(|| {
+        let step = compile(|x: &Array| value_and_grad(|x| x.rfft(0).abs2().sum(), x));
+        let x = vector([1.0, 2.0, 4.0, 8.0]);
+        eval(&x).unwrap();
+        assert_eq!(step.plan(&x).unwrap().steps(), 3);
+        for _ in 0..12 {
+            assert_close(&step.call(&x).unwrap().1, [14.0, 28.0, 26.0, 52.0], 1e-14);
+        }
+        assert_eq!(device().counters().graph_replays > 0, device() != Device::cpu());
+    });
+}

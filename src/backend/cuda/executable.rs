@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
-use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -22,8 +21,11 @@ use crate::error::Result;
 use crate::graph::Buffer;
 use crate::plan::{Indexed, Step};
 
-/// Fewer tasks gain nothing from a graph, and more take too much memory to schedule.
-const GRAPH_TASKS: RangeInclusive<usize> = 4..=16_384;
+/// A graph saves the host nothing on fewer launches. A library's call costs it as much as two.
+const MIN_GRAPH_LAUNCHES: usize = 4;
+
+/// More tasks take too much memory to schedule.
+const MAX_GRAPH_TASKS: usize = 16_384;
 
 pub(super) struct Prepared {
     gpu: &'static Gpu,
@@ -32,6 +34,7 @@ pub(super) struct Prepared {
     steps: usize,
     tasks: Arc<[Task]>,
     scratch_bytes: usize,
+    suits_graph: bool,
     /// The steps that take indices, by their numbers.
     indexed: FxHashMap<usize, Indexed>,
     schedule: OnceLock<Schedule>,
@@ -47,11 +50,16 @@ impl Prepared {
             Step::Gather(step) | Step::ScatterAdd(step) => Some((number, step.clone())),
             _ => None,
         });
+        let library_calls = tasks.iter().filter(|task| task.needs.calls_library).count();
+        let suits_graph = tasks.len() + library_calls >= MIN_GRAPH_LAUNCHES
+            && tasks.len() <= MAX_GRAPH_TASKS
+            && gpu.context.driver_version >= FIRST_DRIVER;
         Ok(Self {
             gpu,
             number: COUNT.fetch_add(1, Relaxed),
             steps: steps.len(),
             scratch_bytes: tasks.iter().map(|task| task.needs.scratch_bytes).max().unwrap_or(0),
+            suits_graph,
             tasks: tasks.into(),
             indexed: indexed.collect(),
             schedule: OnceLock::new(),
@@ -81,7 +89,7 @@ impl Prepared {
     /// As for `submit_each`.
     unsafe fn submit_graph(&self, frame: Frame<'_>) -> Result<bool> {
         let gpu = self.gpu;
-        if !GRAPH_TASKS.contains(&self.tasks.len()) || gpu.context.driver_version < FIRST_DRIVER {
+        if !self.suits_graph {
             return Ok(false);
         }
         let mut history = self.history.lock();
