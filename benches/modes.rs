@@ -3,15 +3,18 @@
 //! Each variant is compiled, and computes the loss and all its gradients. The exception is
 //! `forward_one_direction`, which computes the loss and one directional derivative.
 
-#[path = "workloads/definitions.rs"]
+#[path = "workloads/basic.rs"]
 #[allow(dead_code, reason = "the other benchmark uses the rest")]
-mod definitions;
+mod basic;
+#[path = "workloads/workload.rs"]
+#[allow(dead_code, reason = "the other benchmark uses the rest")]
+mod workload;
 
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
-use definitions::{Workload, noise};
 use dualcast::*;
+use workload::{Workload, noise};
 
 type Arguments = (Vec<Array>, Vec<Array>);
 type Step<'w> = Compiled<'w, Arguments, (Array, Vec<Array>)>;
@@ -80,18 +83,13 @@ fn main() {
     for device in [Ok(Device::cpu()), Device::cuda(0)].into_iter().flatten() {
         let powers = if device == Device::cpu() { [12, 17, 22] } else { [12, 18, 24] };
         for len in powers.map(|power| 1 << power) {
-            compare(criterion, &device, &format!("swish/{len}"), definitions::swish(len));
-            compare(
-                criterion,
-                &device,
-                &format!("hmlstm/{len}"),
-                definitions::hmlstm(len / 1024, 1024),
-            );
+            compare(criterion, &device, &format!("swish/{len}"), basic::swish(len));
+            compare(criterion, &device, &format!("hmlstm/{len}"), basic::hmlstm(len / 1024, 1024));
             compare(
                 criterion,
                 &device,
                 &format!("rfft_abs/{len}"),
-                definitions::rfft_abs(len / 4096, 4096),
+                basic::rfft_abs(len / 4096, 4096),
             );
         }
         for width in WIDTHS {

@@ -1,24 +1,24 @@
-"""Run every side on the workloads, one after another, and print the table.
-
-usage: compare.py {cpu,cuda} [WORKLOAD...] [--binary FILE] [--rounds N] [--log FILE]
+"""Run every side on the workloads, one after another, and print a table for each group.
 
 The sides take turns within each round, and each keeps its best round, so that a noisy
-machine treats them alike. The run fails if any side's value or gradient norm differs
-from dualcast's.
+machine treats them alike. The run fails if a side fails, or if any side's value or
+gradient norm differs from the first side's.
 """
 
 import argparse
 import json
-import math
+import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Iterator
 
-Row = dict[str, Any]
+from report import Row, disagreements, print_tables
+from workloads import ALL, expand
 
-HERE = Path(__file__).parent
-TOLERANCE = 1e-3
+HERE = Path(__file__).resolve().parent
 PEERS = {
     "cpu": ["jax", "torch", "torch-compile"],
     "cuda": ["jax", "torch-graph", "torch-compile-graph"],
@@ -26,61 +26,87 @@ PEERS = {
 OURS = {"dualcast": [], "dualcast-uncompiled": ["--uncompiled"]}
 
 
-def measure(command: list[str]) -> list[Row]:
+def measure(command: list[str]) -> Iterator[Row]:
     print("running", " ".join(command), file=sys.stderr, flush=True)
-    output = subprocess.run(command, cwd=HERE, stdout=subprocess.PIPE, text=True, check=True)
-    return [json.loads(line) for line in output.stdout.splitlines()]
+    start = time.perf_counter()
+    with subprocess.Popen(command, cwd=HERE, stdout=subprocess.PIPE, text=True) as side:
+        yield from map(json.loads, side.stdout or [])
+    print(f"took {time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
+    if side.returncode:
+        raise subprocess.CalledProcessError(side.returncode, command)
 
 
-def disagreements(rows: list[Row]) -> list[str]:
-    ours = {row["workload"]: row for row in rows if row["peer"] == "dualcast"}
-    return [
-        f"{row['workload']}: {key} is {row[key]} by {row['peer']}, but {expected} by dualcast"
-        for row in rows
-        for key in ("value", "grad_norm")
-        if not math.isclose(row[key], expected := ours[row["workload"]][key], rel_tol=TOLERANCE)
-    ]
+def fill_caches(sides: list[str], device: str, names: list[str]) -> None:
+    """Compile each workload for each compiling peer in a process of its own, one on each core."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(HERE.parents[1] / "target/jax-cache"))
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "2"}
+    peers = [side.removesuffix("-graph") for side in sides if side == "jax" or "-compile" in side]
+
+    def compile_one(peer: str, name: str) -> None:
+        command = [sys.executable, "run.py", "--once", peer, device, name]
+        subprocess.run(command, cwd=HERE, env=os.environ | sharing, check=True)
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        # torch.compile is the slower, so it starts first.
+        jobs = [pool.submit(compile_one, peer, name) for peer in peers[::-1] for name in names]
+    for job in jobs:
+        job.result()
+    print(f"filled the caches in {time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
 
 
-def print_table(rows: list[Row], peers: list[str]) -> None:
-    sides = [*OURS, *peers]
-    print("| workload (µs a call) |", " | ".join(sides), "| fastest peer over dualcast |")
-    print("| --- |" + " ---: |" * (len(sides) + 1))
-    for name in dict.fromkeys(row["workload"] for row in rows):
-        best = {
-            side: min(r["seconds"] for r in rows if (r["workload"], r["peer"]) == (name, side))
-            for side in sides
-        }
-        times = " | ".join(
-            f"{1e6 * best[side]:.{1 if best[side] < 1e-4 else 0}f}" for side in sides
-        )
-        print(f"| {name} | {times} | {min(best[p] for p in peers) / best['dualcast']:.2f} |")
+def parse_options() -> argparse.Namespace:
+    def commas(text: str) -> list[str]:
+        return text.split(",")
 
-
-def main() -> None:
     parser = argparse.ArgumentParser(description="Time dualcast against JAX and PyTorch.")
     parser.add_argument("device", choices=PEERS)
-    parser.add_argument("workloads", nargs="*")
+    parser.add_argument("workloads", nargs="*", help="workloads or groups; all by default")
     parser.add_argument(
         "--binary", type=Path, help="a built `workloads` benchmark, to use no Cargo"
     )
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--log", type=Path, help="a file for every JSON line")
-    options = parser.parse_args()
+    parser.add_argument("--sides", type=commas, help="the sides to run, with commas between")
+    parser.add_argument("--without", type=commas, default=[], help="sides to leave out")
+    parser.add_argument(
+        "--fill-caches",
+        action="store_true",
+        help="first compile the peers' programs in parallel, into their caches on disk; "
+        "they then tune their kernels on a shared device, and their first calls are not cold",
+    )
+    options = parser.parse_intermixed_args()
+    known = [*OURS, *PEERS[options.device]]
+    wanted = options.sides or known
+    if unknown := {*wanted, *options.without} - {*known}:
+        parser.error(f"no side {', '.join(unknown)}; there are {', '.join(known)}")
+    if unknown := {*expand(options.workloads)} - {*ALL}:
+        parser.error(f"no workload {', '.join(unknown)}")
+    options.sides = [side for side in known if side in wanted and side not in options.without]
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    names = expand(options.workloads)
+    if options.fill_caches:
+        fill_caches(options.sides, options.device, names)
 
     cargo = ["cargo", "bench", "--quiet", "--bench", "workloads", "--"]
     ours = [str(options.binary.resolve())] if options.binary else cargo
-    commands = [[*ours, *flags] for flags in OURS.values()]
-    commands += [[sys.executable, "run.py", peer] for peer in PEERS[options.device]]
-    rows = [
-        row
-        for command in commands * options.rounds
-        for row in measure([*command, options.device, *options.workloads])
-    ]
-    if options.log:
-        options.log.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    print_table(rows, PEERS[options.device])
-    if problems := disagreements(rows):
+    rows, problems = [], []
+    with open(options.log or os.devnull, "w") as log:
+        for side in options.sides * options.rounds:
+            command = [*ours, *OURS[side]] if side in OURS else [sys.executable, "run.py", side]
+            try:
+                for row in measure([*command, options.device, *names]):
+                    print(json.dumps(row), file=log, flush=True)
+                    rows.append(row)
+            except subprocess.CalledProcessError as error:
+                problems.append(f"{side} failed, with status {error.returncode}")
+    print_tables(rows, options.sides)
+    if problems := problems + disagreements(rows):
         sys.exit("\n".join(problems))
 
 

@@ -1,27 +1,32 @@
 //! Times the workloads as `benches/peers/run.py` times the peers, and prints the same JSON lines.
 
-mod definitions;
+mod basic;
+mod everyday;
+mod workload;
 
 use std::time::Instant;
 
 use clap::Parser;
-use definitions::Workload;
 use dualcast::*;
 use serde_json::json;
+use workload::{Make, Workload};
 
 type Arguments = (Vec<Array>, Vec<Array>);
 type Outcome = (Array, Vec<Array>);
 
-/// The bursts whose median is reported.
-const BURSTS: usize = 15;
+const GROUPS: &[(&str, &[(&str, Make)])] = &[("basic", basic::ALL), ("everyday", everyday::ALL)];
+
+/// Slow workloads get fewer calls and bursts, to keep a burst and all of them near these times.
+const BURST_SECONDS: f64 = 0.04;
+const TOTAL_SECONDS: f64 = 0.6;
 
 #[derive(Parser)]
 struct Options {
     /// `cpu` or `cuda`.
     #[arg(default_value = "best")]
     device: Device,
-    /// The workloads to run; all of them if none is named.
-    #[arg(value_parser = definitions::ALL.map(|(name, _)| name))]
+    /// The workloads or groups to run; all of them if none is named.
+    #[arg(value_parser = known_names())]
     names: Vec<String>,
     /// Calls `value_and_grad` directly, without `compile`.
     #[arg(long)]
@@ -37,11 +42,21 @@ struct Options {
     bench: bool,
 }
 
+fn workloads() -> impl Iterator<Item = (&'static str, &'static str, Make)> {
+    GROUPS.iter().flat_map(|&(group, all)| all.iter().map(move |&(name, make)| (group, name, make)))
+}
+
+fn known_names() -> Vec<&'static str> {
+    GROUPS.iter().map(|&(group, _)| group).chain(workloads().map(|(_, name, _)| name)).collect()
+}
+
 struct Measurement {
     first_call_seconds: f64,
     seconds: f64,
     /// The most memory held during one call, over that of the inputs and the gradients.
     peak_ratio: f64,
+    /// The number of steps in the plan.
+    steps: usize,
     outcome: Outcome,
 }
 
@@ -53,7 +68,9 @@ fn main() -> Result<()> {
     }
     let is_wanted =
         |name: &str| options.names.is_empty() || options.names.iter().any(|wanted| wanted == name);
-    for (name, make) in definitions::ALL.into_iter().filter(|(name, _)| is_wanted(name)) {
+    for (_, name, make) in
+        workloads().filter(|(group, name, _)| is_wanted(group) || is_wanted(name))
+    {
         let Workload { loss, params, data } = make(gpu).on(device)?;
         if options.plan {
             let plan = plan(|(p, d)| value_and_grad(|p| loss(p, d), p), &(params, data))?;
@@ -61,8 +78,9 @@ fn main() -> Result<()> {
             plan.kernels().iter().for_each(|kernel| println!("\n{kernel}"));
             continue;
         }
-        let Measurement { first_call_seconds, seconds, peak_ratio, outcome: (value, gradients) } =
+        let Measurement { first_call_seconds, seconds, peak_ratio, steps, outcome } =
             measure(Workload { loss, params, data }, &options)?;
+        let (value, gradients) = outcome;
         let squares =
             gradients.iter().map(|gradient| gradient.cast(DType::F64).abs2().sum().item::<f64>());
         let row = json!({
@@ -74,6 +92,7 @@ fn main() -> Result<()> {
             "value": value.item::<f64>()?,
             "grad_norm": squares.sum::<Result<f64>>()?.sqrt(),
             "peak_ratio": peak_ratio,
+            "steps": steps,
         });
         println!("{row}");
     }
@@ -97,8 +116,11 @@ fn measure(Workload { loss, params, data }: Workload, options: &Options) -> Resu
     };
 
     let first_call_seconds = timed(1)?;
-    let burst = if device.cuda_ordinal().is_some() { 20 } else { 1 };
-    let mut times: Vec<f64> = (0..BURSTS).map(|_| timed(burst)).collect::<Result<_>>()?;
+    let estimate = timed(1)?.min(timed(1)?);
+    let most_calls = if device.cuda_ordinal().is_some() { 20 } else { 1 };
+    let calls = ((BURST_SECONDS / estimate) as usize).clamp(1, most_calls);
+    let bursts = ((TOTAL_SECONDS / (estimate * calls as f64)) as usize).clamp(5, 15) | 1;
+    let mut times: Vec<f64> = (0..bursts).map(|_| timed(calls)).collect::<Result<_>>()?;
     times.sort_by(f64::total_cmp);
 
     let bytes = |arrays: &[Array]| {
@@ -108,18 +130,19 @@ fn measure(Workload { loss, params, data }: Workload, options: &Options) -> Resu
     let outcome = step()?;
     let peak_ratio = device.counters().peak_bytes as f64
         / (bytes(&arguments.leaves())? + bytes(&outcome.1)?) as f64;
-    Ok(Measurement { first_call_seconds, seconds: times[BURSTS / 2], peak_ratio, outcome })
+    let steps = compiled.plan(&arguments)?.steps();
+    Ok(Measurement { first_call_seconds, seconds: times[bursts / 2], peak_ratio, steps, outcome })
 }
 
 /// The smaller sizes are already beyond the caches, so that both sizes pay for memory alike.
 fn scaling(options: &Options, gpu: bool) -> Result<()> {
     let rows = if gpu { 4096 } else { 2048 };
     let cases: [(&str, &dyn Fn(usize) -> Workload); 5] = [
-        ("swish", &|times| definitions::swish(times * rows * 4096)),
-        ("hmlstm", &|times| definitions::hmlstm(times * rows, 1024)),
-        ("affine_gelu", &|times| definitions::affine_gelu(times * rows, 4096)),
-        ("rfft_abs", &|times| definitions::rfft_abs(times * rows, 4096)),
-        ("burgers", &|times| definitions::burgers(times * 32)),
+        ("swish", &|times| basic::swish(times * rows * 4096)),
+        ("hmlstm", &|times| basic::hmlstm(times * rows, 1024)),
+        ("affine_gelu", &|times| basic::affine_gelu(times * rows, 4096)),
+        ("rfft_abs", &|times| basic::rfft_abs(times * rows, 4096)),
+        ("burgers", &|times| basic::burgers(times * 32)),
     ];
     for (name, make) in cases {
         // Kernels compile once, whatever the size, so neither size should pay for that.

@@ -1,37 +1,10 @@
-//! The workloads of `benches/peers/workloads.py`, on the same numbers, as a user would write them.
+//! Losses made of long formulas, FFTs and dense layers, as in `benches/peers/workloads/basic.py`.
 
 use dualcast::*;
 
-type Loss = Box<dyn Fn(&[Array], &[Array]) -> Result<Array> + Send + Sync>;
+use crate::workload::{Make, Workload, noise};
 
-/// A scalar loss over `F32` arrays. The job is its value and its gradient in `params`.
-pub struct Workload {
-    pub loss: Loss,
-    pub params: Vec<Array>,
-    pub data: Vec<Array>,
-}
-
-impl Workload {
-    pub fn new(
-        loss: impl Fn(&[Array], &[Array]) -> Result<Array> + Send + Sync + 'static,
-        params: impl Into<Vec<Array>>,
-        data: impl Into<Vec<Array>>,
-    ) -> Self {
-        Self { loss: Box::new(loss), params: params.into(), data: data.into() }
-    }
-
-    /// The same workload, with its inputs ready on `device`.
-    pub fn on(self, device: &Device) -> Result<Self> {
-        let (params, data) = (self.params, self.data).to(device);
-        wait(&(params.clone(), data.clone()))?;
-        Ok(Self { params, data, ..self })
-    }
-}
-
-/// Makes a workload at its size for a GPU, or else for the CPU.
-type Make = fn(bool) -> Workload;
-
-pub const ALL: [(&str, Make); 9] = [
+pub const ALL: &[(&str, Make)] = &[
     ("swish", |gpu| swish(if gpu { 1 << 26 } else { 1 << 22 })),
     ("tiny", |_| swish(1024)),
     ("hmlstm", |gpu| if gpu { hmlstm(4096, 4096) } else { hmlstm(1024, 1024) }),
@@ -42,17 +15,6 @@ pub const ALL: [(&str, Make); 9] = [
     ("penalty", |gpu| penalty(if gpu { 65536 } else { 2048 })),
     ("lstm", |_| lstm()),
 ];
-
-/// Row-major values in [−1, 1) from a 32-bit hash of the index.
-pub fn noise(salt: u32, shape: impl AsRef<[usize]>) -> Array {
-    let value = |index: usize| {
-        let mut hash = (index as u32).wrapping_add(salt.wrapping_mul(0x9E37_79B9));
-        hash = (hash ^ hash >> 16).wrapping_mul(0x85EB_CA6B);
-        hash = (hash ^ hash >> 13).wrapping_mul(0xC2B2_AE35);
-        ((hash ^ hash >> 16) >> 8) as f32 / (1 << 23) as f32 - 1.0
-    };
-    Array::new((0..shape.as_ref().iter().product()).map(value).collect::<Vec<_>>(), shape)
-}
 
 fn weights(salt: u32, rows: usize, columns: usize) -> Array {
     noise(salt, [rows, columns]) * (rows as f64).powf(-0.5)

@@ -1,0 +1,93 @@
+"""PyTorch and JAX behind the same names, and a workload's value and gradient in each."""
+
+import os
+from types import SimpleNamespace
+from typing import Any, Callable
+
+from workloads.workload import Workload
+
+Step = Callable[[], tuple[Any, Any]]
+Wait = Callable[[Any], Any]
+
+SHARED = ("abs", "cumsum", "exp", "fft", "roll", "sqrt", "tanh", "where")
+ACTIVATIONS = ("logsumexp", "relu", "sigmoid", "softmax")
+
+
+def python_loop(step: Callable, state: Any, count: int) -> Any:
+    for _ in range(count):
+        state = step(state)
+    return state
+
+
+def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
+    import torch
+
+    torch.compiler.reset()  # or later workloads hit the recompile limit and run eagerly
+    lib = SimpleNamespace(
+        **{n: getattr(torch, n) for n in SHARED + ACTIVATIONS},
+        cis=lambda x: torch.complex(x.cos(), x.sin()),
+        cross_entropy=torch.nn.functional.cross_entropy,
+        grad=torch.func.grad,
+        log_softmax=lambda x: torch.log_softmax(x, -1),
+        repeat=python_loop,
+        softplus=torch.nn.functional.softplus,
+    )
+    params = [torch.from_numpy(a).to(device).requires_grad_() for a in w.params]
+    data = [torch.from_numpy(a).to(device) for a in w.data]
+
+    def loss() -> Any:
+        return w.loss(lib, params, data)
+
+    forward = torch.compile(loss) if "compile" in peer else loss
+
+    def launch() -> tuple[Any, Any]:
+        value = forward()
+        return value.detach(), torch.autograd.grad(value, params)
+
+    def wait(_: Any) -> None:
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    if "graph" not in peer:
+        return launch, wait
+
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(side):
+        for _ in range(3):
+            wait(launch())
+    with torch.cuda.graph(graph, stream=side):
+        captured = launch()
+
+    # The graph holds only the addresses of its inputs, so this keeps them alive.
+    def replay(_inputs: tuple = (params, data)) -> tuple[Any, Any]:
+        graph.replay()
+        return captured
+
+    return replay, wait
+
+
+def jax_step(w: Workload, device: str) -> tuple[Step, Wait]:
+    os.environ["JAX_PLATFORMS"] = device
+    import jax
+    import jax.numpy as jnp
+
+    def cross_entropy(x: Any, y: Any) -> Any:
+        return (jax.nn.logsumexp(x, -1) - jnp.take_along_axis(x, y[:, None], -1)[:, 0]).mean()
+
+    def repeat(step: Callable, state: Any, count: int) -> Any:
+        return jax.lax.scan(lambda s, _: (step(s), None), state, length=count)[0]
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    lib = SimpleNamespace(
+        **{n: getattr(jnp, n) for n in SHARED},
+        **{n: getattr(jax.nn, n) for n in ACTIVATIONS},
+        cis=lambda x: jax.lax.complex(jnp.cos(x), jnp.sin(x)),
+        cross_entropy=cross_entropy,
+        grad=jax.grad,
+        log_softmax=jax.nn.log_softmax,
+        repeat=repeat,
+        softplus=jax.nn.softplus,
+    )
+    params, data = jax.block_until_ready(jax.device_put((w.params, w.data)))
+    compiled = jax.jit(jax.value_and_grad(lambda p, d: w.loss(lib, p, d)))
+    return lambda: compiled(params, data), jax.block_until_ready
