@@ -6,7 +6,7 @@
 use std::cell::Cell;
 
 use crate::error::{Result, ensure};
-use crate::graph::{Node, Primitive, Walk};
+use crate::graph::{Flow, Node, Walk};
 
 thread_local! {
     /// When the call was recorded whose function this thread is running.
@@ -33,7 +33,9 @@ pub(crate) fn check<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<()>
     let Some(serial) = RECORDED.get() else { return Ok(()) };
     let walk = Walk::new(nodes, |node| {
         node.meta().dtype().is_float()
-            && node.origin().is_some_and(|(operation, _)| operation.primitive != Primitive::Detach)
+            && node
+                .origin()
+                .is_some_and(|(operation, _)| operation.primitive.traits().flow != Flow::Nothing)
     });
     ensure!(
         !walk.nodes().flatten().any(|node| node.was_differentiated_at(serial)),

@@ -3,7 +3,7 @@
 use super::captures;
 use crate::backend::{Failure, Prepared};
 use crate::error::{Error, Result, ensure, error};
-use crate::graph::{Buffer, Node, Primitive, Walk};
+use crate::graph::{Buffer, Cost, Node, Walk};
 use crate::plan::Fusion;
 
 /// Pending work runs unasked when its longest chain reaches a multiple of this. A loop then cuts
@@ -106,9 +106,9 @@ fn run(walk: &Walk, inputs: &[&Buffer], roots: &[Node]) -> Result<(), Failure> {
     roots.iter().filter_map(|root| walk.find(root)).for_each(|value| is_root[value] = true);
     let mut end = nodes.len();
     for call in graph.calls.iter().rev() {
-        let is_costly =
-            matches!(call.primitive, Primitive::Matmul | Primitive::Fft(_) | Primitive::Opaque(_));
-        let is_excerpt = matches!(call.primitive, Primitive::Slice(_))
+        let cost = call.primitive.traits().cost;
+        let is_view = matches!(cost, Cost::View | Cost::Excerpt);
+        let is_excerpt = cost == Cost::Excerpt
             && nodes[call.operands[0]].is_some_and(|whole| {
                 let is_private = whole.outcome().is_none() && whole.holders() == 2;
                 is_private && 2 * call.results[0].count() <= whole.meta().count()
@@ -117,8 +117,9 @@ fn run(walk: &Walk, inputs: &[&Buffer], roots: &[Node]) -> Result<(), Failure> {
         for value in (first..end).rev() {
             let Some(node) = nodes[value] else { continue };
             let is_held = node.holders() > uses[value] + 1;
-            let is_wanted_here = is_wanted[value] || is_held || is_costly && node.is_watched();
-            if is_root[value] || is_wanted_here && (is_excerpt || !call.primitive.is_view()) {
+            let is_wanted_here =
+                is_wanted[value] || is_held || cost == Cost::Costly && node.is_watched();
+            if is_root[value] || is_wanted_here && (is_excerpt || !is_view) {
                 graph.outputs.push(value);
             } else if is_wanted_here {
                 is_wanted[call.operands[0]] = true;

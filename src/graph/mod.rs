@@ -9,6 +9,7 @@ mod level;
 mod node;
 mod primitive;
 mod structure;
+mod traits;
 mod walk;
 
 pub(crate) use buffer::Buffer;
@@ -16,4 +17,5 @@ pub(crate) use level::{Level, Purpose};
 pub(crate) use node::{Meta, Node, Nodes, Operation};
 pub(crate) use primitive::*;
 pub(crate) use structure::{Call, Graph};
+pub(crate) use traits::{Cost, Flow};
 pub(crate) use walk::{Visit, Walk};

@@ -164,23 +164,20 @@ impl Node {
         let claim = |node: &Self| node.0.pinned.swap(0, Ordering::Relaxed);
         let pinned = operands.iter().map(claim).fold(0, usize::saturating_add);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        let opaque_until = match &primitive {
-            Primitive::Opaque(_) => serial + 1,
-            Primitive::Checkpoint(body) if !body.opaque_functions().is_empty() => serial + 1,
-            _ => operands.iter().map(|node| node.0.opaque_until).max().unwrap_or(0),
+        let opaque_until = if primitive.has_effects() {
+            serial + 1
+        } else {
+            operands.iter().map(|node| node.0.opaque_until).max().unwrap_or(0)
         };
+        let flow = primitive.traits().flow;
         let operation =
             Arc::new(Operation { serial, primitive, operands, results, siblings: OnceLock::new() });
 
         let result = |(index, meta): (usize, &Meta)| {
             let mut levels = Levels::default();
             for (place, operand) in operation.operands.iter().enumerate() {
-                let differentiable = match operation.primitive {
-                    Primitive::Detach => false,
-                    Primitive::Barrier => place == index,
-                    _ => true,
-                };
-                levels.inherit(&operand.0.levels, differentiable && meta.dtype().is_float());
+                let differentiable = flow.links(place, index) && meta.dtype().is_float();
+                levels.inherit(&operand.0.levels, differentiable);
             }
             mark.into_iter().for_each(|level| levels.add(level));
             Self(Arc::new(State {

@@ -31,6 +31,7 @@ pub(crate) enum Primitive {
     Expand,
     Permute(Permutation),
     Slice(Region),
+    Roll(Roll),
     /// A vector of imported memory under its owner's layout. No transform reaches that vector.
     Strided(Strided),
     Overlay(Overlay),
@@ -55,22 +56,6 @@ pub(crate) enum Primitive {
     Opaque(Foreign<dyn OpaqueFunction>),
 }
 
-impl Primitive {
-    /// Whether the one result is the one operand's elements under another layout.
-    pub fn is_view(&self) -> bool {
-        matches!(
-            self,
-            Self::Identity
-                | Self::Detach
-                | Self::Reshape
-                | Self::Expand
-                | Self::Permute(_)
-                | Self::Slice(_)
-                | Self::Strided(_)
-        )
-    }
-}
-
 /// For each axis of the result, the operand's axis.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Permutation(pub Shape);
@@ -81,6 +66,13 @@ pub(crate) struct Region {
     pub start: Shape,
     pub step: Strides,
     pub shape: Shape,
+}
+
+/// `result[i] = operand[(i − shift) mod len]` along `axis`, with `0 < shift < len`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Roll {
+    pub axis: usize,
+    pub shift: usize,
 }
 
 /// Position `i` of the result is element `offset + strides · i` of the operand.

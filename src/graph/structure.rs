@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::node::Meta;
-use super::primitive::{Foreign, OpaqueFunction, Primitive};
+use super::primitive::{OpaqueFunction, Primitive};
 
 /// A function from arrays to arrays. Its values are numbered: first the inputs, then each call's
 /// results in turn.
@@ -42,40 +42,25 @@ impl Graph {
         Ok(self.outputs.iter().map(|&value| values[value].clone()).collect())
     }
 
-    /// The number of calls, those inside checkpoints included.
+    /// The number of calls, those inside bodies included.
     pub fn size(&self) -> usize {
-        let size = |call: &Call| match &call.primitive {
-            Primitive::Checkpoint(body) => 1 + body.size(),
-            _ => 1,
-        };
-        self.calls.iter().map(size).sum()
+        let bodies = self.calls.iter().flat_map(|call| call.primitive.traits().bodies);
+        self.calls.len() + bodies.map(|body| body.size()).sum::<usize>()
     }
 
-    /// The opaque functions in order, those inside checkpoints included.
+    /// The opaque functions in order, those inside bodies included.
     pub fn opaque_functions(&self) -> Vec<Arc<dyn OpaqueFunction>> {
         let mut functions = Vec::new();
-        for call in &self.calls {
-            match &call.primitive {
-                Primitive::Opaque(function) => functions.push(function.get().clone()),
-                Primitive::Checkpoint(body) => functions.extend(body.opaque_functions()),
-                _ => {}
-            }
+        for traits in self.calls.iter().map(|call| call.primitive.traits()) {
+            functions.extend(traits.opaque.map(|function| function.get().clone()));
+            functions.extend(traits.bodies.iter().flat_map(|body| body.opaque_functions()));
         }
         functions
     }
 
     /// An equal graph that keeps none of a user's closures, or what they capture, alive.
     pub fn without_foreign_code(mut self) -> Self {
-        for call in &mut self.calls {
-            match &mut call.primitive {
-                Primitive::Custom(rules) => *rules = Foreign(None),
-                Primitive::Opaque(function) => *function = Foreign(None),
-                Primitive::Checkpoint(body) => {
-                    *body = Arc::new(Self::clone(body).without_foreign_code())
-                }
-                _ => {}
-            }
-        }
+        self.calls.iter_mut().for_each(|call| call.primitive.drop_foreign_code());
         self
     }
 }

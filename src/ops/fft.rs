@@ -8,7 +8,7 @@
 
 use super::arguments::Integers;
 use super::elementwise::broadcast;
-use super::rules::{Applied, Rules};
+use super::rules::{Applied, Batch, Linear, Term};
 use crate::array::{Array, evaluate};
 use crate::backend::memory::{CONSTANTS, ConstantKey};
 use crate::dtype::Type;
@@ -284,13 +284,13 @@ impl Weights {
     }
 }
 
-impl Rules for Fft {
-    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
+impl Linear for Fft {
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Term {
         let operand = call.operand_meta(0);
         let signal = if self.kind == FftKind::ComplexToReal { &call.results[0] } else { operand };
         let len = signal.shape[signal.shape.len() - 1];
         let by = |kind| cotangent.transformed(Self { kind, ..*self }, len);
-        match self.kind {
+        Term::Dense(match self.kind {
             FftKind::Forward => by(FftKind::Inverse),
             FftKind::Inverse => by(FftKind::Forward),
             FftKind::RealToComplex => {
@@ -299,6 +299,10 @@ impl Rules for Fft {
             FftKind::ComplexToReal => (by(FftKind::RealToComplex)
                 * Weights { edge: 1.0, interior: 2.0 }.array(len, operand))
             .retyped(operand.ty),
-        }
+        })
+    }
+
+    fn batched(&self, batch: &Batch<'_>) -> Array {
+        batch.record_unchanged()
     }
 }

@@ -1,6 +1,6 @@
 //! Reading and adding at positions that an array of indices names.
 
-use super::rules::{Applied, Batch, Rules};
+use super::rules::{Applied, Batch, Linear, Term};
 use super::transfer::{common_device, common_meta};
 use crate::array::Array;
 use crate::dtype::{DType, Type};
@@ -58,11 +58,9 @@ impl Array {
             let common = common_meta(&[table, values])?;
             let common = common.with_type(common.ty.numeric());
             let updates = updates.converted_like(&common).broadcast_to(&dense);
-            Ok(self.converted_like(&common).scattered(
-                Gather { axis, wraps: true, site },
-                &indices.expanded(&dense),
-                &updates,
-            ))
+            let mut sum = ScatterSum::new(self.converted_like(&common), common.ty);
+            sum.add(Gather { axis, wraps: true, site }, &indices.expanded(&dense), &updates);
+            Ok(sum.finish())
         })
     }
 
@@ -73,17 +71,34 @@ impl Array {
         let operands = [self.expanded(&spread), indices.expanded(&dense)];
         Ok(Self::record(Primitive::Gather(gather), &operands, table.with_shape(dense)))
     }
+}
 
-    fn scattered(&self, gather: Gather, indices: &Self, updates: &Self) -> Self {
-        self.then(|meta| {
-            let is_crowded =
-                indices.shape().is_ok_and(|shape| shape[gather.axis] > MAX_NARROW_TERMS);
-            let widens = is_crowded && meta.dtype().is_float();
-            let ty = if widens { meta.ty.promote(Type::strong(DType::F64)) } else { meta.ty };
-            let operands = [&self.retyped(ty), indices, &updates.retyped(ty)];
-            Self::record(Primitive::ScatterAdd(ScatterAdd(gather)), operands, meta.with_type(ty))
-                .retyped(meta.ty)
-        })
+/// A chain of scatter-adds into one table, which is widened to double precision once the terms that
+/// one element may have taken pass [`MAX_NARROW_TERMS`].
+pub(crate) struct ScatterSum {
+    table: Array,
+    ty: Type,
+    terms: usize,
+}
+
+impl ScatterSum {
+    /// `ty` is the type of `table`, and of the result.
+    pub fn new(table: Array, ty: Type) -> Self {
+        Self { table, ty, terms: 0 }
+    }
+
+    pub fn add(&mut self, gather: Gather, indices: &Array, updates: &Array) {
+        self.terms =
+            self.terms.saturating_add(indices.shape().map_or(0, |shape| shape[gather.axis]));
+        let widens = self.terms > MAX_NARROW_TERMS && self.ty.dtype.is_float();
+        let ty = if widens { self.ty.promote(Type::strong(DType::F64)) } else { self.ty };
+        let operands = [&self.table.retyped(ty), indices, &updates.retyped(ty)];
+        let primitive = Primitive::ScatterAdd(ScatterAdd(gather));
+        self.table = self.table.then(|meta| Array::record(primitive, operands, meta.with_type(ty)));
+    }
+
+    pub fn finish(self) -> Array {
+        self.table.retyped(self.ty)
     }
 }
 
@@ -117,23 +132,25 @@ fn domain(table: &Meta, axis: usize, indices: &Meta) -> Result<(Shape, Shape)> {
 }
 
 impl Gather {
-    fn batched(self) -> Self {
+    fn with_batch(self) -> Self {
         Self { axis: self.axis + 1, ..self }
     }
 }
 
-impl Rules for Gather {
-    fn needs(&self, operand: usize) -> bool {
-        operand == 1
+impl Linear for Gather {
+    const INDICES: Option<usize> = Some(1);
+
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Term {
+        Term::Scatter {
+            gather: *self,
+            indices: call.operands[1].clone(),
+            updates: cotangent.clone(),
+        }
     }
 
-    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
-        Array::filled(call.operand_meta(0), 0.0).scattered(*self, &call.operands[1], cotangent)
-    }
-
-    fn batch(&self, batch: &Batch<'_>) -> Array {
+    fn batched(&self, batch: &Batch<'_>) -> Array {
         let (table, false) = &batch.operands[0] else {
-            return batch.record(Primitive::Gather(self.batched()));
+            return batch.record(Primitive::Gather(self.with_batch()));
         };
         // Folding the batch into the axis keeps a shared table's cotangent at its own size.
         let mut folded = batch.results[0].shape.clone();
@@ -147,19 +164,17 @@ impl Rules for Gather {
     }
 }
 
-impl Rules for ScatterAdd {
-    fn needs(&self, operand: usize) -> bool {
-        operand == 1
-    }
+impl Linear for ScatterAdd {
+    const INDICES: Option<usize> = Some(1);
 
-    fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Array {
-        match operand {
+    fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Term {
+        Term::Dense(match operand {
             0 => cotangent.clone(),
             _ => cotangent.gathered(self.0, &call.operands[1]).into(),
-        }
+        })
     }
 
-    fn batch(&self, batch: &Batch<'_>) -> Array {
-        batch.record(Primitive::ScatterAdd(Self(self.0.batched())))
+    fn batched(&self, batch: &Batch<'_>) -> Array {
+        batch.record(Primitive::ScatterAdd(Self(self.0.with_batch())))
     }
 }

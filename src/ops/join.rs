@@ -1,11 +1,12 @@
 //! Joining, splitting, padding and reordering arrays along their axes.
 
 use super::arguments::Integers;
+use super::rules::{Applied, Batch, Linear, Term};
 use super::slice::Slice;
 use super::transfer::common_meta;
 use crate::array::Array;
 use crate::error::{Result, Site, ensure};
-use crate::graph::{Meta, Region};
+use crate::graph::{Meta, Primitive, Region, Roll};
 use crate::shape;
 
 /// The first array's shape, with the type and the device in which all of them meet.
@@ -178,13 +179,25 @@ impl Array {
     pub fn roll(&self, axis: isize, shift: isize) -> Self {
         Self::operation("roll", [self], |[meta]| {
             let axis = shape::axis(axis, &meta.shape)?;
-            let len = meta.shape[axis];
-            let cut = match shift.checked_rem_euclid(len as isize) {
-                None | Some(0) => return Ok(self.clone()),
-                Some(shift) => len - shift as usize,
-            };
-            let part = |range| self.region(Region::along(&meta.shape, axis, range));
-            Ok(Self::joined(meta, axis, [cut..len, 0..cut].map(part)))
+            Ok(match shift.checked_rem_euclid(meta.shape[axis] as isize) {
+                None | Some(0) => self.clone(),
+                Some(shift) => self.rolled(Roll { axis, shift: shift as usize }),
+            })
         })
+    }
+
+    fn rolled(&self, roll: Roll) -> Self {
+        self.then(|meta| Self::record(Primitive::Roll(roll), [self], meta.clone()))
+    }
+}
+
+impl Linear for Roll {
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Term {
+        let shift = call.results[0].shape[self.axis] - self.shift;
+        Term::Dense(cotangent.rolled(Self { shift, ..*self }))
+    }
+
+    fn batched(&self, batch: &Batch<'_>) -> Array {
+        batch.operand(0).rolled(Self { axis: self.axis + 1, ..*self })
     }
 }

@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::rules::{Applied, Batch, Rules};
+use super::rules::{Applied, Batch, Derivatives, Mode, Rules, Term, Terms, each_active};
 use super::transfer::common_meta;
 use crate::array::Array;
 use crate::error::{Result, ensure, error};
@@ -83,26 +83,34 @@ fn product(left: &Array, right: &Array) -> Result<Array> {
     ))
 }
 
-pub(super) struct Matmul;
+pub(crate) struct Matmul;
 
 impl Rules for Matmul {
-    fn needs(&self, _: usize) -> bool {
+    fn needs_operand(&self, _: usize) -> bool {
         true
     }
 
-    fn tangent(&self, call: &Applied, tangents: &[Option<Array>]) -> Array {
+    fn tangents(&self, call: &Applied, _: Mode, tangents: Derivatives) -> Result<Derivatives> {
         let through_left = tangents[0].iter().map(|tangent| product(tangent, &call.operands[1]));
         let through_right = tangents[1].iter().map(|tangent| product(&call.operands[0], tangent));
-        let terms = through_left.chain(through_right).map(Array::from);
-        terms.reduce(|a, b| a + b).expect("a rule runs only if some operand has a tangent")
+        Ok(vec![through_left.chain(through_right).map(Array::from).reduce(|a, b| a + b)])
     }
 
-    fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Array {
-        let other = call.operands[1 - operand].conj().transpose();
-        if operand == 0 { product(cotangent, &other) } else { product(&other, cotangent) }.into()
+    fn adjoints(
+        &self,
+        call: &Applied,
+        _: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+    ) -> Result<Terms> {
+        Ok(each_active(active, &cotangents, |operand, seed| {
+            let other = call.operands[1 - operand].conj().transpose();
+            let term = if operand == 0 { product(seed, &other) } else { product(&other, seed) };
+            Term::Dense(term.into())
+        }))
     }
 
-    fn batch(&self, batch: &Batch<'_>) -> Array {
-        product(&batch.operands[0].0, &batch.operands[1].0).into()
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        Ok(vec![product(&batch.operands[0].0, &batch.operands[1].0)?])
     }
 }

@@ -3,11 +3,11 @@
 use smallvec::smallvec;
 
 use super::arguments::{Axes, Keep, Reduced};
-use super::rules::{Applied, Batch, Rules};
+use super::rules::{Applied, Batch, Derivatives, Linear, Mode, Rules, Term, Terms, each_active};
 use crate::array::Array;
 use crate::dtype::{DType, Type};
 use crate::error::{Result, ensure};
-use crate::graph::{Meta, Primitive, Reduction, Scan};
+use crate::graph::{Meta, Node, Primitive, Reduction, Scan};
 use crate::shape::{self, Shape};
 
 /// Defines each reduction's two methods, over all axes and over some, from a function of the
@@ -143,41 +143,69 @@ impl Array {
     }
 }
 
-impl Reduction {
-    /// The slope of an extreme in each element: 1 over the number of ties where it is reached.
-    fn shares(self, call: &Applied) -> Array {
-        let (x, result) = (&call.operands[0], &call.results[0]);
-        let is_reached = x.eq(x.reduced(self, &result.shape));
-        let ties = is_reached.retyped(Type::strong(DType::I64)).reduced(Self::Sum, &result.shape);
-        is_reached.retyped(result.ty) / ties
+pub(crate) struct Sum;
+
+impl Linear for Sum {
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Term {
+        Term::Dense(cotangent.expanded(&call.operand_meta(0).shape))
+    }
+
+    fn batched(&self, batch: &Batch<'_>) -> Array {
+        batch.record_unchanged()
     }
 }
 
-impl Rules for Reduction {
-    fn needs(&self, _: usize) -> bool {
-        *self != Self::Sum
+/// A minimum or a maximum.
+pub(crate) struct Extreme;
+
+/// The derivative of an extreme by each element: 1 over the number of ties where it is reached.
+fn shares(call: &Applied) -> Array {
+    let (x, result) = (&call.operands[0], &call.results[0]);
+    let recompute = || Array::record(call.primitive.clone(), [x], result.clone());
+    let is_reached = x.eq(call.result(0).cloned().unwrap_or_else(recompute));
+    let ties = is_reached.retyped(Type::strong(DType::I64)).reduced(Reduction::Sum, &result.shape);
+    is_reached.retyped(result.ty) / ties
+}
+
+impl Rules for Extreme {
+    fn needs_operand(&self, _: usize) -> bool {
+        true
     }
 
-    fn tangent(&self, call: &Applied, tangents: &[Option<Array>]) -> Array {
-        let tangent = tangents[0].clone().expect("a rule runs only if some operand has a tangent");
-        let terms = if *self == Self::Sum { tangent } else { tangent.chain(self.shares(call)) };
-        terms.reduced(Self::Sum, &call.results[0].shape)
+    /// An extreme that was read before the tape held its operand may equal none of the elements:
+    /// those are computed again, and a GPU's scatter-add rounds differently each time.
+    fn keeps_result(&self, _: usize, result: &Node) -> bool {
+        result.outcome().is_none()
     }
 
-    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
-        match self {
-            Self::Sum => cotangent.expanded(&call.operand_meta(0).shape),
-            _ => cotangent.chain(self.shares(call)),
-        }
+    fn tangents(&self, call: &Applied, _: Mode, tangents: Derivatives) -> Result<Derivatives> {
+        let total = |tangent: Array| {
+            tangent.chain(shares(call)).reduced(Reduction::Sum, &call.results[0].shape)
+        };
+        Ok(tangents.into_iter().map(|tangent| tangent.map(total)).collect())
+    }
+
+    fn adjoints(
+        &self,
+        call: &Applied,
+        _: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+    ) -> Result<Terms> {
+        Ok(each_active(active, &cotangents, |_, seed| Term::Dense(seed.chain(shares(call)))))
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        Ok(vec![batch.record_unchanged()])
     }
 }
 
-impl Rules for Scan {
-    fn adjoint(&self, _: &Applied, _: usize, cotangent: &Array) -> Array {
-        cotangent.scanned(Self { reverse: !self.reverse, ..*self })
+impl Linear for Scan {
+    fn adjoint(&self, _: &Applied, _: usize, cotangent: &Array) -> Term {
+        Term::Dense(cotangent.scanned(Self { reverse: !self.reverse, ..*self }))
     }
 
-    fn batch(&self, batch: &Batch<'_>) -> Array {
+    fn batched(&self, batch: &Batch<'_>) -> Array {
         batch.operand(0).scanned(Self { axis: self.axis + 1, ..*self })
     }
 }

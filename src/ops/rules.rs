@@ -1,27 +1,58 @@
-//! What a primitive tells the transforms.
+//! The contract between a primitive and the transforms: its tangent, adjoint and batching.
 //!
-//! Nearly every primitive but a broadcast is linear, so it is its own tangent rule and needs only
-//! an adjoint. Broadcasts have their rules in `elementwise`, and primitives that carry a user's
-//! function have theirs in `transform`.
+//! Most primitives declare that they are [`Linear`], and give only an adjoint and a batching rule.
+//! Those that carry a body or a user's function have their [`Rules`] in `transform`.
 
 use smallvec::SmallVec;
 
-use super::{matmul, slice, transfer, view};
+pub(crate) use super::mode::Mode;
 use crate::array::Array;
-use crate::graph::{Meta, Primitive};
+use crate::error::Result;
+use crate::graph::{Gather, Meta, Node, Primitive, Region};
 use crate::shape::Shape;
+
+/// A tangent or a cotangent for each operand or result. `None` stands for zero.
+pub(crate) type Derivatives = Vec<Option<Array>>;
+
+/// What an adjoint adds to an operand's cotangent. Sparse terms stay sparse, so that those of one
+/// operand can share an array.
+pub(crate) enum Term {
+    Dense(Array),
+    /// Zero outside the region.
+    Piece(Box<Region>, Array),
+    /// Zero, with `updates` added where the gather read.
+    Scatter {
+        gather: Gather,
+        indices: Array,
+        updates: Array,
+    },
+}
+
+/// A term for each operand. `None` stands for zero, as does a missing tail.
+pub(crate) type Terms = Vec<Option<Term>>;
+
+pub(crate) fn dense(cotangents: impl IntoIterator<Item = Option<Array>>) -> Terms {
+    cotangents.into_iter().map(|cotangent| cotangent.map(Term::Dense)).collect()
+}
 
 /// A primitive as it was applied.
 pub(crate) struct Applied {
     pub primitive: Primitive,
-    /// One whose value the rules do not [need](Rules::needs) may be a placeholder.
+    /// One whose value the rules do not [need](Rules::needs_operand) may be a placeholder.
     pub operands: SmallVec<[Array; 3]>,
     pub results: SmallVec<[Meta; 1]>,
+    /// The results that the rules [keep](Rules::keeps_result), each with its position.
+    pub kept: Vec<(usize, Array)>,
 }
 
 impl Applied {
     pub fn operand_meta(&self, operand: usize) -> &Meta {
         self.operands[operand].meta().expect("a recorded operand has not failed")
+    }
+
+    /// A result's value, if it was kept. One that the program dropped never is.
+    pub fn result(&self, result: usize) -> Option<&Array> {
+        self.kept.iter().find(|(position, _)| *position == result).map(|(_, value)| value)
     }
 }
 
@@ -64,58 +95,93 @@ impl Batch<'_> {
         let result = &self.results[0];
         Array::record(primitive, &self.all_operands(), result.with_shape(self.shape(&result.shape)))
     }
+
+    /// The whole rule of a primitive of one result that ignores leading axes.
+    pub fn record_unchanged(&self) -> Array {
+        self.record(self.primitive.clone())
+    }
 }
 
-/// The rules of a primitive that has one result.
+/// How a primitive is differentiated and batched. Every rule builds ordinary operations.
 pub(crate) trait Rules {
-    /// Whether the derivatives use this operand's value.
-    fn needs(&self, _operand: usize) -> bool {
+    /// Whether the derivatives use this operand's value. The tape keeps no other.
+    fn needs_operand(&self, operand: usize) -> bool;
+
+    /// Whether the tape should keep this result for [`Applied::result`].
+    fn keeps_result(&self, _position: usize, _result: &Node) -> bool {
         false
     }
 
-    /// The result's tangent. By default, the primitive is linear in the operands that it does not need.
-    fn tangent(&self, call: &Applied, tangents: &[Option<Array>]) -> Array {
-        let operand = |(operand, tangent): (usize, &Option<Array>)| match tangent {
-            Some(tangent) => tangent.clone(),
-            None if self.needs(operand) => call.operands[operand].clone(),
-            None => Array::filled(call.operand_meta(operand), 0.0),
-        };
-        let operands: Vec<Array> = tangents.iter().enumerate().map(operand).collect();
-        Array::record(call.primitive.clone(), &operands, call.results[0].clone())
+    /// Clears the operands that derivatives do not pass through, among those that have one.
+    fn restrict_sources(&self, _sources: &mut [Option<usize>]) -> Result<()> {
+        Ok(())
     }
 
-    /// What the result's cotangent adds to one operand's.
-    fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Array;
+    /// The results' tangents, from the operands', of which at least one is not zero.
+    fn tangents(&self, call: &Applied, mode: Mode, tangents: Derivatives) -> Result<Derivatives>;
 
-    /// The results for a whole batch. By default, the primitive ignores leading axes.
-    fn batch(&self, batch: &Batch<'_>) -> Array {
-        batch.record(batch.primitive.clone())
+    /// The terms of the `active` operands' cotangents, from the results' cotangents, of which at
+    /// least one is not zero.
+    fn adjoints(
+        &self,
+        call: &Applied,
+        mode: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+    ) -> Result<Terms>;
+
+    /// The results for a whole batch, each with the batch as its first axis.
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>>;
+}
+
+/// A primitive of one result that is linear in all its operands together, and so is its own
+/// tangent rule.
+pub(crate) trait Linear {
+    /// The operand that holds indices, and is fixed instead.
+    const INDICES: Option<usize> = None;
+
+    /// What the result's cotangent adds to one operand's.
+    fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Term;
+
+    fn batched(&self, batch: &Batch<'_>) -> Array;
+}
+
+impl<L: Linear> Rules for L {
+    fn needs_operand(&self, operand: usize) -> bool {
+        L::INDICES == Some(operand)
+    }
+
+    fn tangents(&self, call: &Applied, _: Mode, tangents: Derivatives) -> Result<Derivatives> {
+        let operand = |(operand, tangent)| match tangent {
+            Some(tangent) => tangent,
+            None if self.needs_operand(operand) => call.operands[operand].clone(),
+            None => Array::filled(call.operand_meta(operand), 0.0),
+        };
+        let operands: Vec<Array> = tangents.into_iter().enumerate().map(operand).collect();
+        Ok(vec![Some(Array::record(call.primitive.clone(), &operands, call.results[0].clone()))])
+    }
+
+    fn adjoints(
+        &self,
+        call: &Applied,
+        _: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+    ) -> Result<Terms> {
+        Ok(each_active(active, &cotangents, |operand, seed| self.adjoint(call, operand, seed)))
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        Ok(vec![self.batched(batch)])
     }
 }
 
-/// The rules of a primitive, if it has one result and carries neither a program nor a function.
-pub(crate) fn rules(primitive: &Primitive) -> Option<&dyn Rules> {
-    Some(match primitive {
-        // A detached value has no level of differentiation, so only its batching is ever used.
-        Primitive::Identity | Primitive::Detach | Primitive::Reshape => &view::Reshape,
-        Primitive::Expand => &view::Expand,
-        Primitive::Permute(permutation) => permutation,
-        Primitive::Slice(region) => region,
-        Primitive::Overlay(overlay) => overlay,
-        Primitive::Pack => &slice::Pack,
-        Primitive::Reduce(reduction) => reduction,
-        Primitive::Scan(scan) => scan,
-        Primitive::Matmul => &matmul::Matmul,
-        Primitive::Fft(fft) => fft,
-        Primitive::Gather(gather) => gather,
-        Primitive::ScatterAdd(scatter) => scatter,
-        Primitive::Transfer => &transfer::Transfer,
-        Primitive::Iota
-        | Primitive::Strided(_)
-        | Primitive::Broadcast(_)
-        | Primitive::Barrier
-        | Primitive::Checkpoint(_)
-        | Primitive::Custom(_)
-        | Primitive::Opaque(_) => return None,
-    })
+/// The adjoints of a primitive of one result, from the `term` of an operand and that cotangent.
+pub(super) fn each_active(
+    active: &[bool],
+    cotangents: &Derivatives,
+    term: impl Fn(usize, &Array) -> Term,
+) -> Terms {
+    let cotangent = |operand: usize| cotangents[0].as_ref().filter(|_| active[operand]);
+    (0..active.len()).map(|operand| Some(term(operand, cotangent(operand)?))).collect()
 }

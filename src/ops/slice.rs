@@ -7,7 +7,7 @@ use std::ops::{
 use smallvec::smallvec;
 
 use super::arguments::sealed::Integer;
-use super::rules::{Applied, Batch, Rules};
+use super::rules::{Applied, Batch, Linear, Term};
 use super::transfer::common_meta;
 use crate::array::Array;
 use crate::error::{Result, ensure, error};
@@ -317,7 +317,7 @@ impl Region {
         })
     }
 
-    fn batched(&self, size: usize) -> Self {
+    fn with_batch(&self, size: usize) -> Self {
         let mut region = self.clone();
         region.start.insert(0, 0);
         region.step.insert(0, 1);
@@ -326,19 +326,19 @@ impl Region {
     }
 }
 
-impl Rules for Region {
-    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
-        Array::filled(call.operand_meta(0), 0.0).overlaid([(self.clone(), cotangent.clone())])
+impl Linear for Region {
+    fn adjoint(&self, _: &Applied, _: usize, cotangent: &Array) -> Term {
+        Term::Piece(Box::new(self.clone()), cotangent.clone())
     }
 
-    fn batch(&self, batch: &Batch<'_>) -> Array {
-        batch.operand(0).region(self.batched(batch.size))
+    fn batched(&self, batch: &Batch<'_>) -> Array {
+        batch.operand(0).region(self.with_batch(batch.size))
     }
 }
 
-impl Rules for Overlay {
-    fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Array {
-        match operand.checked_sub(1) {
+impl Linear for Overlay {
+    fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Term {
+        Term::Dense(match operand.checked_sub(1) {
             Some(piece) => cotangent.region(self.0[piece].clone()),
             None => {
                 let blank = |region: &Region| {
@@ -346,20 +346,24 @@ impl Rules for Overlay {
                 };
                 cotangent.overlaid(self.0.iter().map(|region| (region.clone(), blank(region))))
             }
-        }
+        })
     }
 
-    fn batch(&self, batch: &Batch<'_>) -> Array {
+    fn batched(&self, batch: &Batch<'_>) -> Array {
         batch.record(Primitive::Overlay(Self(
-            self.0.iter().map(|region| region.batched(batch.size)).collect(),
+            self.0.iter().map(|region| region.with_batch(batch.size)).collect(),
         )))
     }
 }
 
-pub(super) struct Pack;
+pub(crate) struct Pack;
 
-impl Rules for Pack {
-    fn adjoint(&self, _: &Applied, operand: usize, cotangent: &Array) -> Array {
-        cotangent.field(operand)
+impl Linear for Pack {
+    fn adjoint(&self, _: &Applied, operand: usize, cotangent: &Array) -> Term {
+        Term::Dense(cotangent.field(operand))
+    }
+
+    fn batched(&self, batch: &Batch<'_>) -> Array {
+        batch.record_unchanged()
     }
 }

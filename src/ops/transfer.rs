@@ -1,6 +1,6 @@
 //! Moves arrays between devices, and finds the device on which operands meet.
 
-use super::rules::{Applied, Rules};
+use super::rules::{Applied, Batch, Linear, Term};
 use crate::array::Array;
 use crate::backend::Device;
 use crate::device_id::DeviceId;
@@ -64,10 +64,14 @@ pub(super) fn common_meta(operands: &[&Meta]) -> Result<Meta> {
     Ok(Meta { shape: operands[0].shape.clone(), ty, device: common_device(operands)? })
 }
 
-pub(super) struct Transfer;
+pub(crate) struct Transfer;
 
-impl Rules for Transfer {
-    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
-        cotangent.moved(call.operand_meta(0).device)
+impl Linear for Transfer {
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Term {
+        Term::Dense(cotangent.moved(call.operand_meta(0).device))
+    }
+
+    fn batched(&self, batch: &Batch<'_>) -> Array {
+        batch.record_unchanged()
     }
 }

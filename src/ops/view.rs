@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::arguments::Integers;
-use super::rules::{Applied, Batch, Rules};
+use super::rules::{Applied, Batch, Linear, Term};
 use crate::array::Array;
 use crate::error::{ensure, error};
 use crate::graph::{Permutation, Primitive};
@@ -189,33 +189,37 @@ impl Array {
     }
 }
 
-pub(super) struct Reshape;
+pub(crate) struct Reshape;
 
-impl Rules for Reshape {
-    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
-        cotangent.reshaped(&call.operand_meta(0).shape)
+impl Linear for Reshape {
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Term {
+        Term::Dense(cotangent.reshaped(&call.operand_meta(0).shape))
+    }
+
+    fn batched(&self, batch: &Batch<'_>) -> Array {
+        batch.record_unchanged()
     }
 }
 
-pub(super) struct Expand;
+pub(crate) struct Expand;
 
-impl Rules for Expand {
-    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Array {
-        cotangent.summed_to(&call.operand_meta(0).shape)
+impl Linear for Expand {
+    fn adjoint(&self, call: &Applied, _: usize, cotangent: &Array) -> Term {
+        Term::Dense(cotangent.summed_to(&call.operand_meta(0).shape))
     }
 
-    fn batch(&self, batch: &Batch<'_>) -> Array {
+    fn batched(&self, batch: &Batch<'_>) -> Array {
         let shape = &batch.results[0].shape;
         batch.operand(0).with_member_rank(shape.len()).expanded(&batch.shape(shape))
     }
 }
 
-impl Rules for Permutation {
-    fn adjoint(&self, _: &Applied, _: usize, cotangent: &Array) -> Array {
-        cotangent.unpermuted(&self.0)
+impl Linear for Permutation {
+    fn adjoint(&self, _: &Applied, _: usize, cotangent: &Array) -> Term {
+        Term::Dense(cotangent.unpermuted(&self.0))
     }
 
-    fn batch(&self, batch: &Batch<'_>) -> Array {
+    fn batched(&self, batch: &Batch<'_>) -> Array {
         let axes: Shape = std::iter::once(0).chain(self.0.iter().map(|axis| axis + 1)).collect();
         batch.operand(0).permuted(&axes)
     }

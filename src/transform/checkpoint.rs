@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use super::nesting::transform;
-use super::slopes::Slopes;
-use super::tape::{Mode, Tape};
-use super::trace::{Traced, replay};
+use super::tape::Tape;
+use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Tree, refill};
 use super::vmap::batch_graph;
 use crate::array::Array;
 use crate::error::Result;
 use crate::graph::{Graph, Primitive};
-use crate::ops::rules::{Applied, Batch};
+use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms, dense};
 
 /// `f(x)`, for which a pullback keeps only `x` and what `f` captures, and recomputes the rest.
 ///
@@ -30,55 +29,80 @@ use crate::ops::rules::{Applied, Batch};
 pub fn checkpoint<X: Tree, R: IntoTree>(f: impl FnOnce(&X) -> R, x: &X) -> Result<R::Tree> {
     transform("checkpoint", || {
         let arguments = x.leaves();
-        let (traced, result) = Traced::of_tree(|x| f(x).into_tree(), x, &tree::metas(&arguments)?)?;
+        let (traced, result) =
+            ClosedGraph::of_tree(|x| f(x).into_tree(), x, &tree::metas(&arguments)?)?;
         refill(&result, record(traced, &arguments)?)
     })
 }
 
-fn record(traced: Traced, arguments: &[Array]) -> Result<Vec<Array>> {
+fn record(traced: ClosedGraph, arguments: &[Array]) -> Result<Vec<Array>> {
     let (operands, metas) = (traced.inputs(arguments), traced.graph.metas());
     let results: Vec<_> =
         traced.graph.outputs.iter().map(|&output| metas[output].clone()).collect();
     Array::record_many(Primitive::Checkpoint(Arc::new(traced.graph)), &operands, results)
 }
 
-pub(super) fn tangents(
-    mode: Mode,
-    body: &Graph,
-    call: &Applied,
-    tangents: Slopes,
-) -> Result<Slopes> {
-    let active: Vec<bool> = tangents.iter().map(Option::is_some).collect();
-    Tape::record(mode, &call.operands, &active, |inputs| replay(body, inputs))?.1.push(tangents)
-}
+/// The rules of a checkpoint with this body.
+impl Rules for Graph {
+    fn needs_operand(&self, _: usize) -> bool {
+        true
+    }
 
-pub(super) fn adjoints(
-    mode: Mode,
-    body: &Graph,
-    call: &Applied,
-    active: &[bool],
-    cotangents: Slopes,
-) -> Result<Slopes> {
-    // Behind a barrier that waits for the cotangents, the planner can neither merge the
-    // recomputation with the forward pass nor run it early.
-    let operands = call.operands.iter().chain(cotangents.iter().flatten());
-    let inputs = Array::record_many(Primitive::Barrier, operands, body.inputs.iter().cloned())?;
-    let tape = Tape::record(mode, &inputs, active, |inputs| replay(body, inputs))?.1;
-    together(tape.pull(cotangents)?)
+    fn tangents(&self, call: &Applied, mode: Mode, tangents: Derivatives) -> Result<Derivatives> {
+        let active: Vec<bool> = tangents.iter().map(Option::is_some).collect();
+        Tape::record(mode, &call.operands, &active, |inputs| replay(self, inputs))?.1.push(tangents)
+    }
+
+    fn adjoints(
+        &self,
+        call: &Applied,
+        mode: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+    ) -> Result<Terms> {
+        // Behind a barrier that waits for the cotangents, the planner can neither merge the
+        // recomputation with the forward pass nor run it early.
+        let operands = call.operands.iter().chain(cotangents.iter().flatten());
+        let inputs = Array::record_many(Primitive::Barrier, operands, self.inputs.iter().cloned())?;
+        let tape = Tape::record(mode, &inputs, active, |inputs| replay(self, inputs))?.1;
+        together(tape.pull(cotangents)?).map(dense)
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        let (arguments, flags): (Vec<Array>, Vec<bool>) = batch.operands.iter().cloned().unzip();
+        let batched = |inputs: Vec<Array>| {
+            batch_graph(self, inputs.into_iter().zip(flags).collect(), batch.size)
+        };
+        record(ClosedGraph::new(&tree::metas(&arguments)?, batched)?, &arguments)
+    }
 }
 
 /// The same slopes, of which none exists before all do. One that stayed pending, as a parameter's
 /// does while the state's goes on to earlier checkpoints, would keep the recomputed values alive.
-fn together(mut slopes: Slopes) -> Result<Slopes> {
+fn together(mut slopes: Derivatives) -> Result<Derivatives> {
     let pending: Vec<Array> = slopes.iter().flatten().cloned().collect();
     let tied = Array::record_many(Primitive::Barrier, &pending, tree::metas(&pending)?)?;
     slopes.iter_mut().flatten().zip(tied).for_each(|(slope, tied)| *slope = tied);
     Ok(slopes)
 }
 
-pub(super) fn batch(body: &Graph, batch: &Batch<'_>) -> Result<Vec<Array>> {
-    let (arguments, flags): (Vec<Array>, Vec<bool>) = batch.operands.iter().cloned().unzip();
-    let batched =
-        |inputs: Vec<Array>| batch_graph(body, inputs.into_iter().zip(flags).collect(), batch.size);
-    record(Traced::new(&tree::metas(&arguments)?, batched)?, &arguments)
+pub(super) struct Barrier;
+
+impl Rules for Barrier {
+    fn needs_operand(&self, _: usize) -> bool {
+        false
+    }
+
+    fn tangents(&self, call: &Applied, _: Mode, mut tangents: Derivatives) -> Result<Derivatives> {
+        tangents.truncate(call.results.len());
+        Ok(tangents)
+    }
+
+    fn adjoints(&self, _: &Applied, _: Mode, _: &[bool], cotangents: Derivatives) -> Result<Terms> {
+        Ok(dense(cotangents))
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        Array::record_many(Primitive::Barrier, &batch.all_operands(), batch.batched_results())
+    }
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::evaluate::start;
 use super::inspect::Plan;
 use super::nesting::transform;
-use super::trace::{Traced, replay};
+use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill};
 use crate::array::{Array, captures};
 use crate::backend::Prepared;
@@ -63,7 +63,7 @@ pub struct Compiled<'f, X, Y> {
 struct Trace<Y> {
     structure: Structure,
     arguments: Vec<Meta>,
-    traced: Traced,
+    traced: ClosedGraph,
     result: Y,
     results: Vec<Meta>,
     opaque: Vec<Arc<dyn OpaqueFunction>>,
@@ -122,7 +122,7 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
         // The function may call this again, so it runs unlocked.
         drop(traces);
         let arguments = tree::metas(leaves)?;
-        let (traced, result) = Traced::of_tree(&*self.function, x, &arguments)?;
+        let (traced, result) = ClosedGraph::of_tree(&*self.function, x, &arguments)?;
         let (results, opaque) = (tree::metas(&result.leaves())?, traced.graph.opaque_functions());
         let trace = Arc::new(Trace {
             structure,

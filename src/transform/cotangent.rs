@@ -2,18 +2,21 @@
 
 use crate::array::Array;
 use crate::graph::{Meta, Region};
+use crate::ops::ScatterSum;
+use crate::ops::rules::Term;
 
 /// The most pieces that wait for each other. Each new one is compared with them all.
 const MAX_PIECES: usize = 256;
 
 type Pieces = Vec<(Region, Array)>;
 
-/// A sum of whole cotangents, and of pieces that came through slices. Disjoint pieces go into one
-/// array together, so that taking n slices costs one pass in the pullback and not n.
+/// A sum of [`Term`]s. Disjoint pieces go into one array together, as do all scatter-adds, so that
+/// n slices or gathers cost the pullback one pass over the value and not n.
 #[derive(Default)]
 pub(super) struct Cotangent {
     whole: Option<Array>,
     pieces: Option<Box<(Meta, Pieces)>>,
+    scattered: Option<Box<ScatterSum>>,
 }
 
 impl Cotangent {
@@ -24,18 +27,29 @@ impl Cotangent {
         });
     }
 
-    /// Adds `piece` on one region of the value, which `meta` describes.
-    pub fn add_piece(&mut self, meta: &Meta, region: &Region, piece: Array) {
+    /// `meta` describes the value.
+    pub fn add_term(&mut self, meta: &Meta, term: Term) {
+        match term {
+            Term::Dense(term) => self.add(term),
+            Term::Piece(region, piece) => self.add_piece(meta, *region, piece),
+            Term::Scatter { gather, indices, updates } => {
+                let zeros = || Box::new(ScatterSum::new(Array::filled(meta, 0.0), meta.ty));
+                self.scattered.get_or_insert_with(zeros).add(gather, &indices, &updates);
+            }
+        }
+    }
+
+    fn add_piece(&mut self, meta: &Meta, region: Region, piece: Array) {
         if let Some((_, pieces)) = self.pieces.as_deref_mut() {
-            if let Some((_, sum)) = pieces.iter_mut().find(|(known, _)| known == region) {
+            if let Some((_, sum)) = pieces.iter_mut().find(|(known, _)| *known == region) {
                 return *sum += piece;
             }
-            if pieces.len() < MAX_PIECES && pieces.iter().all(|(known, _)| known.avoids(region)) {
-                return pieces.push((region.clone(), piece));
+            if pieces.len() < MAX_PIECES && pieces.iter().all(|(known, _)| known.avoids(&region)) {
+                return pieces.push((region, piece));
             }
         }
         self.gather_pieces();
-        self.pieces = Some(Box::new((meta.clone(), vec![(region.clone(), piece)])));
+        self.pieces = Some(Box::new((meta.clone(), vec![(region, piece)])));
     }
 
     fn gather_pieces(&mut self) {
@@ -47,6 +61,9 @@ impl Cotangent {
     /// The sum, or `None` for zero.
     pub fn take(&mut self) -> Option<Array> {
         self.gather_pieces();
+        if let Some(scattered) = self.scattered.take() {
+            self.add(scattered.finish());
+        }
         self.whole.take()
     }
 }

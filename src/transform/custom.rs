@@ -12,15 +12,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::nesting::transform;
-use super::slopes::Slopes;
-use super::tape::{Mode, Tape};
-use super::trace::{Traced, replay};
+use super::tape::Tape;
+use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use super::vmap::map_batch;
 use crate::array::Array;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::graph::{Foreign, Level, Meta, Node, Primitive, Purpose, Walk};
-use crate::ops::rules::{Applied, Batch};
+use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms, dense};
 
 /// What a [`Custom`] rule knows of the call that it differentiates.
 #[derive(Clone, Debug)]
@@ -131,7 +130,7 @@ where
                 residuals: template(&residuals),
             });
             let rules =
-                Rules {
+                CustomRules {
                     results: results.len(),
                     trained: structure.trained(&arguments),
                     residuals: saved.len(),
@@ -223,7 +222,7 @@ fn zero_filled(slopes: impl IntoIterator<Item = Option<Array>>, metas: &[Meta]) 
 
 /// What the primitive carries.
 #[derive(Clone)]
-struct Rules {
+pub(super) struct CustomRules {
     results: usize,
     /// One for each argument.
     trained: Vec<bool>,
@@ -232,10 +231,8 @@ struct Rules {
     adjoint: Option<LeafRule>,
 }
 
-type Carried = Foreign<dyn Any + Send + Sync>;
-
-impl Rules {
-    fn of(carried: &Carried) -> &Self {
+impl CustomRules {
+    pub fn of(carried: &Foreign<dyn Any + Send + Sync>) -> &Self {
         carried.get().downcast_ref().expect("a custom primitive carries its rules")
     }
 
@@ -258,9 +255,9 @@ impl Rules {
         &self,
         call: &Applied,
         [rule, other]: [&Option<LeafRule>; 2],
-        seeds: Slopes,
+        seeds: Derivatives,
         [from, to]: [&[Meta]; 2],
-    ) -> Result<Slopes> {
+    ) -> Result<Derivatives> {
         transform("custom rule", || {
             // The rules see results that have these rules, so that outer derivatives use them too.
             let mut saved =
@@ -278,9 +275,14 @@ impl Rules {
 }
 
 /// Applies the transpose of `rule`, whose own seeds are like `domain`.
-fn transpose(rule: &LeafRule, saved: &[Array], domain: &[Meta], seeds: Slopes) -> Result<Slopes> {
+fn transpose(
+    rule: &LeafRule,
+    saved: &[Array],
+    domain: &[Meta],
+    seeds: Derivatives,
+) -> Result<Derivatives> {
     // On placeholders, a rule that reads its seeds fails. On zeros it would pass for a constant.
-    let traced = Traced::new(domain, |seeds| rule(saved, seeds)).map_err(|error| {
+    let traced = ClosedGraph::new(domain, |seeds| rule(saved, seeds)).map_err(|error| {
         if error.kind() != ErrorKind::Tracing {
             return error;
         }
@@ -292,57 +294,69 @@ fn transpose(rule: &LeafRule, saved: &[Array], domain: &[Meta], seeds: Slopes) -
     Tape::record(Mode::Mixed, &origin, &active, linear)?.1.pull(seeds)
 }
 
-/// Leaves derivatives only the way through the trained arguments.
-pub(super) fn keep_arguments(carried: &Carried, sources: &mut [Option<usize>]) -> Result<()> {
-    let rules = Rules::of(carried);
-    ensure!(
-        sources[rules.saved()..].iter().all(Option::is_none),
-        Rule,
-        "a custom function captured an array that is being differentiated, so its rules would miss \
-         it: pass that array as an argument"
-    );
-    for (operand, source) in sources.iter_mut().enumerate() {
-        if !rules.arguments().contains(&operand) || !rules.trained[operand - rules.results] {
-            *source = None;
-        }
+impl Rules for CustomRules {
+    fn needs_operand(&self, _: usize) -> bool {
+        true
     }
-    Ok(())
-}
 
-pub(super) fn tangents(carried: &Carried, call: &Applied, tangents: Slopes) -> Result<Slopes> {
-    let rules = Rules::of(carried);
-    let arguments = tree::metas(&call.operands[rules.arguments()])?;
-    rules.apply(
-        call,
-        [&rules.tangent, &rules.adjoint],
-        tangents[rules.arguments()].to_vec(),
-        [&arguments, &call.results],
-    )
-}
+    /// Leaves derivatives only the way through the trained arguments.
+    fn restrict_sources(&self, sources: &mut [Option<usize>]) -> Result<()> {
+        ensure!(
+            sources[self.saved()..].iter().all(Option::is_none),
+            Rule,
+            "a custom function captured an array that is being differentiated, so its rules would miss \
+             it: pass that array as an argument"
+        );
+        for (operand, source) in sources.iter_mut().enumerate() {
+            if !self.arguments().contains(&operand) || !self.trained[operand - self.results] {
+                *source = None;
+            }
+        }
+        Ok(())
+    }
 
-pub(super) fn adjoints(carried: &Carried, call: &Applied, cotangents: Slopes) -> Result<Slopes> {
-    let rules = Rules::of(carried);
-    let arguments = tree::metas(&call.operands[rules.arguments()])?;
-    let terms = rules.apply(
-        call,
-        [&rules.adjoint, &rules.tangent],
-        cotangents,
-        [&call.results, &arguments],
-    )?;
-    Ok([vec![None; rules.results], terms].concat())
-}
+    fn tangents(&self, call: &Applied, _: Mode, tangents: Derivatives) -> Result<Derivatives> {
+        let arguments = tree::metas(&call.operands[self.arguments()])?;
+        self.apply(
+            call,
+            [&self.tangent, &self.adjoint],
+            tangents[self.arguments()].to_vec(),
+            [&arguments, &call.results],
+        )
+    }
 
-pub(super) fn batch(carried: &Carried, batch: &Batch<'_>) -> Result<Vec<Array>> {
-    let mapped = |rule: LeafRule| -> LeafRule {
-        Arc::new(move |saved, seeds| {
-            map_batch(&[saved, &seeds].concat(), |mut members| {
-                let seeds = members.split_off(saved.len());
-                rule(&members, seeds)
+    fn adjoints(
+        &self,
+        call: &Applied,
+        _: Mode,
+        _: &[bool],
+        cotangents: Derivatives,
+    ) -> Result<Terms> {
+        let arguments = tree::metas(&call.operands[self.arguments()])?;
+        let terms = self.apply(
+            call,
+            [&self.adjoint, &self.tangent],
+            cotangents,
+            [&call.results, &arguments],
+        )?;
+        Ok(dense(std::iter::repeat_n(None, self.results).chain(terms)))
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        let mapped = |rule: LeafRule| -> LeafRule {
+            Arc::new(move |saved, seeds| {
+                map_batch(&[saved, &seeds].concat(), |mut members| {
+                    let seeds = members.split_off(saved.len());
+                    rule(&members, seeds)
+                })
             })
-        })
-    };
-    let rules = Rules::of(carried).clone();
-    let rules =
-        Rules { tangent: rules.tangent.map(mapped), adjoint: rules.adjoint.map(mapped), ..rules };
-    rules.record(&batch.all_operands(), batch.batched_results().collect())
+        };
+        let rules = self.clone();
+        let rules = Self {
+            tangent: rules.tangent.map(mapped),
+            adjoint: rules.adjoint.map(mapped),
+            ..rules
+        };
+        rules.record(&batch.all_operands(), batch.batched_results().collect())
+    }
 }

@@ -4,11 +4,12 @@ use std::fmt;
 
 use super::evaluate::conclude;
 use super::nesting::transform;
-use super::opaque::vouched_for;
-use super::tape::{Mode, Tape};
+use super::opaque::checked_against;
+use super::tape::Tape;
 use super::tree::{IntoTree, Structure, Tree, refill, template};
 use crate::array::Array;
 use crate::error::{Result, ensure};
+use crate::ops::Mode;
 
 /// The gradient of a real scalar loss, as a tree like `x`.
 ///
@@ -178,7 +179,7 @@ impl Mode {
         let (y, tape) = self.linearize(f, x, Tree::leaves)?;
         let tangents = Structure::of(x).0.conform(&tape.arguments.metas, tangent, "tangent")?;
         let slopes = tape.results.fill(tape.push(tangents)?);
-        Ok((y, vouched_for(tape.into_witnesses(), slopes)?))
+        Ok((y, checked_against(tape.into_opaque_results(), slopes)?))
     }
 
     /// `f(x)`, and the tape from `x` to those of its leaves that `select` gives.
@@ -219,7 +220,7 @@ impl Mode {
             "a loss must be a float, but this is {dtype}, which has no derivative"
         );
         let slopes = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
-        Ok((value, vouched_for(tape.into_witnesses(), slopes)?))
+        Ok((value, checked_against(tape.into_opaque_results(), slopes)?))
     }
 }
 
@@ -242,7 +243,7 @@ impl<X: Tree, Y: Tree> Pullback<X, Y> {
                 "cotangent",
             )?;
             let slopes = self.tape.arguments.fill(self.tape.pull(cotangents)?);
-            let slopes = vouched_for(self.tape.witnesses.clone(), slopes)?;
+            let slopes = checked_against(self.tape.opaque_results.clone(), slopes)?;
             conclude(&slopes)?;
             refill(&self.argument, slopes)
         })

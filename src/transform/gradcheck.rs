@@ -2,11 +2,11 @@
 
 use super::nesting::transform;
 use super::ravel::flatten;
-use super::tape::Mode;
 use super::tree::{IntoTree, Tree};
 use crate::array::Array;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
+use crate::ops::Mode;
 
 /// About the cube root of `f64::EPSILON`, where the errors of rounding and of truncation balance.
 const STEP: f64 = 1.0 / (1 << 17) as f64;

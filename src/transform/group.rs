@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::tape::{Ends, Entry};
+use super::tape::{Boundary, Entry};
 use crate::array::Array;
 use crate::dtype::DType;
 use crate::graph::Primitive;
@@ -46,7 +46,7 @@ fn program(entry: &Entry) -> Option<&Program> {
 ///
 /// Two linear ones stay apart. Duals would gain nothing there, and would multiply constants into
 /// one, whose rounding error a long loop then repeats at every step.
-pub(super) fn group(entries: Vec<Entry>, results: &Ends, values: usize) -> Vec<Entry> {
+pub(super) fn group(entries: Vec<Entry>, results: &Boundary, values: usize) -> Vec<Entry> {
     let mut users = vec![User::Nobody; values];
     results.values.iter().flatten().for_each(|&value| users[value] = User::Several);
     // For each entry, the last entry of its group. For each such, the group's instructions and operands.
@@ -120,6 +120,7 @@ fn merge(mut members: Vec<Entry>) -> Entry {
         builder.finish(&inputs.iter().map(|input| input.2).collect::<Vec<_>>(), outputs);
     let (operands, sources) =
         kept.iter().map(|&input| (inputs[input].0.clone(), inputs[input].1)).unzip();
-    let call = Applied { primitive: Primitive::Broadcast(Arc::new(program)), operands, results };
+    let primitive = Primitive::Broadcast(Arc::new(program));
+    let call = Applied { primitive, operands, results, kept: Vec::new() };
     Entry { call, sources, targets: members.pop().expect("a group has members").targets }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::nesting::transform;
-use super::trace::Traced;
+use super::trace::ClosedGraph;
 use super::tree::{self, IntoTree, Tree};
 use crate::backend;
 use crate::error::Result;
@@ -26,7 +26,8 @@ use crate::plan::{self as planner, Fusion, Stage, Step};
 #[track_caller]
 pub fn plan<X: Tree, R: IntoTree>(f: impl FnOnce(&X) -> R, x: &X) -> Result<Plan> {
     transform("plan", || {
-        let (traced, _) = Traced::of_tree(|x| f(x).into_tree(), x, &tree::metas(&x.leaves())?)?;
+        let (traced, _) =
+            ClosedGraph::of_tree(|x| f(x).into_tree(), x, &tree::metas(&x.leaves())?)?;
         Ok(Plan::new(&traced.graph, Fusion::On))
     })
 }

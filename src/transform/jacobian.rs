@@ -2,15 +2,16 @@
 
 use super::evaluate::conclude;
 use super::nesting::transform;
-use super::opaque::vouched_for;
+use super::opaque::checked_against;
 use super::ravel::flatten;
 use super::slopes::basis;
-use super::tape::{Mode, Tape};
+use super::tape::Tape;
 use super::tree::{IntoTree, Tree, refill};
 use super::vmap::map_batch;
 use crate::array::Array;
 use crate::error::Result;
 use crate::graph::Meta;
+use crate::ops::Mode;
 
 /// The matrix whose `[i, j]` is the slope of number `i` of `f(x)` in number `j` of `x`, both
 /// counted as [`ravel`](crate::ravel) lays them out.
@@ -131,7 +132,7 @@ impl Mode {
                 images(result, &common, row)?
             }
         };
-        let matrix = vouched_for(tape.into_witnesses(), vec![matrix])?.remove(0);
+        let matrix = checked_against(tape.into_opaque_results(), vec![matrix])?.remove(0);
         conclude(std::slice::from_ref(&matrix))?;
         Ok(matrix)
     }

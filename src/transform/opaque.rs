@@ -8,9 +8,9 @@ use super::nesting::transform;
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use crate::array::{Array, captures, evaluate};
 use crate::backend::Device;
-use crate::error::{Result, Site, ensure};
+use crate::error::{Result, Site, ensure, error};
 use crate::graph::{Buffer, Foreign, Meta, Node, OpaqueFunction, Operation, Primitive};
-use crate::ops::rules::Batch;
+use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms};
 
 type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
 
@@ -18,7 +18,7 @@ type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
 ///
 /// Only running an opaque call shows whether it captured an array that is being differentiated, and
 /// the slopes alone may not need it to run.
-pub(super) fn vouched_for(values: Vec<Array>, slopes: Vec<Array>) -> Result<Vec<Array>> {
+pub(super) fn checked_against(values: Vec<Array>, slopes: Vec<Array>) -> Result<Vec<Array>> {
     if values.is_empty() {
         return Ok(slopes);
     }
@@ -184,18 +184,39 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> OpaqueFun
     }
 }
 
-/// One call for each member of the batch.
-pub(super) fn batch(batch: &Batch<'_>) -> Result<Vec<Array>> {
-    let call = |member: usize| {
-        let operand = |(array, is_batched): &(Array, bool)| {
-            if *is_batched { array.slice(member) } else { array.clone() }
+fn missing_rule<T>() -> Result<T> {
+    Err(error!(
+        Rule,
+        "an opaque function has no derivative: give it one with Custom, or call it on stop_gradient()"
+    ))
+}
+
+impl Rules for Foreign<dyn OpaqueFunction> {
+    fn needs_operand(&self, _: usize) -> bool {
+        false
+    }
+
+    fn tangents(&self, _: &Applied, _: Mode, _: Derivatives) -> Result<Derivatives> {
+        missing_rule()
+    }
+
+    fn adjoints(&self, _: &Applied, _: Mode, _: &[bool], _: Derivatives) -> Result<Terms> {
+        missing_rule()
+    }
+
+    /// One call for each member of the batch.
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        let call = |member: usize| {
+            let operand = |(array, is_batched): &(Array, bool)| {
+                if *is_batched { array.slice(member) } else { array.clone() }
+            };
+            let operands: Vec<Array> = batch.operands.iter().map(operand).collect();
+            Array::record_many(batch.primitive.clone(), &operands, batch.results.iter().cloned())
         };
-        let operands: Vec<Array> = batch.operands.iter().map(operand).collect();
-        Array::record_many(batch.primitive.clone(), &operands, batch.results.iter().cloned())
-    };
-    let calls: Vec<Vec<Array>> = (0..batch.size).map(call).collect::<Result<_>>()?;
-    let stack = |(result, meta): (usize, Meta)| {
-        Array::joined(&meta, 0, calls.iter().map(|call| call[result].unsqueeze(0)))
-    };
-    Ok(batch.batched_results().enumerate().map(stack).collect())
+        let calls: Vec<Vec<Array>> = (0..batch.size).map(call).collect::<Result<_>>()?;
+        let stack = |(result, meta): (usize, Meta)| {
+            Array::joined(&meta, 0, calls.iter().map(|call| call[result].unsqueeze(0)))
+        };
+        Ok(batch.batched_results().enumerate().map(stack).collect())
+    }
 }

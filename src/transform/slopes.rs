@@ -1,53 +1,51 @@
 //! Pushes tangents along a tape, and pulls cotangents back. `None` stands for zero throughout.
 
 use super::cotangent::Cotangent;
-use super::tape::{Ends, Entry, Mode, Tape};
+use super::rules::rules;
+use super::tape::{Boundary, Tape};
 use super::vmap::map_batch;
-use super::{checkpoint, custom};
 use crate::array::Array;
-use crate::error::{Error, Result, error};
-use crate::graph::{Meta, Primitive};
-use crate::ops::elementwise::{self, rules::Sweep};
-use crate::ops::rules::rules;
-
-pub(super) type Slopes = Vec<Option<Array>>;
+use crate::error::{Error, Result};
+use crate::graph::Meta;
+use crate::ops::rules::{Derivatives, Mode};
 
 /// Forward mode pushes at most this many tangents, of at most this many elements in all, at once.
 const MAX_DIRECTIONS: usize = 256;
 const MAX_BASIS_ELEMENTS: usize = 1 << 24;
 
-impl Ends {
+impl Boundary {
     /// Arrays with exactly these shapes, types and devices.
-    pub fn fill(&self, slopes: Slopes) -> Vec<Array> {
+    pub fn fill(&self, slopes: Derivatives) -> Vec<Array> {
         let fill = |(slope, meta): (Option<Array>, &Meta)| {
             slope.map_or_else(|| Array::filled(meta, 0.0), |slope| slope.retyped(meta.ty))
         };
         slopes.into_iter().zip(&self.metas).map(fill).collect()
     }
 
-    fn pair(&self, slopes: Slopes) -> impl Iterator<Item = (usize, Array)> {
+    fn pair(&self, slopes: Derivatives) -> impl Iterator<Item = (usize, Array)> {
         self.values.iter().zip(slopes).filter_map(|(&value, slope)| value.zip(slope))
     }
 }
 
 impl Tape {
     /// The results' tangents, from the arguments'.
-    pub fn push(&self, tangents: Slopes) -> Result<Slopes> {
+    pub fn push(&self, tangents: Derivatives) -> Result<Derivatives> {
         let mut uses = vec![0_usize; self.values];
         let sources = self.entries.iter().flat_map(|entry| &entry.sources);
         sources.chain(&self.results.values).flatten().for_each(|&value| uses[value] += 1);
-        let mut known: Slopes = vec![None; self.values];
+        let mut known: Derivatives = vec![None; self.values];
         self.arguments.pair(tangents).for_each(|(value, tangent)| known[value] = Some(tangent));
         // A tangent that is still held when its work runs would be kept in memory.
-        let mut consume = |known: &mut Slopes, value: usize| {
+        let mut consume = |known: &mut Derivatives, value: usize| {
             uses[value] -= 1;
             if uses[value] == 0 { known[value].take() } else { known[value].clone() }
         };
         for entry in &self.entries {
-            let tangents: Slopes =
+            let tangents: Derivatives =
                 entry.sources.iter().map(|&source| consume(&mut known, source?)).collect();
             if tangents.iter().any(Option::is_some) {
-                let results = self.tangents(entry, tangents)?;
+                let results =
+                    rules(&entry.call.primitive).tangents(&entry.call, self.mode, tangents)?;
                 entry
                     .targets
                     .iter()
@@ -59,70 +57,32 @@ impl Tape {
     }
 
     /// The arguments' cotangents, from the results'.
-    pub fn pull(&self, cotangents: Slopes) -> Result<Slopes> {
+    pub fn pull(&self, cotangents: Derivatives) -> Result<Derivatives> {
         if self.mode == Mode::Forward {
             return self.pull_by_tangents(&cotangents);
         }
         let mut sums: Vec<Cotangent> = (0..self.values).map(|_| Cotangent::default()).collect();
         self.results.pair(cotangents).for_each(|(value, cotangent)| sums[value].add(cotangent));
         for entry in self.entries.iter().rev() {
-            let cotangents: Slopes =
+            let cotangents: Derivatives =
                 entry.targets.iter().map(|&value| sums[value].take()).collect();
-            match (&entry.call.primitive, &*entry.sources, &*cotangents) {
-                _ if cotangents.iter().all(Option::is_none) => {}
-                (Primitive::Slice(region), &[Some(value)], [Some(piece)]) => {
-                    sums[value].add_piece(entry.call.operand_meta(0), region, piece.clone());
-                }
-                _ => {
-                    let terms = entry.sources.iter().zip(self.adjoints(entry, cotangents)?);
-                    terms
-                        .filter_map(|(&source, term)| source.zip(term))
-                        .for_each(|(value, term)| sums[value].add(term));
+            if cotangents.iter().all(Option::is_none) {
+                continue;
+            }
+            let call = &entry.call;
+            let terms =
+                rules(&call.primitive).adjoints(call, self.mode, &entry.active(), cotangents)?;
+            for (operand, term) in terms.into_iter().enumerate() {
+                if let Some((value, term)) = entry.sources[operand].zip(term) {
+                    sums[value].add_term(call.operand_meta(operand), term);
                 }
             }
         }
         Ok(self.arguments.values.iter().map(|&value| sums[value?].take()).collect())
     }
 
-    fn tangents(&self, Entry { call, .. }: &Entry, tangents: Slopes) -> Result<Slopes> {
-        match (&call.primitive, rules(&call.primitive)) {
-            (_, Some(rules)) => Ok(vec![Some(rules.tangent(call, &tangents))]),
-            (Primitive::Broadcast(program), _) => {
-                elementwise::rules::tangents(program, call, &tangents)
-            }
-            (Primitive::Barrier, _) => Ok(tangents),
-            (Primitive::Checkpoint(body), _) => {
-                checkpoint::tangents(self.mode, body, call, tangents)
-            }
-            (Primitive::Custom(rules), _) => custom::tangents(rules, call, tangents),
-            _ => Err(missing_rule()),
-        }
-    }
-
-    fn adjoints(&self, entry: &Entry, cotangents: Slopes) -> Result<Slopes> {
-        let call = &entry.call;
-        match (&call.primitive, rules(&call.primitive)) {
-            (_, Some(rules)) => {
-                let term = |(operand, source): (usize, &Option<usize>)| {
-                    Some(rules.adjoint(call, operand, source.and(cotangents[0].as_ref())?))
-                };
-                Ok(entry.sources.iter().enumerate().map(term).collect())
-            }
-            (Primitive::Broadcast(program), _) => {
-                let sweep = if self.mode == Mode::Reverse { Sweep::Reverse } else { Sweep::Duals };
-                elementwise::rules::adjoints(program, call, &entry.active(), &cotangents, sweep)
-            }
-            (Primitive::Barrier, _) => Ok(cotangents),
-            (Primitive::Checkpoint(body), _) => {
-                checkpoint::adjoints(self.mode, body, call, &entry.active(), cotangents)
-            }
-            (Primitive::Custom(rules), _) => custom::adjoints(rules, call, cotangents),
-            _ => Err(missing_rule()),
-        }
-    }
-
     /// Each element of an argument's cotangent is ⟨cotangents, the tangents of its basis vector⟩.
-    fn pull_by_tangents(&self, cotangents: &Slopes) -> Result<Slopes> {
+    fn pull_by_tangents(&self, cotangents: &Derivatives) -> Result<Derivatives> {
         let slope = |argument: usize, direction: Array| {
             let mut tangents = vec![None; self.arguments.values.len()];
             tangents[argument] = Some(direction);
@@ -172,16 +132,10 @@ pub(super) fn basis(meta: &Meta) -> impl Iterator<Item = Array> {
     let stretch = (MAX_BASIS_ELEMENTS / count.max(1)).clamp(1, MAX_DIRECTIONS);
     (0..count).step_by(stretch).map(move |first| {
         let len = stretch.min(count - first);
-        let hot = (Array::iota(len, meta.device) + first)
-            .reshaped(&[len, 1])
-            .eq(Array::iota(count, meta.device));
+        // Without a run-time number, the planner can fold a small basis to constants.
+        let places = Array::iota(len, meta.device);
+        let places = if first == 0 { places } else { places + first };
+        let hot = places.reshaped(&[len, 1]).eq(Array::iota(count, meta.device));
         hot.reshaped(&[&[len], &*meta.shape].concat())
     })
-}
-
-fn missing_rule() -> Error {
-    error!(
-        Rule,
-        "an opaque function has no derivative: give it one with Custom, or call it on stop_gradient()"
-    )
 }

@@ -3,42 +3,13 @@
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{custom, group, tree};
+use super::rules::rules;
+use super::{group, tree};
 use crate::array::Array;
 use crate::error::Result;
 use crate::graph::{Level, Meta, Node, Primitive, Purpose, Visit, Walk};
 use crate::ops::elementwise;
-use crate::ops::rules::{Applied, rules};
-
-/// How one transform differentiates elementwise work, as in `Mode::Reverse.grad(f, &x)`.
-///
-/// The modes agree up to rounding wherever all intermediate values and slopes are finite. The free
-/// functions, such as [`grad`](crate::grad), use the default.
-///
-/// ```
-/// use dualcast::*;
-///
-/// for mode in [Mode::Mixed, Mode::StoredDuals, Mode::Reverse, Mode::Forward] {
-///     let slope = mode.grad(|x| x.powi(3), &Array::scalar(2.0))?;
-///     assert_eq!(slope.item::<f64>()?, 12.0);
-/// }
-/// # Ok::<(), Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Mode {
-    /// By dual numbers held in registers, and recomputed in the pullback where that saves memory
-    /// traffic. All other operations go in reverse.
-    #[default]
-    Mixed,
-    /// By dual numbers that the forward kernel writes to memory, and that the pullback reads.
-    StoredDuals,
-    /// By one adjoint for each scalar operation, without dual numbers.
-    Reverse,
-    /// By tangents through the whole program. A gradient takes one for each real number in the
-    /// arguments, so this suits few of them.
-    Forward,
-}
+use crate::ops::rules::{Applied, Mode};
 
 /// One operation on a tape. Its values are named by number.
 pub(super) struct Entry {
@@ -60,7 +31,7 @@ impl Entry {
 }
 
 /// One side of a tape: its arguments, or its results.
-pub(super) struct Ends {
+pub(super) struct Boundary {
     pub metas: Vec<Meta>,
     /// The number of each one that derivatives flow through.
     pub values: Vec<Option<usize>>,
@@ -68,17 +39,17 @@ pub(super) struct Ends {
 
 pub(super) struct Tape {
     pub mode: Mode,
-    pub arguments: Ends,
-    pub results: Ends,
+    pub arguments: Boundary,
+    pub results: Boundary,
     /// Operands first. Each lies on a path from an argument to a result.
     pub entries: Vec<Entry>,
     /// Every value's number is below this.
     pub values: usize,
     /// What stored-duals mode writes in the forward pass.
     pub duals: Vec<Array>,
-    /// The results that depend on an opaque call, which must [vouch](super::opaque::vouched_for)
-    /// for every slope.
-    pub witnesses: Vec<Array>,
+    /// The results that depend on an opaque call, which every derivative must be
+    /// [checked against](super::opaque::checked_against).
+    pub opaque_results: Vec<Array>,
 }
 
 impl Tape {
@@ -96,15 +67,15 @@ impl Tape {
         let results = body(inputs.iter().cloned().map(Array::of).collect())?;
         let outputs = tree::nodes(&results)?;
 
-        let witnesses = outputs.iter().filter(|node| node.has_opaque_call_in(&level));
-        let witnesses = witnesses.cloned().map(Array::of).collect();
+        let opaque_results = outputs.iter().filter(|node| node.has_opaque_call_in(&level));
+        let opaque_results = opaque_results.cloned().map(Array::of).collect();
 
         let marks: FxHashSet<usize> = inputs.iter().map(Node::key).collect();
         let walk = Walk::new(inputs.iter().chain(&outputs), |node| {
             node.has_level(&level) && !marks.contains(&node.key())
         });
         let number = |node: &Node| node.has_level(&level).then(|| walk.number(node));
-        let ends = |nodes: &[Node]| Ends {
+        let ends = |nodes: &[Node]| Boundary {
             metas: nodes.iter().map(|node| node.meta().clone()).collect(),
             values: nodes.iter().map(number).collect(),
         };
@@ -115,7 +86,7 @@ impl Tape {
 
         let duals = Vec::new();
         let mut tape =
-            Self { mode, arguments, results: outputs, entries, values, duals, witnesses };
+            Self { mode, arguments, results: outputs, entries, values, duals, opaque_results };
         if mode != Mode::Reverse {
             tape.entries = group::group(std::mem::take(&mut tape.entries), &tape.results, values);
         }
@@ -125,9 +96,9 @@ impl Tape {
         Ok((results, tape))
     }
 
-    /// Lets go of all else, so that evaluating keeps no intermediate value for the tape.
-    pub fn into_witnesses(self) -> Vec<Array> {
-        self.witnesses
+    /// Drops the entries, so that evaluating keeps no intermediate value for them.
+    pub fn into_opaque_results(self) -> Vec<Array> {
+        self.opaque_results
     }
 
     fn store_duals(&mut self) -> Result<()> {
@@ -149,38 +120,46 @@ impl Tape {
 fn live_entries(
     walk: &Walk,
     number: impl Fn(&Node) -> Option<usize>,
-    results: &Ends,
+    results: &Boundary,
     values: usize,
 ) -> Result<Vec<Entry>> {
     let mut is_live = vec![false; values];
     results.values.iter().flatten().for_each(|&value| is_live[value] = true);
     let (mut entries, mut end) = (Vec::with_capacity(walk.visits.len()), values);
-    for Visit { operation, .. } in walk.visits.iter().rev() {
+    for Visit { operation, results } in walk.visits.iter().rev() {
         let targets = end - operation.results.len()..end;
         end = targets.start;
         if !is_live[targets.clone()].contains(&true) {
             continue;
         }
         let primitive = &operation.primitive;
+        let (rules, flow) = (rules(primitive), primitive.traits().flow);
+        let source = |(operand, node): (usize, &Node)| {
+            number(node).filter(|_| (0..results.len()).any(|result| flow.links(operand, result)))
+        };
         let mut sources: SmallVec<[Option<usize>; 3]> =
-            operation.operands.iter().map(&number).collect();
-        match primitive {
-            Primitive::Barrier => sources[targets.len()..].fill(None),
-            Primitive::Custom(rules) => custom::keep_arguments(rules, &mut sources)?,
-            _ => {}
-        }
+            operation.operands.iter().enumerate().map(source).collect();
+        rules.restrict_sources(&mut sources)?;
         sources.iter().flatten().for_each(|&value| is_live[value] = true);
         let save = |(operand, node): (usize, &Node)| {
-            let is_needed = rules(primitive).is_none_or(|rules| rules.needs(operand));
-            Array::of(if is_needed {
+            Array::of(if rules.needs_operand(operand) {
                 node.clone()
             } else {
                 Node::placeholder(node.meta().clone(), None)
             })
         };
         let operands = operation.operands.iter().enumerate().map(save).collect();
-        let call =
-            Applied { primitive: primitive.clone(), operands, results: operation.results.clone() };
+        let keep = |(position, node): (usize, &Option<Node>)| {
+            let node = node.as_ref().filter(|node| rules.keeps_result(position, node))?;
+            Some((position, Array::of(node.clone())))
+        };
+        let kept = results.iter().enumerate().filter_map(keep).collect();
+        let call = Applied {
+            primitive: primitive.clone(),
+            operands,
+            results: operation.results.clone(),
+            kept,
+        };
         entries.push(Entry { call, sources, targets: targets.collect() });
     }
     entries.reverse();

@@ -6,12 +6,12 @@ use crate::error::Result;
 use crate::graph::{Graph, Level, Meta, Node, Operation, Primitive, Purpose, Walk};
 
 /// A function as a graph, whose inputs are the arguments and then the arrays that it captured.
-pub(super) struct Traced {
+pub(super) struct ClosedGraph {
     pub graph: Graph,
     pub captured: Vec<Array>,
 }
 
-impl Traced {
+impl ClosedGraph {
     pub fn new(
         arguments: &[Meta],
         body: impl FnOnce(Vec<Array>) -> Result<Vec<Array>>,

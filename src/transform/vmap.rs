@@ -1,14 +1,13 @@
 //! Maps a function over a batch, by rewriting its graph to act on all members at once.
 
 use super::nesting::transform;
-use super::trace::Traced;
+use super::rules::rules;
+use super::trace::ClosedGraph;
 use super::tree::{self, IntoTree, Tree, refill, template};
-use super::{checkpoint, custom, opaque};
 use crate::array::Array;
 use crate::error::{Error, Result, ensure, error};
 use crate::graph::{Graph, Meta, Primitive};
-use crate::ops::elementwise;
-use crate::ops::rules::{Batch, rules};
+use crate::ops::rules::Batch;
 
 /// Applies `f` to each index of the first axis that all leaves of `x` share, and stacks the results.
 ///
@@ -57,7 +56,7 @@ pub(super) fn map_batch(
         );
     }
     let members: Vec<Meta> = metas.iter().map(|meta| meta.with_shape(&meta.shape[1..])).collect();
-    let Traced { graph, captured } = Traced::new(&members, body)?;
+    let ClosedGraph { graph, captured } = ClosedGraph::new(&members, body)?;
     let inputs = arguments
         .iter()
         .map(|array| (array.clone(), true))
@@ -74,7 +73,7 @@ pub(super) fn batch_graph(
     let outputs = graph.interpret(inputs, |call, operands| {
         let is_batched = operands.iter().any(|(_, is_batched)| *is_batched);
         let results = if is_batched {
-            apply(&Batch {
+            rules(&call.primitive).batch(&Batch {
                 primitive: &call.primitive,
                 results: &call.results,
                 operands: &operands,
@@ -93,19 +92,4 @@ pub(super) fn batch_graph(
         .all_operands();
     tree::nodes(&outputs)?;
     Ok(outputs)
-}
-
-fn apply(batch: &Batch<'_>) -> Result<Vec<Array>> {
-    match (batch.primitive, rules(batch.primitive)) {
-        (_, Some(rules)) => Ok(vec![rules.batch(batch)]),
-        (Primitive::Broadcast(_), _) => elementwise::rules::batch(batch),
-        (Primitive::Checkpoint(body), _) => checkpoint::batch(body, batch),
-        (Primitive::Custom(rules), _) => custom::batch(rules, batch),
-        (Primitive::Opaque(_), _) => opaque::batch(batch),
-        _ => Array::record_many(
-            batch.primitive.clone(),
-            &batch.all_operands(),
-            batch.batched_results(),
-        ),
-    }
 }

@@ -22,7 +22,7 @@ fn indices(x: &Array) -> Array {
 }
 
 #[rustfmt::skip]
-pub const OPERATIONS: [Linear; 22] = [
+pub const OPERATIONS: [Linear; 24] = [
     ("reshape", |x| x.reshape([-1, 6]), &[10, 6], |p| all(|i, j, k| 20 * i + 5 * j + k == 6 * p[0] + p[1])),
     ("unsqueeze", |x| x.unsqueeze(1).unsqueeze(-1).squeeze(1), &[3, 4, 5, 1], |p| vec![[p[0], p[1], p[2]]]),
     ("permute", |x| x.permute([2, 0, 1]), &[5, 3, 4], |p| vec![[p[1], p[2], p[0]]]),
@@ -33,6 +33,7 @@ pub const OPERATIONS: [Linear; 22] = [
     ("steps", |x| x.slice((.., Slice::step(.., -1), Slice::step(1.., 2))), &[3, 4, 2], |p| vec![[p[0], 3 - p[1], 1 + 2 * p[2]]]),
     ("empty slice", |x| x.slice_axis(1, 2..2), &[3, 0, 5], |_| vec![]),
     ("overlapping slices", |x| x.slice(1..) + x.slice(..2), &[2, 4, 5], |p| vec![[p[0], p[1], p[2]], [p[0] + 1, p[1], p[2]]]),
+    ("roll", |x| x.roll(1, 1).roll(-1, -2), &SHAPE, |p| vec![[p[0], (p[1] + 3) % 4, (p[2] + 2) % 5]]),
     ("set_slice", |x| x.set_slice((.., 1), x.slice((0, 3))), &SHAPE, |p| vec![if p[1] == 1 { [0, 3, p[2]] } else { [p[0], p[1], p[2]] }]),
     ("add_slice", |x| x.add_slice(0, x.slice(2)), &SHAPE, |p| all(|i, j, k| [j, k] == p[1..] && (i == p[0] || i == p[0] + 2))),
     ("sum", |x| x.sum(), &[], |_| all(|_, _, _| true)),
@@ -43,6 +44,8 @@ pub const OPERATIONS: [Linear; 22] = [
     ("mean", |x| 4.0 * x.mean_axes(1), &[3, 5], |p| all(|i, _, k| [i, k] == p)),
     ("cumsum", |x| x.cumsum(1), &SHAPE, |p| all(|i, j, k| i == p[0] && j <= p[1] && k == p[2])),
     ("gather", |x| x.gather(1, indices(x)), &SHAPE, |p| vec![[p[0], [3, 0, 3, 3][p[1]], p[2]]]),
+    ("several gathers", |x| x.gather(1, indices(x)) + x.take(0, indices(x).slice((0, 1..3, 0))).sum_axes(0) + x, &SHAPE,
+        |p| vec![[p[0], [3, 0, 3, 3][p[1]], p[2]], [0, p[1], p[2]], [2, p[1], p[2]], [p[0], p[1], p[2]]]),
     ("scatter_add", |x| x.zeros_like().scatter_add(1, indices(x), x), &SHAPE, |p| all(|i, j, k| [i, [3, 0, 3, 3][j], k] == p)),
     ("transfer", |x| x.to(&Device::cpu()).to(&x.device().unwrap()), &SHAPE, |p| vec![[p[0], p[1], p[2]]]),
 ];
@@ -110,6 +113,30 @@ fn extremes_pick_their_element_and_give_it_the_slope() -> Result<()> {
         let slope = mode.grad(|x| x.max_axes(1).sum() + 3.0 * x.min(), &x)?;
         assert_close(&slope, [0.0, 1.0, 0.0, 0.5, 3.0, 0.5], 0.0);
     }
+    Ok(())
+}
+
+#[test]
+fn an_extreme_that_was_read_inside_the_function_keeps_its_slope() -> Result<()> {
+    let loss = |x: &Array| {
+        let peak = (2.0 * x).max();
+        Ok(&peak * peak.item::<f64>()?)
+    };
+    assert_close(&grad(loss, &vector([1.0, 3.0, 2.0]))?, [0.0, 12.0, 0.0], 0.0);
+    Ok(())
+}
+
+#[test]
+fn many_gathers_of_one_element_add_up_without_drift() -> Result<()> {
+    // Each gather alone is too short to be widened, and adding 0.1 to 10⁴ is off by 0.4% in `F32`.
+    let (gathers, len) = (50, 4000);
+    let indices = Array::zeros([len], DType::I64, &device());
+    let loss = |x: &Array| {
+        (0..gathers).map(|_| (x.take(0, &indices) * 0.1).sum()).reduce(|a, b| a + b).unwrap()
+    };
+    let slope = grad(loss, &Array::ones([2], DType::F32, &device()))?;
+    assert_eq!(slope.dtype()?, DType::F32);
+    assert_close(&(slope / (gathers * len) as f64), [0.1, 0.0], 1e-6);
     Ok(())
 }
 

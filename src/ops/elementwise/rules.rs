@@ -10,7 +10,7 @@ use crate::cache::Cache;
 use crate::dtype::Type;
 use crate::error::Result;
 use crate::graph::{Meta, Primitive};
-use crate::ops::rules::{Applied, Batch};
+use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms, dense};
 use crate::scalar::differentiate::{self, Derivative, Stored};
 use crate::scalar::program::Program;
 
@@ -18,7 +18,7 @@ type Flags = SmallVec<[bool; 16]>;
 
 /// How a broadcast's pullback is formed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Sweep {
+enum Sweep {
     Duals,
     Reverse,
 }
@@ -56,7 +56,7 @@ fn apply(
     call: &Applied,
     seeds: &[Option<Array>],
     types: &[Type],
-) -> Result<Vec<Option<Array>>> {
+) -> Result<Derivatives> {
     let operand = |&input: &usize| match input.checked_sub(call.operands.len()) {
         Some(seed) => seeds[seed].as_ref().expect("a derivative takes only the seeds that exist"),
         None => &call.operands[input],
@@ -73,34 +73,49 @@ fn apply(
     Ok(placed)
 }
 
-/// The results' tangents. `None` stands for zero.
-pub(crate) fn tangents(
-    program: &Arc<Program>,
-    call: &Applied,
-    tangents: &[Option<Array>],
-) -> Result<Vec<Option<Array>>> {
-    let types: SmallVec<[Type; 4]> = call.results.iter().map(|meta| meta.ty).collect();
-    apply(&derivative((program.clone(), presence(tangents), None)), call, tangents, &types)
-}
+impl Rules for Arc<Program> {
+    fn needs_operand(&self, _: usize) -> bool {
+        true
+    }
 
-/// The cotangents of the `active` operands. `None` stands for zero.
-pub(crate) fn adjoints(
-    program: &Arc<Program>,
-    call: &Applied,
-    active: &[bool],
-    cotangents: &[Option<Array>],
-    sweep: Sweep,
-) -> Result<Vec<Option<Array>>> {
-    let metas: SmallVec<[&Meta; 8]> =
-        (0..call.operands.len()).map(|operand| call.operand_meta(operand)).collect();
-    let types: SmallVec<[Type; 8]> = metas.iter().map(|meta| meta.ty).collect();
-    let pullback =
-        derivative((program.clone(), active.into(), Some((presence(cotangents), sweep))));
-    let spread = apply(&pullback, call, cotangents, &types)?;
-    let unbroadcast = |(spread, meta): (Option<Array>, &Meta)| {
-        Some(spread?.summed_to(&meta.shape).moved(meta.device))
-    };
-    Ok(spread.into_iter().zip(metas).map(unbroadcast).collect())
+    fn tangents(&self, call: &Applied, _: Mode, tangents: Derivatives) -> Result<Derivatives> {
+        let types: SmallVec<[Type; 4]> = call.results.iter().map(|meta| meta.ty).collect();
+        apply(&derivative((self.clone(), presence(&tangents), None)), call, &tangents, &types)
+    }
+
+    fn adjoints(
+        &self,
+        call: &Applied,
+        mode: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+    ) -> Result<Terms> {
+        let metas: SmallVec<[&Meta; 8]> =
+            (0..call.operands.len()).map(|operand| call.operand_meta(operand)).collect();
+        let types: SmallVec<[Type; 8]> = metas.iter().map(|meta| meta.ty).collect();
+        let sweep = if mode == Mode::Reverse { Sweep::Reverse } else { Sweep::Duals };
+        let pullback =
+            derivative((self.clone(), active.into(), Some((presence(&cotangents), sweep))));
+        let spread = apply(&pullback, call, &cotangents, &types)?;
+        let unbroadcast = |(spread, meta): (Option<Array>, &Meta)| {
+            Some(spread?.summed_to(&meta.shape).moved(meta.device))
+        };
+        Ok(dense(spread.into_iter().zip(metas).map(unbroadcast)))
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        let Meta { shape, device, .. } = &batch.results[0];
+        // A batch of numbers is a vector, which no longer joins other devices.
+        let align = |(operand, is_batched): &(Array, bool)| {
+            if *is_batched {
+                operand.with_member_rank(shape.len()).moved(*device)
+            } else {
+                operand.clone()
+            }
+        };
+        let operands: Vec<Array> = batch.operands.iter().map(align).collect();
+        Array::record_many(batch.primitive.clone(), &operands, batch.batched_results())
+    }
 }
 
 /// A broadcast whose derivatives are read from memory.
@@ -151,6 +166,7 @@ pub(crate) fn store_duals(
             primitive: Primitive::Broadcast(linear.program.clone()),
             operands,
             results,
+            kept: Vec::new(),
         },
         operands: linear
             .inputs
@@ -160,18 +176,4 @@ pub(crate) fn store_duals(
         results: linear.outputs.clone(),
         duals,
     })
-}
-
-pub(crate) fn batch(batch: &Batch<'_>) -> Result<Vec<Array>> {
-    let Meta { shape, device, .. } = &batch.results[0];
-    // A batch of numbers is a vector, which no longer joins other devices.
-    let align = |(operand, is_batched): &(Array, bool)| {
-        if *is_batched {
-            operand.with_member_rank(shape.len()).moved(*device)
-        } else {
-            operand.clone()
-        }
-    };
-    let operands: Vec<Array> = batch.operands.iter().map(align).collect();
-    Array::record_many(batch.primitive.clone(), &operands, batch.batched_results())
 }

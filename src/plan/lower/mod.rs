@@ -15,7 +15,9 @@ use super::schedule::{Schedule, Work};
 use super::step::{self, Fate, Indexed, Layout, Sink, SlotId, Source, Step, View};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
-use crate::graph::{Fft, FftKind, Gather, Meta, Overlay, Primitive, Reduction, Scan, ScatterAdd};
+use crate::graph::{
+    Fft, FftKind, Gather, Meta, Overlay, Primitive, Reduction, Region, Roll, Scan, ScatterAdd,
+};
 use crate::scalar::program::{Id, Op, Parts, Program};
 use crate::shape::{self, count};
 
@@ -106,6 +108,7 @@ impl<'f> Lowering<'f> {
                 self.viewed(operands[0], &result.shape, |layout| Some(layout.slice(region))),
             Primitive::Strided(strided) =>
                 self.viewed(operands[0], &result.shape, |layout| Some(layout.strided(strided))),
+            Primitive::Roll(roll) => self.roll(*roll, operands[0], result),
             Primitive::Overlay(overlay) => self.overlay(overlay, operands, result),
             Primitive::Pack => self.pack(operands, result),
             Primitive::Reduce(reduction) => {
@@ -302,6 +305,19 @@ impl<'f> Lowering<'f> {
                 View { slot, layout: Layout::row_major(&result.shape).slice(region) },
                 &background,
             );
+        }
+        self.read(slot, result)
+    }
+
+    fn roll(&mut self, Roll { axis, shift }: Roll, operand: usize, result: &Meta) -> Parts {
+        let (slot, len) = (self.slot(result), result.shape[axis]);
+        for (from, to) in [(len - shift..len, 0..shift), (0..len - shift, shift..len)] {
+            let [from, to] = [from, to].map(|range| Region::along(&result.shape, axis, range));
+            let parts = self.viewed(operand, &from.shape, |layout| Some(layout.slice(&from)));
+            let view = View { slot, layout: Layout::row_major(&result.shape).slice(&to) };
+            let (device, dtype, sink) =
+                (result.device, result.dtype(), Sink { view, fate: Fate::Store });
+            self.fuser.emit(Request { device, domain: to.shape, parts, dtype, sink }, &[]);
         }
         self.read(slot, result)
     }

@@ -1,0 +1,118 @@
+//! What the graph and the evaluator must know of each primitive.
+//!
+//! The matches here have no wildcard, so a new primitive does not compile until it is declared.
+
+use std::slice;
+use std::sync::Arc;
+
+use super::primitive::{Foreign, OpaqueFunction, Primitive};
+use super::structure::Graph;
+
+/// What it costs to compute a primitive's results again, which decides whether they are kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cost {
+    /// The one result is the one operand's elements, rearranged or repeated.
+    View,
+    /// A view that may read only a part of its operand.
+    Excerpt,
+    /// About one pass over the operands.
+    Cheap,
+    /// Worth keeping for a pullback, even if nothing holds the result yet.
+    Costly,
+}
+
+/// The operands from which a result inherits derivatives, and so levels of differentiation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    All,
+    Nothing,
+    /// Result `i` from operand `i` alone.
+    Pairwise,
+}
+
+impl Flow {
+    pub fn links(self, operand: usize, result: usize) -> bool {
+        match self {
+            Self::All => true,
+            Self::Nothing => false,
+            Self::Pairwise => operand == result,
+        }
+    }
+}
+
+pub(crate) struct Traits<'p> {
+    pub cost: Cost,
+    pub flow: Flow,
+    /// The graphs that it runs.
+    pub bodies: &'p [Arc<Graph>],
+    /// The user's function that it calls itself. Such calls are never merged.
+    pub opaque: Option<&'p Foreign<dyn OpaqueFunction>>,
+}
+
+impl Primitive {
+    pub fn traits(&self) -> Traits<'_> {
+        let plain = |cost| Traits { cost, flow: Flow::All, bodies: &[], opaque: None };
+        match self {
+            Self::Identity
+            | Self::Reshape
+            | Self::Expand
+            | Self::Permute(_)
+            | Self::Roll(_)
+            | Self::Strided(_) => plain(Cost::View),
+            Self::Slice(_) => plain(Cost::Excerpt),
+            Self::Broadcast(_)
+            | Self::Iota
+            | Self::Overlay(_)
+            | Self::Pack
+            | Self::Reduce(_)
+            | Self::Scan(_)
+            | Self::Gather(_)
+            | Self::ScatterAdd(_)
+            | Self::Transfer
+            | Self::Custom(_) => plain(Cost::Cheap),
+            Self::Matmul | Self::Fft(_) => plain(Cost::Costly),
+            Self::Detach => Traits { flow: Flow::Nothing, ..plain(Cost::View) },
+            Self::Barrier => Traits { flow: Flow::Pairwise, ..plain(Cost::Cheap) },
+            Self::Checkpoint(body) => {
+                Traits { bodies: slice::from_ref(body), ..plain(Cost::Cheap) }
+            }
+            Self::Opaque(function) => Traits { opaque: Some(function), ..plain(Cost::Costly) },
+        }
+    }
+
+    /// Whether this calls an opaque function, itself or in a body.
+    pub fn has_effects(&self) -> bool {
+        let Traits { bodies, opaque, .. } = self.traits();
+        let mut calls = bodies.iter().flat_map(|body| &body.calls);
+        opaque.is_some() || calls.any(|call| call.primitive.has_effects())
+    }
+
+    /// Drops a user's closures, here and in the bodies. The primitive stays equal to what it was.
+    pub(super) fn drop_foreign_code(&mut self) {
+        match self {
+            Self::Custom(rules) => *rules = Foreign(None),
+            Self::Opaque(function) => *function = Foreign(None),
+            Self::Checkpoint(body) => *body = Arc::new(Graph::clone(body).without_foreign_code()),
+            Self::Identity
+            | Self::Detach
+            | Self::Barrier
+            | Self::Broadcast(_)
+            | Self::Iota
+            | Self::Reshape
+            | Self::Expand
+            | Self::Permute(_)
+            | Self::Slice(_)
+            | Self::Roll(_)
+            | Self::Strided(_)
+            | Self::Overlay(_)
+            | Self::Pack
+            | Self::Reduce(_)
+            | Self::Scan(_)
+            | Self::Matmul
+            | Self::Fft(_)
+            | Self::Gather(_)
+            | Self::ScatterAdd(_)
+            | Self::Transfer => {}
+        }
+    }
+}
