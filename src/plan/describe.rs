@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::step::{Fate, Fft, Indexed, Kernel, Matmul, Scan, Source, Step};
+use super::{Fft, Indexed, Kernel, Matmul, Scan, SinkKind, Source, Step};
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -30,7 +30,7 @@ impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let arrays =
             self.sources.iter().filter(|source| matches!(source, Source::Array(_))).count();
-        let stored = self.sinks.iter().filter(|sink| sink.fate == Fate::Store).count();
+        let stored = self.sinks.iter().filter(|sink| sink.kind == SinkKind::Store).count();
         write!(
             f,
             "kernel over {:?}: {} instructions, reads {arrays}, writes {stored}, reduces {}",

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::trimmed;
-use super::step::{Layout, Source, View};
+use super::{Layout, Source, View};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
 use crate::scalar::builder::Builder;
@@ -29,7 +29,7 @@ impl Load {
     pub fn layout(&self) -> Option<&Layout> {
         match &self.source {
             Source::Array(View { layout, .. }) | Source::Index(layout) => Some(layout),
-            Source::Number(_) => None,
+            _ => None,
         }
     }
 }

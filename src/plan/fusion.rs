@@ -4,10 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Fusion;
 use super::expressions::{Cone, Expressions, Load, Size};
-use super::kernel::{Draft, Request};
 use super::layout::trimmed;
+use super::open_kernel::{Draft, Request};
 use super::schedule::{Schedule, TaskId};
-use super::step::{Fate, Layout, Sink, SlotId, Source, View};
+use super::{Layout, Sink, SinkKind, SlotId, Source, View};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
 use crate::scalar::program::{Id, Parts};
@@ -152,8 +152,7 @@ impl Fuser {
         dtype: DType,
     ) -> SlotId {
         let slot = self.schedule.slot(device, count(shape) * dtype.real().size() * parts.len());
-        let sink =
-            Sink { view: View { slot, layout: Layout::row_major(shape) }, fate: Fate::Store };
+        let sink = Sink::new(View { slot, layout: Layout::row_major(shape) }, SinkKind::Store);
         self.emit(Request { device, domain: shape.into(), parts, dtype, sink }, &[]);
         slot
     }

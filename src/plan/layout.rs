@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::step::Layout;
+use super::step::SlotId;
 use crate::graph::{Region, Strided};
 use crate::shape::{self, Shape, Strides};
 
@@ -11,16 +11,62 @@ pub(super) fn trimmed(shape: &[usize]) -> &[usize] {
     &shape[shape.iter().take_while(|&&n| n == 1).count()..]
 }
 
+/// An index map: from a position in a step's domain to `offset + Σ position · strides`, plus the
+/// jumps of the edges that the position has passed.
+///
+/// Its *window* is the box of positions that its other edges leave. Only there need the map stay
+/// within an array.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Layout {
+    pub offset: isize,
+    pub strides: Strides,
+    /// Sorted. An axis has at most one start and one end, and the window is not empty.
+    pub edges: Vec<Edge>,
+}
+
+/// A change in a layout between the positions `at - 1` and `at`, both of which `axis` has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Edge {
+    pub axis: usize,
+    pub at: usize,
+    pub kind: EdgeKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum EdgeKind {
+    /// The window starts here.
+    Start,
+    /// The window ends just before here.
+    End,
+    /// From here on, this is added to the offset.
+    Jump(isize),
+}
+
+/// Elements of a slot. The layout counts whole elements: complex numbers, or packed duals.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct View {
+    pub slot: SlotId,
+    pub layout: Layout,
+}
+
 impl Layout {
+    pub fn new(offset: isize, strides: impl Into<Strides>) -> Self {
+        Self { offset, strides: strides.into(), edges: Vec::new() }
+    }
+
+    pub fn varies(&self, axis: usize) -> bool {
+        self.strides[axis] != 0 || self.edges.iter().any(|edge| edge.axis == axis)
+    }
+
     pub fn row_major(shape: &[usize]) -> Self {
-        Self { offset: 0, strides: shape::row_major(shape) }
+        Self::new(0, shape::row_major(shape))
     }
 
     /// For a domain of `rank` axes: leading axes are added with stride 0, or dropped.
     pub(super) fn with_rank(&self, rank: usize) -> Self {
         let mut strides: Strides = smallvec![0; rank.saturating_sub(self.strides.len())];
         strides.extend_from_slice(&self.strides[self.strides.len().saturating_sub(rank)..]);
-        Self { offset: self.offset, strides }
+        Self::new(self.offset, strides)
     }
 
     /// Whether this visits the first elements of a slot in order, once each, over `shape`.
@@ -31,22 +77,23 @@ impl Layout {
     }
 
     pub(super) fn permute(&self, axes: &[usize]) -> Self {
-        Self { offset: self.offset, strides: axes.iter().map(|&axis| self.strides[axis]).collect() }
+        Self::new(self.offset, axes.iter().map(|&axis| self.strides[axis]).collect::<Strides>())
     }
 
     pub(super) fn slice(&self, region: &Region) -> Self {
         let shift: isize =
             region.start.iter().zip(&self.strides).map(|(&start, s)| start as isize * s).sum();
-        let strides =
+        let strides: Strides =
             region.step.iter().zip(&self.strides).map(|(step, stride)| step * stride).collect();
-        Self { offset: self.offset.wrapping_add_signed(shift), strides }
+        Self::new(self.offset + shift, strides)
     }
 
     /// This is the layout of a vector.
     pub(super) fn strided(&self, Strided { offset, strides }: &Strided) -> Self {
         let step = self.strides[0];
         Self {
-            offset: self.offset.wrapping_add_signed(*offset as isize * step),
+            offset: self.offset + *offset as isize * step,
+            edges: Vec::new(),
             strides: strides.iter().map(|stride| stride * step).collect(),
         }
     }
@@ -69,7 +116,7 @@ impl Layout {
             strides[axis] = *stride;
             (*left, *stride) = (*left / n, *stride * n as isize);
         }
-        Some(Self { offset: self.offset, strides })
+        Some(Self::new(self.offset, strides))
     }
 }
 

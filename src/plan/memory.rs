@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::schedule::{Extent, Work};
-use super::step::{Fate, Kernel, Slot, SlotId, Source, Step, View};
 use super::{Base, Plan, Stage};
+use super::{Kernel, SinkKind, Slot, SlotId, Source, Step, View};
 use crate::device_id::DeviceId;
 use crate::graph::FftKind;
 
@@ -115,7 +115,7 @@ fn is_read_where_written(kernel: &Kernel, donor: SlotId, slot: SlotId) -> bool {
         Source::Number(slot) => *slot != donor,
         _ => true,
     };
-    sink.fate == Fate::Store
+    sink.kind == SinkKind::Store
         && kernel.sinks.iter().all(|sink| sink.view.slot != donor)
         && kernel.sources.iter().zip(&kernel.program.inputs).all(agrees)
 }

@@ -8,6 +8,7 @@
 //! 4. `schedule` orders the work and drops what nothing reads.
 //! 5. `memory` places the temporaries by liveness.
 
+pub(crate) mod cost;
 mod describe;
 mod expressions;
 mod flatten;
@@ -16,9 +17,12 @@ mod kernel;
 mod layout;
 mod lower;
 mod memory;
+mod open_kernel;
 mod schedule;
 mod step;
 
+pub(crate) use kernel::*;
+pub(crate) use layout::{Edge, EdgeKind, Layout, View};
 pub(crate) use step::*;
 
 use crate::device_id::DeviceId;

@@ -1,8 +1,8 @@
 //! The work of a plan while it is being built, and the order in which it will run.
 
 use super::expressions::Expressions;
-use super::kernel::Draft;
-use super::step::{SlotId, Source, Step, View};
+use super::open_kernel::Draft;
+use super::{SlotId, Source, Step, View};
 use crate::device_id::DeviceId;
 
 /// An index into a schedule's tasks.
@@ -88,7 +88,7 @@ impl Schedule {
     pub fn providers(&self, load: usize) -> &[TaskId] {
         match self.expressions.load(load).source {
             Source::Array(View { slot, .. }) | Source::Number(slot) => self.writers(slot),
-            Source::Index(_) => &[],
+            _ => &[],
         }
     }
 

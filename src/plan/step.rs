@@ -2,15 +2,12 @@
 //!
 //! No step is empty: every length in it is at least 1.
 
-use std::sync::Arc;
-
-use smallvec::SmallVec;
-
+use super::kernel::Kernel;
+use super::layout::View;
 use crate::dtype::DType;
 use crate::error::Site;
-use crate::graph::{FftKind, Reduction};
-use crate::scalar::program::Program;
-use crate::shape::{Shape, Strides};
+use crate::graph::FftKind;
+use crate::shape::Shape;
 
 /// An index into a plan's slots.
 pub(crate) type SlotId = usize;
@@ -26,69 +23,6 @@ pub(crate) struct Slot {
     pub bytes: usize,
     /// Whether only one stage of the plan uses it, so that its back end may put it elsewhere.
     pub temporary: bool,
-}
-
-/// Maps a position in a step's domain to `offset + Σ position · strides`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Layout {
-    pub offset: usize,
-    pub strides: Strides,
-}
-
-/// Elements of a slot. The layout counts whole elements: complex numbers, or packed duals.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct View {
-    pub slot: SlotId,
-    pub layout: Layout,
-}
-
-/// Where a kernel's input comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Source {
-    /// An array on the kernel's device. All its strides may be zero.
-    Array(View),
-    /// The first element of a slot in host memory, whatever the device: passed by value.
-    Number(SlotId),
-    /// The `I64` that the layout maps each position to.
-    Index(Layout),
-}
-
-/// What becomes of a kernel's output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Fate {
-    /// Written at every position.
-    Store,
-    /// Combined along the kernel's `reduced` axes, on which the view's strides are zero.
-    Reduce(Reduction),
-    /// Combined over the whole domain into the one element at the view's offset.
-    Total(Reduction),
-}
-
-/// A reduced output is never `Bool` or a packed dual. Each part of a complex one is summed alone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Sink {
-    pub view: View,
-    pub fate: Fate,
-}
-
-/// One pass over a domain that evaluates a scalar program at each position.
-///
-/// A stored sink may lie exactly over a source, with the same layout and element size, so a back
-/// end reads all of a position's inputs before it writes any of its outputs.
-#[derive(Clone, Debug)]
-pub(crate) struct Kernel {
-    /// The domain, with at least one axis. Neighbouring axes are merged wherever every layout
-    /// allows it, and axes of length 1 are dropped.
-    pub dims: Shape,
-    /// For each axis, whether [`Fate::Reduce`] runs along it. With such a sink some axes are
-    /// reduced and some are not; without one, none is.
-    pub reduced: SmallVec<[bool; 4]>,
-    /// Machine functions only.
-    pub program: Arc<Program>,
-    /// One for each of the program's inputs.
-    pub sources: Vec<Source>,
-    /// One for each of the program's outputs.
-    pub sinks: Vec<Sink>,
 }
 
 /// A batch of matrices as BLAS takes them: one of `row_stride` and `column_stride` is 1, and the
@@ -186,13 +120,7 @@ impl Step {
     /// The slots that this step reads, those that it updates included.
     pub fn reads(&self) -> Vec<SlotId> {
         match self {
-            Self::Kernel(kernel) => {
-                let slot = |source: &Source| match source {
-                    Source::Array(View { slot, .. }) | Source::Number(slot) => Some(*slot),
-                    Source::Index(_) => None,
-                };
-                kernel.sources.iter().filter_map(slot).collect()
-            }
+            Self::Kernel(kernel) => kernel.reads(),
             Self::Matmul(product) => {
                 let sum = product.accumulate.then_some(product.output);
                 [product.left.slot, product.right.slot].into_iter().chain(sum).collect()

@@ -144,7 +144,7 @@ impl Builder {
             Op::Cast(x) if is_float => self.literal(float(x)?, kind),
             Op::Cast(x) if kind == Kind::I64 => self.integer(integer(x)?, kind),
             Op::Cast(x) => self.literal(integer(x)? as f64, kind),
-            Op::Input { .. } | Op::Literal(_) => return None,
+            Op::Input { .. } | Op::Derived { .. } | Op::Literal(_) => return None,
         })
     }
 
@@ -215,10 +215,9 @@ impl Builder {
         let mut used = vec![false; inputs.len()];
         outputs.iter().flat_map(|output| &output.parts).for_each(|id| live[id.index()] = true);
         for (position, instruction) in all.iter().enumerate().rev() {
-            match instruction.op {
-                _ if !live[position] => {}
-                Op::Input { index, .. } => used[index as usize] = true,
-                op => op.operands().iter().for_each(|id| live[id.index()] = true),
+            if live[position] {
+                instruction.op.input().into_iter().for_each(|index| used[index] = true);
+                instruction.op.operands().iter().for_each(|id| live[id.index()] = true);
             }
         }
 
@@ -229,12 +228,10 @@ impl Builder {
             all.iter().enumerate().filter(|(p, _)| live[*p])
         {
             renamed[position] = Id(instructions.len() as u32);
-            let op = match op {
-                Op::Input { index, part } => {
-                    Op::Input { index: kept.partition_point(|&k| k < index as usize) as u32, part }
-                }
-                _ => op.map(|id| renamed[id.index()]),
-            };
+            let mut op = op.map(|id| renamed[id.index()]);
+            if let Op::Input { index, .. } | Op::Derived { index, .. } = &mut op {
+                *index = kept.partition_point(|&k| k < *index as usize) as u32;
+            }
             instructions.push(Instruction { op, kind });
         }
         outputs

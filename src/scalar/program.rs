@@ -3,6 +3,7 @@
 //! A complex number is a pair of real values here, so one table of real rules differentiates
 //! everything, and a back end needs no complex arithmetic.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 
@@ -81,6 +82,13 @@ pub(crate) enum Op {
         index: u32,
         part: u8,
     },
+    /// A part of an input that a kernel finds from the value `from`, such as the element that an
+    /// index names or the sum of a row. Only the planner makes these.
+    Derived {
+        index: u32,
+        part: u8,
+        from: Id,
+    },
     Literal(Literal),
     /// On floats, or on `I64` where the function has an integer value.
     Unary(Unary, Id),
@@ -97,10 +105,18 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// The input that this is a part of, derived or not.
+    pub fn input(self) -> Option<usize> {
+        match self {
+            Self::Input { index, .. } | Self::Derived { index, .. } => Some(index as usize),
+            _ => None,
+        }
+    }
+
     pub fn operands(self) -> SmallVec<[Id; 3]> {
         match self {
             Self::Input { .. } | Self::Literal(_) => smallvec![],
-            Self::Unary(_, a) | Self::Cast(a) => smallvec![a],
+            Self::Unary(_, a) | Self::Cast(a) | Self::Derived { from: a, .. } => smallvec![a],
             Self::Binary(_, a, b) | Self::Bitwise(_, a, b) | Self::Compare(_, a, b) => {
                 smallvec![a, b]
             }
@@ -112,6 +128,7 @@ impl Op {
     pub fn map(self, mut f: impl FnMut(Id) -> Id) -> Self {
         match self {
             Self::Input { .. } | Self::Literal(_) => self,
+            Self::Derived { index, part, from } => Self::Derived { index, part, from: f(from) },
             Self::Unary(function, a) => Self::Unary(function, f(a)),
             Self::Binary(function, a, b) => Self::Binary(function, f(a), f(b)),
             Self::Bitwise(function, a, b) => Self::Bitwise(function, f(a), f(b)),
@@ -160,6 +177,39 @@ impl Program {
     pub fn kind(&self, id: Id) -> Kind {
         self.instructions[id.index()].kind
     }
+
+    /// The part of this program that computes `results` from the nearest values that are `given`.
+    /// Each of its inputs and outputs is one real value. Also returns the value behind each input.
+    ///
+    /// Inputs, derived or not, always count as given, and literals never do.
+    pub fn excerpt(&self, results: &[Id], given: impl Fn(Id) -> bool) -> (Self, Vec<Id>) {
+        let is_given = |id: Id| match self.instructions[id.index()].op {
+            Op::Literal(_) => false,
+            op => op.input().is_some() || given(id),
+        };
+        let (mut needed, mut stack) = (BTreeSet::new(), results.to_vec());
+        while let Some(id) = stack.pop() {
+            if needed.insert(id) && !is_given(id) {
+                stack.extend(self.instructions[id.index()].op.operands());
+            }
+        }
+        let needed: Vec<Id> = needed.into_iter().collect();
+        let renamed = |id: Id| Id(needed.partition_point(|&earlier| earlier < id) as u32);
+        let mut inputs = Vec::new();
+        let copy = |&id: &Id| {
+            let Instruction { op, kind } = self.instructions[id.index()];
+            if !is_given(id) {
+                return Instruction { op: op.map(renamed), kind };
+            }
+            inputs.push(id);
+            Instruction { op: Op::Input { index: inputs.len() as u32 - 1, part: 0 }, kind }
+        };
+        let instructions = needed.iter().map(copy).collect();
+        let dtype = |&id: &Id| self.kind(id).dtype();
+        let output = |id: &Id| Output { dtype: dtype(id), parts: smallvec![renamed(*id)] };
+        let outputs = results.iter().map(output).collect();
+        (Self::new(inputs.iter().map(dtype).collect(), instructions, outputs), inputs)
+    }
 }
 
 impl Hash for Program {
@@ -179,6 +229,10 @@ impl fmt::Display for Program {
                     format!("in{index}.{}", ["re", "im"][usize::from(part)])
                 }
                 Op::Input { index, .. } => format!("in{index}"),
+                Op::Derived { index, part, from } if self.inputs[index as usize].is_complex() => {
+                    format!("in{index}(v{}).{}", from.0, ["re", "im"][usize::from(part)])
+                }
+                Op::Derived { index, from, .. } => format!("in{index}(v{})", from.0),
                 Op::Literal(literal) if kind.is_float() => format!("{:?}", literal.float()),
                 Op::Literal(literal) => literal.integer().to_string(),
                 Op::Unary(function, _) => call(function.name()),

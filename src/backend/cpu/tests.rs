@@ -50,7 +50,7 @@ pub(super) fn run<T: Pod>(step: Step, arrays: &mut [&mut Vec<T>]) {
 }
 
 pub(super) fn view(slot: SlotId, offset: usize, strides: &[isize]) -> View {
-    View { slot, layout: Layout { offset, strides: strides.into() } }
+    View { slot, layout: Layout::new(offset as isize, strides) }
 }
 
 /// The program whose inputs and outputs all have the type `dtype`.
@@ -91,18 +91,18 @@ fn one_kernel_stores_and_reduces_for_every_broadcast_and_set_of_axes() {
         for (repeated, summed) in (0..sets).flat_map(|r| (1..sets - 1).map(move |s| (r, s))) {
             let [dense, second, kept] = [0, repeated, summed].map(|set| strides_without(dims, set));
             let backwards: Vec<_> = dense.iter().map(|stride| -stride).collect();
-            let sink = |view, fate| Sink { view, fate };
+            let sink = |view, fate| Sink::new(view, fate);
             let kernel = Kernel {
                 dims: dims.into(),
                 reduced: (0..dims.len()).map(|axis| summed >> axis & 1 == 1).collect(),
                 program: program.clone(),
                 sources: [view(0, 0, &dense), view(1, 0, &second)].map(Source::Array).into(),
                 sinks: vec![
-                    sink(view(0, 0, &dense), Fate::Store),
-                    sink(view(2, len - 1, &backwards), Fate::Store),
-                    sink(view(3, 0, &kept), Fate::Reduce(Reduction::Sum)),
-                    sink(view(4, 0, &kept), Fate::Reduce(Reduction::Max)),
-                    sink(view(5, 0, &vec![0; dims.len()]), Fate::Total(Reduction::Sum)),
+                    sink(view(0, 0, &dense), SinkKind::Store),
+                    sink(view(2, len - 1, &backwards), SinkKind::Store),
+                    sink(view(3, 0, &kept), SinkKind::Reduce(Reduction::Sum)),
+                    sink(view(4, 0, &kept), SinkKind::Reduce(Reduction::Max)),
+                    sink(view(5, 0, &vec![0; dims.len()]), SinkKind::Total(Reduction::Sum)),
                 ],
             };
             let (a, b, lowest) = (integers(len, 0), integers(len, 5), vec![f32::MIN; len]);
@@ -137,8 +137,8 @@ fn a_transposed_operand_is_copied_and_summed_along_either_axis() {
             program: program(DType::F32, 1, |_, x| vec![x.to_vec(); 2]),
             sources: vec![Source::Array(view(0, 0, &[1, height as isize]))],
             sinks: vec![
-                Sink { view: view(1, 0, &[width as isize, 1]), fate: Fate::Store },
-                Sink { view: view(2, 0, &kept), fate: Fate::Reduce(Reduction::Sum) },
+                Sink::new(view(1, 0, &[width as isize, 1]), SinkKind::Store),
+                Sink::new(view(2, 0, &kept), SinkKind::Reduce(Reduction::Sum)),
             ],
         };
         let mut actual = [integers(height * width, 0), vec![0.0; height * width], vec![0.0; width]];
@@ -163,7 +163,7 @@ fn complex_elements_meet_a_number_in_place() {
         reduced: [false][..].into(),
         program,
         sources: vec![Source::Array(view(0, 0, &[1])), Source::Number(1)],
-        sinks: vec![Sink { view: view(0, 0, &[1]), fate: Fate::Store }],
+        sinks: vec![Sink::new(view(0, 0, &[1]), SinkKind::Store)],
     };
     let mut z = integers(3000, 0);
     let expected: Vec<_> = z.chunks(2).flat_map(|z| [z[1] * 2.0, z[0] + 3.0]).collect();
@@ -179,7 +179,7 @@ fn a_sum_has_the_same_bits_on_any_number_of_threads() {
             reduced: [false][..].into(),
             program: program(DType::F64, 1, |_, x| vec![x.to_vec()]),
             sources: vec![Source::Array(view(0, 0, &[1]))],
-            sinks: vec![Sink { view: view(1, 0, &[0]), fate: Fate::Total(Reduction::Sum) }],
+            sinks: vec![Sink::new(view(1, 0, &[0]), SinkKind::Total(Reduction::Sum))],
         };
         let mut sum = vec![0.0];
         let mut terms = (0..1 << 20).map(|i| f64::from(i).sin()).collect();
@@ -312,7 +312,7 @@ fn a_zero_beats_an_infinity_in_the_middle_of_a_large_kernel_that_works_in_place(
             vec![vec![(a + 1.0).0.id], vec![(a.chain(b) + a).0.id]]
         }),
         sources: [0, 1].map(|slot| Source::Array(view(slot, 0, &[1]))).into(),
-        sinks: [0, 1].map(|slot| Sink { view: view(slot, 0, &[1]), fate: Fate::Store }).into(),
+        sinks: [0, 1].map(|slot| Sink::new(view(slot, 0, &[1]), SinkKind::Store)).into(),
     };
     let (mut a, mut b) = (vec![2f32; len], vec![3f32; len]);
     let mut expected = [vec![3.0; len], vec![8.0; len]];

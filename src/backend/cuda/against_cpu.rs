@@ -97,7 +97,7 @@ fn assert_same(step: Step, arrays: &[Data]) {
 }
 
 fn view(slot: SlotId, offset: usize, strides: &[isize]) -> View {
-    View { slot, layout: Layout { offset, strides: strides.into() } }
+    View { slot, layout: Layout::new(offset as isize, strides) }
 }
 
 /// Row-major strides that are zero on the axes in the bit set `skipped`.
@@ -122,14 +122,14 @@ fn check_kernel(dtype: DType, dims: &[usize], summed: usize, repeated: usize, of
     let backwards: Vec<_> = dense.iter().map(|stride| -stride).collect();
     let [least, greatest] = if dtype.is_complex() { [Sum; 2] } else { [Min, Max] };
     let mut sinks = vec![
-        (view(0, offset, &dense), Fate::Store),
-        (view(2, len - 1, &backwards), Fate::Store),
-        (view(3, 0, &none), Fate::Total(Sum)),
-        (view(3, 1, &none), Fate::Total(greatest)),
+        (view(0, offset, &dense), SinkKind::Store),
+        (view(2, len - 1, &backwards), SinkKind::Store),
+        (view(3, 0, &none), SinkKind::Total(Sum)),
+        (view(3, 1, &none), SinkKind::Total(greatest)),
     ];
     if summed != 0 {
         sinks.extend(
-            [(4, Sum), (5, least)].map(|(slot, how)| (view(slot, 0, &kept), Fate::Reduce(how))),
+            [(4, Sum), (5, least)].map(|(slot, how)| (view(slot, 0, &kept), SinkKind::Reduce(how))),
         );
     }
     let outputs = vec![Output { dtype, parts: result }; sinks.len()];
@@ -143,7 +143,7 @@ fn check_kernel(dtype: DType, dims: &[usize], summed: usize, repeated: usize, of
             Source::Number(6),
             Source::Index(view(0, 7, &dense).layout),
         ],
-        sinks: sinks.into_iter().map(|(view, fate)| Sink { view, fate }).collect(),
+        sinks: sinks.into_iter().map(|(view, fate)| Sink::new(view, fate)).collect(),
     };
     let lengths = [len + 8, len, len + 1, 2, len, len];
     assert_same(
@@ -337,8 +337,8 @@ fn a_replayed_graph_takes_new_numbers() {
             program: program.clone(),
             sources: vec![Source::Array(view(slot, 0, &[1])), Source::Number(5)],
             sinks: vec![
-                Sink { view: view(slot, 0, &[1]), fate: Fate::Store },
-                Sink { view: view(slot + 2, 0, &[0]), fate: Fate::Total(Sum) },
+                Sink::new(view(slot, 0, &[1]), SinkKind::Store),
+                Sink::new(view(slot + 2, 0, &[0]), SinkKind::Total(Sum)),
             ],
         })
     };

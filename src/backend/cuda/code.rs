@@ -8,7 +8,7 @@ use super::signature::{Input, Signature, Stride};
 use super::spelling::{element, output_type};
 use crate::dtype::DType;
 use crate::graph::FftKind;
-use crate::plan::{Fate, Step};
+use crate::plan::{SinkKind, Step};
 
 /// The contents of files in kernels/, each under its name.
 macro_rules! headers {
@@ -112,10 +112,11 @@ fn entry(signature: &Signature) -> String {
     {
         let t = output_type(output);
         let operand = match role {
-            (Fate::Store, true) => format!("Store<{t}, UNIT>"),
-            (Fate::Store, false) => format!("Store<{t}, ANY>"),
-            (Fate::Reduce(reduction), _) => format!("Reduce<{reduction:?}, {t}, AXES>"),
-            (Fate::Total(reduction), _) => format!("Reduce<{reduction:?}, {t}, WHOLE>"),
+            (SinkKind::Store, true) => format!("Store<{t}, UNIT>"),
+            (SinkKind::Store, false) => format!("Store<{t}, ANY>"),
+            (SinkKind::Reduce(reduction), _) => format!("Reduce<{reduction:?}, {t}, AXES>"),
+            (SinkKind::Total(reduction), _) => format!("Reduce<{reduction:?}, {t}, WHOLE>"),
+            _ => unreachable!("the planner makes no other"),
         };
         add(format!("out{i}"), "View", operand);
     }

@@ -13,7 +13,7 @@ use crate::cache::Cache;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::graph::FftKind;
-use crate::plan::{Fate, Fft, Kernel, Layout, Sink, SlotId, Source, Step, View};
+use crate::plan::{Fft, Kernel, Layout, Sink, SinkKind, SlotId, Source, Step, View};
 use crate::scalar::builder::Builder;
 use crate::scalar::program::{Kind, Output};
 use crate::shape::{Shape, count};
@@ -51,13 +51,13 @@ fn conversion(elements: usize, from: (SlotId, DType), to: (SlotId, DType)) -> St
     let mut parts = builder.input(0, from.1);
     parts.resize(to.1.parts(), builder.literal(0.0, Kind::of(to.1)));
     let (program, _) = builder.finish(&[from.1], vec![Output { dtype: to.1, parts }]);
-    let view = |slot| View { slot, layout: Layout { offset: 0, strides: smallvec![1] } };
+    let view = |slot| View { slot, layout: Layout::row_major(&[elements]) };
     Step::Kernel(Kernel {
         dims: smallvec![elements],
         reduced: smallvec![false],
         program: Arc::new(program),
         sources: vec![Source::Array(view(from.0))],
-        sinks: vec![Sink { view: view(to.0), fate: Fate::Store }],
+        sinks: vec![Sink::new(view(to.0), SinkKind::Store)],
     })
 }
 

@@ -6,7 +6,7 @@ use super::geometry::{Geometry, Room};
 use super::launch::{Arguments, Blank, Launch};
 use super::modules::Function;
 use super::signature::{Signature, size};
-use crate::plan::{Fate, Kernel, Source};
+use crate::plan::{Kernel, SinkKind, Source};
 
 pub(super) fn launch(kernel: &Kernel, function: Arc<Function>, multiprocessors: usize) -> Launch {
     let lanes = Signature::of(kernel).lanes();
@@ -28,9 +28,10 @@ pub(super) fn launch(kernel: &Kernel, function: Arc<Function>, multiprocessors: 
             Source::Array(view) => arguments.view(view, dtype.size()),
             Source::Number(slot) => arguments.blank(Blank::Number(*slot, dtype.size())),
             Source::Index(layout) => {
-                arguments.sizes(&[layout.offset]);
+                arguments.strides(&[layout.offset]);
                 arguments.strides(&layout.strides);
             }
+            _ => unreachable!("the planner makes no other"),
         }
     }
 
@@ -38,9 +39,9 @@ pub(super) fn launch(kernel: &Kernel, function: Arc<Function>, multiprocessors: 
     let mut scratch_bytes = 0;
     for (sink, output) in kernel.sinks.iter().zip(&kernel.program.outputs) {
         arguments.view(&sink.view, size(output));
-        let partials = match sink.fate {
-            Fate::Reduce(_) if splits > 1 => splits * outer * lanes,
-            Fate::Total(_) if columns * splits > 1 => columns * splits,
+        let partials = match sink.kind {
+            SinkKind::Reduce(_) if splits > 1 => splits * outer * lanes,
+            SinkKind::Total(_) if columns * splits > 1 => columns * splits,
             _ => 0,
         };
         scratch_bytes += (partials * size(output)).next_multiple_of(16);

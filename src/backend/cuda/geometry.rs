@@ -4,7 +4,7 @@
 
 use super::launch::{THREADS, TICKETS};
 use super::signature::Stride;
-use crate::plan::{Fate, Kernel, Source, View};
+use crate::plan::{Kernel, SinkKind, Source, View};
 use crate::shape::{Shape, count};
 
 const WARP: usize = 32;
@@ -45,7 +45,7 @@ impl Geometry {
         let positions = count(&kernel.dims);
         let last = kernel.dims.len() - 1;
         let is_reduced = |axis: usize| kernel.reduced.get(axis).is_some_and(|&on| on);
-        let has_total = kernel.sinks.iter().any(|sink| matches!(sink.fate, Fate::Total(_)));
+        let has_total = kernel.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Total(_)));
         // A total that one block can reach saves a meeting. Otherwise a kernel that cannot fill the
         // card waits on latency, and is quickest with one position for each thread.
         let one_block =
@@ -86,10 +86,11 @@ fn is_aligned(kernel: &Kernel, lanes: usize) -> bool {
     let fits = |View { layout, .. }: &View| {
         let mut starts = layout.strides[..last].iter().map(|stride| stride.unsigned_abs());
         Stride::of(layout) != Stride::Unit
-            || (layout.offset.is_multiple_of(lanes) && starts.all(|n| n.is_multiple_of(lanes)))
+            || (layout.offset.unsigned_abs().is_multiple_of(lanes)
+                && starts.all(|n| n.is_multiple_of(lanes)))
     };
     kernel.dims[last].is_multiple_of(lanes)
-        && kernel.sinks.iter().all(|sink| sink.fate != Fate::Store || fits(&sink.view))
+        && kernel.sinks.iter().all(|sink| sink.kind != SinkKind::Store || fits(&sink.view))
         && kernel.sources.iter().all(|source| !matches!(source, Source::Array(view) if !fits(view)))
 }
 

@@ -71,7 +71,7 @@ impl Arguments {
 
     /// The address and strides of a view whose elements have `size` bytes.
     pub fn view(&mut self, view: &View, size: usize) {
-        self.blank(Blank::Address(view.slot, view.layout.offset * size));
+        self.blank(Blank::Address(view.slot, view.layout.offset as usize * size));
         self.strides(&view.layout.strides);
     }
 

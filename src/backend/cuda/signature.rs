@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::plan::{Fate, Kernel, Layout, Source};
+use crate::plan::{Kernel, Layout, SinkKind, Source};
 use crate::scalar::integer::Bitwise;
 use crate::scalar::program::{Instruction, Kind, Op, Output, Program};
 use crate::scalar::table::{Binary, Unary};
@@ -46,7 +46,7 @@ pub(super) struct Signature {
     pub wide: bool,
     pub inputs: Vec<Input>,
     /// With whether a stored output has stride 1 along the last axis.
-    pub outputs: Vec<(Fate, bool)>,
+    pub outputs: Vec<(SinkKind, bool)>,
 }
 
 impl Signature {
@@ -55,6 +55,7 @@ impl Signature {
             Source::Array(view) => Input::Array(Stride::of(&view.layout)),
             Source::Number(_) => Input::Number,
             Source::Index(_) => Input::Index,
+            _ => unreachable!("the planner makes no other"),
         };
         let span = |layout: &Layout| {
             let reach = |(&n, s): (&usize, &isize)| (n - 1).saturating_mul(s.unsigned_abs());
@@ -63,7 +64,7 @@ impl Signature {
         let read = kernel.sources.iter().filter_map(|source| match source {
             Source::Array(view) => Some(&view.layout),
             Source::Index(layout) => Some(layout),
-            Source::Number(_) => None,
+            _ => None,
         });
         let layouts = read.chain(kernel.sinks.iter().map(|sink| &sink.view.layout));
         let is_unit = |layout| Stride::of(layout) == Stride::Unit;
@@ -74,7 +75,7 @@ impl Signature {
             wide: layouts.map(span).fold(count(&kernel.dims), usize::max) >= NARROW_LIMIT,
             inputs: kernel.sources.iter().map(input).collect(),
             outputs: (kernel.sinks.iter())
-                .map(|sink| (sink.fate, sink.fate == Fate::Store && is_unit(&sink.view.layout)))
+                .map(|sink| (sink.kind, sink.kind == SinkKind::Store && is_unit(&sink.view.layout)))
                 .collect(),
         }
     }

@@ -47,6 +47,7 @@ pub(super) fn expression(program: &Program, Instruction { op, kind }: Instructio
             format!("in{index}.{}", ["re", "im"][usize::from(part)])
         }
         Op::Input { index, .. } => format!("in{index}"),
+        Op::Derived { index, from, .. } => format!("in{index}(v{})", from.0),
         Op::Literal(value) => literal(value, kind),
         Op::Unary(function, x) => match function {
             _ if kind == Kind::I64 => own(function.name()),

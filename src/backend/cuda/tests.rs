@@ -10,20 +10,19 @@ use super::product::Tiling;
 use super::source;
 use crate::dtype::DType::{self, Bool, C64, C128, F32, F64, I64};
 use crate::graph::Reduction::{Max, Min, Sum};
-use crate::plan::{Fate, Kernel, Layout, Sink, Source, View};
+use crate::plan::{Kernel, Layout, Sink, SinkKind, Source, View};
 use crate::scalar::builder::Builder;
 use crate::scalar::integer::Bitwise;
 use crate::scalar::program::{Id, Kind, Op, Output};
 use crate::scalar::real::Compare;
 use crate::scalar::table::{Binary, Unary, binary_functions, unary_functions};
-use crate::shape::row_major;
 
 /// A kernel of an array, a number and an index, whose outputs `body` gives. It reduces `axis`.
 fn kernel(
     dims: &[usize],
     axis: Option<usize>,
     dtype: DType,
-    body: impl Fn(&Builder, [&[Id]; 3]) -> Vec<(Output, Fate)>,
+    body: impl Fn(&Builder, [&[Id]; 3]) -> Vec<(Output, SinkKind)>,
 ) -> Kernel {
     let builder = Builder::expanding();
     let dtypes = [dtype, dtype, I64];
@@ -31,7 +30,7 @@ fn kernel(
     let (outputs, fates): (_, Vec<_>) =
         body(&builder, inputs.each_ref().map(|parts| &parts[..])).into_iter().unzip();
     let (program, kept) = builder.finish(&dtypes, outputs);
-    let layout = Layout { offset: 0, strides: row_major(dims) };
+    let layout = Layout::row_major(dims);
     let view = View { slot: 0, layout: layout.clone() };
     let sources = [Source::Array(view.clone()), Source::Number(1), Source::Index(layout)];
     Kernel {
@@ -39,7 +38,7 @@ fn kernel(
         reduced: (0..dims.len()).map(|each| Some(each) == axis).collect(),
         program: Arc::new(program),
         sources: kept.into_iter().map(|index| sources[index].clone()).collect(),
-        sinks: fates.into_iter().map(|fate| Sink { view: view.clone(), fate }).collect(),
+        sinks: fates.into_iter().map(|fate| Sink::new(view.clone(), fate)).collect(),
     }
 }
 
@@ -82,7 +81,7 @@ fn every_function(dtype: DType) -> Kernel {
         if kind.is_float() {
             x = builder.push(Op::MulAdd(x, y, builder.cast(bits, kind)), kind);
         }
-        let stored = |dtype, parts| (Output { dtype, parts }, Fate::Store);
+        let stored = |dtype, parts| (Output { dtype, parts }, SinkKind::Store);
         let mask = builder.cast(x, Kind::Bool);
         vec![
             stored(dtype, smallvec![x, y, x]),
@@ -96,9 +95,10 @@ fn every_function(dtype: DType) -> Kernel {
 fn every_reduction(dims: &[usize], axis: usize, dtype: DType) -> Kernel {
     kernel(dims, Some(axis), dtype, |_, [x, y, _]| {
         let reductions = if dtype.is_complex() { &[Sum][..] } else { &[Sum, Min, Max] };
-        let fates = reductions.iter().flat_map(|&how| [Fate::Reduce(how), Fate::Total(how)]);
+        let fates =
+            reductions.iter().flat_map(|&how| [SinkKind::Reduce(how), SinkKind::Total(how)]);
         let reduced = fates.map(|fate| (Output { dtype, parts: x.into() }, fate));
-        reduced.chain([(Output { dtype, parts: y.into() }, Fate::Store)]).collect()
+        reduced.chain([(Output { dtype, parts: y.into() }, SinkKind::Store)]).collect()
     })
 }
 

@@ -9,10 +9,11 @@ use super::Fusion;
 use super::expressions::Load;
 use super::flatten::{Entry, Flat};
 use super::fusion::Fuser;
-use super::kernel::Request;
 use super::layout::{collapse, trimmed};
+use super::open_kernel::Request;
 use super::schedule::{Schedule, Work};
-use super::step::{self, Fate, Indexed, Layout, Sink, SlotId, Source, Step, View};
+use super::step;
+use super::{Indexed, Layout, Sink, SinkKind, SlotId, Source, Step, View};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
 use crate::graph::{
@@ -290,7 +291,7 @@ impl<'f> Lowering<'f> {
     fn write(&mut self, value: usize, view: View, after: &[usize]) {
         let meta = self.meta(value);
         let (device, domain, parts) = (meta.device, meta.shape.clone(), self.values[value].clone());
-        let sink = Sink { view, fate: Fate::Store };
+        let sink = Sink::new(view, SinkKind::Store);
         self.fuser.emit(Request { device, domain, parts, dtype: meta.dtype(), sink }, after);
     }
 
@@ -334,7 +335,7 @@ impl<'f> Lowering<'f> {
         for (offset, &field) in fields.iter().enumerate() {
             self.write(
                 field,
-                View { slot, layout: Layout { offset, strides: strides.clone() } },
+                View { slot, layout: Layout::new(offset as isize, strides.clone()) },
                 &[],
             );
         }
@@ -361,9 +362,12 @@ impl<'f> Lowering<'f> {
             .iter_mut()
             .zip(&result.shape)
             .for_each(|(stride, &n)| *stride *= isize::from(n > 1));
-        let fate =
-            if result.count() == 1 { Fate::Total(reduction) } else { Fate::Reduce(reduction) };
-        let sink = Sink { view: View { slot, layout }, fate };
+        let fate = if result.count() == 1 {
+            SinkKind::Total(reduction)
+        } else {
+            SinkKind::Reduce(reduction)
+        };
+        let sink = Sink::new(View { slot, layout }, fate);
         self.fuser.emit(
             Request {
                 device: result.device,

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::Lowering;
 use crate::device_id::DeviceId;
 use crate::graph::{Meta, Reduction};
-use crate::plan::step::{Layout, Matmul, Matrices, Step, View};
+use crate::plan::{Layout, Matmul, Matrices, Step, View};
 use crate::scalar::program::{Id, Parts};
 use crate::scalar::table::Binary;
 use crate::shape::count;
@@ -111,7 +111,7 @@ impl Lowering<'_> {
             unreachable!("a factor has two axes")
         };
         let describe = |View { slot, layout }: View| {
-            let Layout { offset, strides } =
+            let Layout { offset, strides, .. } =
                 layout.reshape(shape, &[count(batch), rows, columns])?;
             let stride = |axis: usize| usize::try_from(strides[axis]).ok();
             // An axis of length 1 has no stride of its own, so it takes one that suits BLAS.
@@ -125,7 +125,7 @@ impl Lowering<'_> {
                 || row_stride == 1 && column_stride >= rows;
             is_blas.then_some(Matrices {
                 slot,
-                offset,
+                offset: offset as usize,
                 batch_stride: stride(0)?,
                 row_stride,
                 column_stride,

@@ -12,7 +12,7 @@ use super::tiling::{Cursor, Pattern, SHORT, Tiling, split_axis};
 use super::transfer::{self, Transfer};
 use crate::backend::cpu::threads;
 use crate::backend::interface::Frame;
-use crate::plan::{Fate, Kernel, Layout, Sink, SlotId, Source, View};
+use crate::plan::{Kernel, Layout, Sink, SinkKind, SlotId, Source, View};
 use crate::scalar::program::{Kind, Op, Output};
 use crate::shape::{Shape, Strides, count, row_major};
 
@@ -130,12 +130,13 @@ impl Launch {
         let kernel = banded.as_ref().unwrap_or(kernel);
         let Kernel { dims, program, .. } = kernel;
         let split = split_axis(dims);
-        let constant = Layout { offset: 0, strides: smallvec![0; dims.len()] };
+        let constant = Layout::new(0, vec![0; dims.len()]);
         let sources = || {
             kernel.sources.iter().map(|source| match source {
                 Source::Array(view) => (Some(view.slot), &view.layout),
                 Source::Number(slot) => (Some(*slot), &constant),
                 Source::Index(layout) => (None, layout),
+                _ => unreachable!("the planner makes no other"),
             })
         };
         let is_uniform = |layout: &Layout| layout.strides[split..].iter().all(|&step| step == 0);
@@ -195,23 +196,23 @@ impl Launch {
 
     /// The stream of `size`-byte elements, where a row of a tile has the lengths `row`.
     fn stream(&self, slot: Option<SlotId>, layout: &Layout, size: usize, row: &[usize]) -> Stream {
-        let (Layout { offset, strides }, split) = (layout, self.tiling.split);
+        let (Layout { offset, strides, .. }, split) = (layout, self.tiling.split);
         let grid = self.tiling.strides(strides, size);
         Stream {
             slot,
             size,
-            offset: offset * size,
+            offset: *offset as usize * size,
             step: grid[self.tiling.fastest],
             strides: grid,
             pattern: Pattern::new(strides[split], row, &strides[split + 1..]),
         }
     }
 
-    fn add_sink(&mut self, kernel: &Kernel, Sink { view, fate }: &Sink, output: &Output) {
+    fn add_sink(&mut self, kernel: &Kernel, Sink { view, kind: fate, .. }: &Sink, output: &Output) {
         let (kind, parts) = (Kind::of(output.dtype), output.parts.len());
         let (slot, size) = (Some(view.slot), kind.dtype().size());
         let row = &kernel.dims[self.tiling.split + 1..];
-        if *fate == Fate::Store && parts <= 2 {
+        if *fate == SinkKind::Store && parts <= 2 {
             let stream = self.stream(slot, &view.layout, size * parts, row);
             let values = [output.parts[0].index(), output.parts[parts - 1].index()];
             // Only a routine's result can be written in place, and only to one place.
@@ -229,21 +230,21 @@ impl Launch {
             });
         }
         for (part, value) in output.parts.iter().map(|id| id.index()).enumerate() {
-            let strides = match fate {
-                Fate::Total(_) => smallvec![0; kernel.dims.len()],
+            let strides: Strides = match fate {
+                SinkKind::Total(_) => smallvec![0; kernel.dims.len()],
                 _ => view.layout.strides.iter().map(|stride| stride * parts as isize).collect(),
             };
-            let layout = Layout { offset: view.layout.offset * parts + part, strides };
+            let layout = Layout::new(view.layout.offset * parts as isize + part as isize, strides);
             match *fate {
-                Fate::Store => self.stores.push(Move {
+                SinkKind::Store => self.stores.push(Move {
                     stream: self.stream(slot, &layout, size, row),
                     transfer: transfer::select(kind, 1).1,
                     values: [value; 2],
                     lane: lane_size(kind),
                     direct: false,
                 }),
-                Fate::Reduce(reduction) | Fate::Total(reduction) => {
-                    let is_total = matches!(fate, Fate::Total(_));
+                SinkKind::Reduce(reduction) | SinkKind::Total(reduction) => {
+                    let is_total = matches!(fate, SinkKind::Total(_));
                     let row = if is_total { &self.totals.row } else { &self.reductions.row };
                     let stream = self.stream(slot, &layout, size, row);
                     let folds = if is_total { &mut self.totals } else { &mut self.reductions };
@@ -253,6 +254,7 @@ impl Launch {
                         stream,
                     });
                 }
+                _ => unreachable!("the planner makes no other"),
             }
         }
     }
@@ -277,7 +279,7 @@ fn banded(kernel: &Kernel) -> Option<Kernel> {
     kernel.reduced.insert(down, kernel.reduced[down + 1]);
     let sources = kernel.sources.iter_mut().filter_map(|source| match source {
         Source::Array(View { layout, .. }) | Source::Index(layout) => Some(layout),
-        Source::Number(_) => None,
+        _ => None,
     });
     for layout in sources.chain(kernel.sinks.iter_mut().map(|sink| &mut sink.view.layout)) {
         layout.strides.insert(down, layout.strides[down + 1] * BLOCK as isize);

@@ -127,7 +127,7 @@ pub(super) fn select(program: &Program, instruction: Instruction) -> Option<&'st
     use Kind::{Bool, F32, F64, I64};
 
     Some(match (instruction.op, instruction.kind) {
-        (Op::Input { .. } | Op::Literal(_), _) => return None,
+        (Op::Input { .. } | Op::Derived { .. } | Op::Literal(_), _) => return None,
         (Op::Unary(function, _), F32) => unary::<f32>(function),
         (Op::Unary(function, _), F64) => unary::<f64>(function),
         (Op::Unary(function, _), _) => integer_unary(function),

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::Number;
 use crate::backend::cpu::tests::{at_each_level, program, run, view};
 use crate::dtype::Element;
-use crate::plan::{Fate, Kernel, Sink, Source, Step};
+use crate::plan::{Kernel, Sink, SinkKind, Source, Step};
 use crate::scalar::builder::Builder;
 use crate::scalar::program::Id;
 use crate::scalar::real::Term;
@@ -65,7 +65,7 @@ fn evaluate<T: Pod + Element>(
         dims: [a.len()][..].into(),
         reduced: [false][..].into(),
         sources: (0..program.inputs.len()).map(|slot| Source::Array(view(slot, 0, &[1]))).collect(),
-        sinks: vec![Sink { view: view(0, 0, &[1]), fate: Fate::Store }],
+        sinks: vec![Sink::new(view(0, 0, &[1]), SinkKind::Store)],
         program,
     };
     run(Step::Kernel(kernel), &mut [&mut a, &mut b]);

@@ -154,7 +154,9 @@ fn formula<const BITS: u8>(program: &Program, op: Op, x: &[Traced<BITS>]) -> Opt
         Op::Select(..) => Lane::select(x[0], x[1], x[2]),
         Op::MulAdd(..) => x[0].fma(x[1], x[2]),
         Op::Cast(from) if program.kind(from) == Kind::Bool => x[0] & Lane::of(1.0),
-        Op::Cast(_) | Op::Bitwise(..) | Op::Input { .. } | Op::Literal(_) => return None,
+        Op::Cast(_) | Op::Bitwise(..) | Op::Derived { .. } | Op::Input { .. } | Op::Literal(_) => {
+            return None;
+        }
     })
 }
 
