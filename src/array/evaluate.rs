@@ -1,7 +1,7 @@
 //! Runs pending work, and decides which of its values to keep.
 
 use super::captures;
-use crate::backend::{Failure, Prepared};
+use crate::backend::{Fault, Prepared};
 use crate::error::{Error, Result, ensure, error};
 use crate::graph::{Buffer, Cost, Node, Walk};
 use crate::plan::Fusion;
@@ -75,8 +75,8 @@ fn settle(mut walk: Walk, roots: &[Node]) -> Result<()> {
             walk.leaves.iter().map(|leaf| leaf.outcome()?.as_ref().ok()).collect();
         match inputs.map(|inputs| run(&walk, &inputs, roots)) {
             Some(Ok(())) => return Ok(()),
-            Some(Err(Failure { error, call: None })) => return Err(error),
-            Some(Err(Failure { error, call: Some(call) })) => {
+            Some(Err(Fault { error, call: None })) => return Err(error),
+            Some(Err(Fault { error, call: Some(call) })) => {
                 walk.visits[call]
                     .results
                     .iter()
@@ -90,7 +90,7 @@ fn settle(mut walk: Walk, roots: &[Node]) -> Result<()> {
     }
 }
 
-fn run(walk: &Walk, inputs: &[&Buffer], roots: &[Node]) -> Result<(), Failure> {
+fn run(walk: &Walk, inputs: &[&Buffer], roots: &[Node]) -> Result<(), Fault> {
     if walk.visits.is_empty() {
         return Ok(());
     }

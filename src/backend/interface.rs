@@ -3,7 +3,7 @@
 use super::counters::Tally;
 use super::pool::Pool;
 use crate::error::{Error, Result, error};
-use crate::plan::{Indexed, Slot, SlotId, Step};
+use crate::plan::{Check, Indexed, Slot, SlotId, Step};
 
 /// One open device. It lives as long as the process, and any thread may use it.
 ///
@@ -100,21 +100,25 @@ impl Frame<'_> {
 /// Why a run stopped.
 pub(crate) struct Fault {
     pub error: Error,
-    /// The step whose data was bad, if the same run would fail again.
-    pub step: Option<usize>,
+    /// The call of the graph whose operands were bad, if the same run would fail again.
+    pub call: Option<usize>,
 }
 
 impl Fault {
-    /// `index` was out of range in `indexed`, which is step number `step`.
-    pub fn index(step: usize, indexed: &Indexed, index: i64) -> Self {
-        let error =
-            error!(Index, "index {index} is out of range for an axis of length {}", indexed.len);
-        Self { error: error.at(indexed.site), step: Some(step) }
+    /// `index` did not pass `check`.
+    pub fn checked(&Check { len, site, call, .. }: &Check, index: i64) -> Self {
+        let error = error!(Index, "index {index} is out of range for an axis of length {len}");
+        Self { error: error.at(site), call: Some(call) }
+    }
+
+    /// `index` was out of range in a gather or a scatter-add, neither of which knows its call.
+    pub fn index(_: usize, &Indexed { len, wraps, site, .. }: &Indexed, index: i64) -> Self {
+        Self::checked(&Check { len, wraps, site, call: 0 }, index).error.into()
     }
 }
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Self { error, step: None }
+        Self { error, call: None }
     }
 }

@@ -13,4 +13,5 @@ mod run;
 pub use counters::Counters;
 pub(crate) use cuda::{DUAL_HEADER, source as cuda_source};
 pub use device::Device;
-pub(crate) use run::{Failure, Prepared};
+pub(crate) use interface::Fault;
+pub(crate) use run::Prepared;

@@ -23,19 +23,6 @@ pub(super) fn forget_plans() {
     PLANS.clear();
 }
 
-/// Why a run stopped.
-pub(crate) struct Failure {
-    pub error: Error,
-    /// The call of the graph whose operands were bad, if the same run would fail again.
-    pub call: Option<usize>,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self { error, call: None }
-    }
-}
-
 /// A plan whose kernels are compiled.
 pub(crate) struct Prepared {
     plan: Plan,
@@ -70,14 +57,14 @@ impl Prepared {
         &self,
         inputs: &[&Buffer],
         opaque: &[Arc<dyn OpaqueFunction>],
-    ) -> Result<Vec<Buffer>, Failure> {
+    ) -> Result<Vec<Buffer>, Fault> {
         // A library may need scratch in mid-run. The inputs are intact, so the run can start over.
         let largest =
             self.plan.bases.iter().max_by_key(|base| (base.device != DeviceId::Cpu, base.bytes));
         let device = largest.map_or(DeviceId::Cpu, |base| base.device);
         memory::with_retry(
             device,
-            |failure: &Failure| failure.error.kind(),
+            |fault: &Fault| fault.error.kind(),
             || self.attempt(inputs, opaque),
         )
     }
@@ -86,7 +73,7 @@ impl Prepared {
         &self,
         inputs: &[&Buffer],
         opaque: &[Arc<dyn OpaqueFunction>],
-    ) -> Result<Vec<Buffer>, Failure> {
+    ) -> Result<Vec<Buffer>, Fault> {
         let Plan { bases, slots, stages, outputs } = &self.plan;
         let mut buffers: Buffers<'_> =
             inputs.iter().map(|&input| Some(Cow::Borrowed(input))).collect();
@@ -105,14 +92,10 @@ impl Prepared {
         for stage in stages {
             let frame = Frame { slots, bases: &addresses };
             match stage {
-                Stage::Steps { calls, .. } => {
+                Stage::Steps { .. } => {
                     let executable = executables.next().expect("each stage of steps was prepared");
                     // SAFETY: `buffers` keeps the bases alive, and steps write only to new ones.
-                    let outcome = unsafe { executable.run(frame) };
-                    outcome.map_err(|Fault { error, step }| Failure {
-                        error,
-                        call: step.map(|step| calls[step]),
-                    })?;
+                    unsafe { executable.run(frame) }?;
                 }
                 Stage::Copy { from, to } => self.copy(frame, *from, *to)?,
                 Stage::Opaque { function, operands, results, call } => {
@@ -120,7 +103,7 @@ impl Prepared {
                         operands.iter().map(|&slot| share(&buffers, slots[slot].base)).collect();
                     let returned = opaque[*function].call(operands).map_err(|error| {
                         let call = (error.kind() != ErrorKind::OutOfMemory).then_some(*call);
-                        Failure { error, call }
+                        Fault { error, call }
                     })?;
                     for (&slot, buffer) in results.iter().zip(returned) {
                         addresses[slots[slot].base] = buffer.address;
