@@ -38,7 +38,7 @@ impl Prepared {
         if let Some(prepared) = PLANS.get(&key) {
             return Ok(prepared);
         }
-        let plan = Plan::new(&key.0, fusion);
+        let plan = Plan::new(&key.0, fusion)?;
         let prepare = |stage: &Stage| {
             let Stage::Steps { device, steps, .. } = stage else { return None };
             Some(memory::with_retry(*device, Error::kind, || {

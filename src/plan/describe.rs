@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Fft, Indexed, Kernel, Matmul, Scan, SinkKind, Source, Step};
+use super::{EdgeKind, Fft, Kernel, Layout, Matmul, Scan, SinkKind, Source, Step};
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -15,10 +15,7 @@ impl fmt::Display for Step {
             Self::Fft(Fft { kind, dtype, batch, lengths, .. }) => {
                 write!(f, "fft ({kind:?}) of {batch} × {lengths:?} {dtype}")
             }
-            Self::Gather(Indexed { dtype, dims, .. }) => write!(f, "gather of {dims:?} {dtype}"),
-            Self::ScatterAdd(Indexed { dtype, dims, .. }) => {
-                write!(f, "scatter-add of {dims:?} {dtype}")
-            }
+            Self::Gather(_) | Self::ScatterAdd(_) => unreachable!(),
             Self::Scan(Scan { dtype, outer, len, inner, .. }) => {
                 write!(f, "running sum along the middle of [{outer}, {len}, {inner}] {dtype}")
             }
@@ -28,15 +25,40 @@ impl fmt::Display for Step {
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let arrays =
-            self.sources.iter().filter(|source| matches!(source, Source::Array(_))).count();
-        let stored = self.sinks.iter().filter(|sink| sink.kind == SinkKind::Store).count();
-        write!(
-            f,
-            "kernel over {:?}: {} instructions, reads {arrays}, writes {stored}, reduces {}",
-            self.dims,
-            self.program.instructions.len(),
-            self.sinks.len() - stored
-        )
+        let sources = |is: fn(&Source) -> bool| self.sources.iter().filter(|s| is(s)).count();
+        let sinks = |is: fn(SinkKind) -> bool| self.sinks.iter().filter(|s| is(s.kind)).count();
+        let edges = |is: fn(EdgeKind) -> bool| {
+            let layouts = self.sources.iter().filter_map(Source::layout);
+            layouts.filter(|layout| layout.edges.iter().any(|edge| is(edge.kind))).count()
+        };
+        let phases = self.levels().iter().map(|level| level.phase + 1).max().filter(|&n| n > 1);
+        let counts = [
+            ("reads", sources(|source| matches!(source, Source::Array(_)))),
+            ("wraps", edges(|kind| matches!(kind, EdgeKind::Jump(_)))),
+            ("guards", edges(|kind| !matches!(kind, EdgeKind::Jump(_)))),
+            ("packs", self.packs()),
+            ("lookups", sources(|source| matches!(source, Source::Lookup(_)))),
+            ("phases", phases.unwrap_or(0)),
+            ("running sums", sources(|source| matches!(source, Source::Running { .. }))),
+            ("writes", sinks(|kind| kind == SinkKind::Store)),
+            ("reduces", sinks(|kind| matches!(kind, SinkKind::Reduce(_) | SinkKind::Total(_)))),
+            ("across rows", sinks(|kind| matches!(kind, SinkKind::Across(_)))),
+            ("scatters", sinks(|kind| matches!(kind, SinkKind::Scatter { .. }))),
+        ];
+        write!(f, "kernel over {:?}: {} instructions", self.dims, self.program.instructions.len())?;
+        counts.iter().filter(|(_, n)| *n > 0).try_for_each(|(what, n)| write!(f, ", {what} {n}"))
+    }
+}
+
+impl Kernel {
+    /// How many arrays it reads or writes as several neighbouring fields.
+    fn packs(&self) -> usize {
+        let read = self.sources.iter().filter_map(|source| source.slot().zip(source.layout()));
+        let written = self.sinks.iter().map(|sink| (sink.view.slot, &sink.view.layout));
+        let mut fields: Vec<(_, &Layout)> =
+            read.chain(written).filter(|x| x.1.is_field()).collect();
+        fields.sort_by_key(|(slot, layout)| (*slot, layout.offset));
+        let arrays = fields.chunk_by(|a, b| a.0 == b.0);
+        arrays.filter(|own| own[0].1.offset != own[own.len() - 1].1.offset).count()
     }
 }

@@ -4,21 +4,28 @@
 //! gets the very expression that the forward pass made, which is what lets them share a kernel.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
 
+use super::cost::Figures;
 use super::layout::trimmed;
-use super::{Layout, Source, View};
+use super::reindex::{Moved, Reindex};
+use super::size::Size;
+use super::{Layout, SlotId, Source};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
 use crate::scalar::builder::Builder;
 use crate::scalar::program::{Id, Kind, Op, Parts};
-use crate::scalar::table::{Binary, Unary};
-use crate::shape::{self, Shape};
+use crate::shape::{self, Shape, Strides, count};
 
-/// A leaf of an expression.
+/// An index that does not vary becomes a literal if it is below this, as those along a short axis
+/// are. Larger ones stay arguments, so that no kernel's text depends on a long axis.
+const MAX_LITERAL_INDEX: isize = 256;
+
+/// What an expression reads: a leaf, or with an operand a check or a lookup.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Load {
     pub source: Source,
-    /// The axes along which it varies, aligned to the right as in broadcasting.
+    /// The axes along which its layout varies, aligned to the right as in broadcasting.
     pub shape: Shape,
     pub dtype: DType,
     /// Tells apart loads of the same memory on two sides of a barrier.
@@ -26,36 +33,17 @@ pub(super) struct Load {
 }
 
 impl Load {
-    pub fn layout(&self) -> Option<&Layout> {
-        match &self.source {
-            Source::Array(View { layout, .. }) | Source::Index(layout) => Some(layout),
-            _ => None,
-        }
-    }
-}
-
-/// What evaluating an expression from memory takes.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Size {
-    pub instructions: usize,
-    /// Loads of arrays and of indices.
-    pub arrays: usize,
-    pub numbers: usize,
-}
-
-impl Size {
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            instructions: self.instructions + other.instructions,
-            arrays: self.arrays + other.arrays,
-            numbers: self.numbers + other.numbers,
-        }
+    pub fn new(source: Source, shape: &[usize], dtype: DType) -> Self {
+        Self { source, shape: shape.into(), dtype, epoch: 0 }
     }
 
-    pub fn fits(self, limit: Self) -> bool {
-        self.instructions <= limit.instructions
-            && self.arrays <= limit.arrays
-            && self.numbers <= limit.numbers
+    /// Whether it reads an element of an array for about each of this many positions.
+    pub fn is_whole(&self, positions: usize) -> bool {
+        matches!(self.source, Source::Array(_)) && count(&self.shape) > positions / 2
+    }
+
+    pub fn is_field(&self) -> bool {
+        self.source.layout().is_some_and(Layout::is_field)
     }
 }
 
@@ -67,29 +55,35 @@ pub(super) struct Cone {
     pub loads: Vec<usize>,
 }
 
+struct Facts {
+    /// The broadcast of its loads' shapes.
+    shape: Shape,
+    has_check: bool,
+    /// A cheap upper bound on its size when it was made.
+    estimate: Size,
+}
+
 pub(super) struct Expressions {
     builder: Builder,
-    loads: Vec<Load>,
+    facts: Vec<Facts>,
+    /// Each load, and its *bundle*: the first load with the same slot and strides.
+    loads: Vec<(Load, usize)>,
     known_loads: FxHashMap<Load, usize>,
-    /// For each expression, the broadcast of its loads' shapes.
-    shapes: Vec<Shape>,
+    bundles: FxHashMap<(SlotId, Strides), usize>,
     /// Expressions that some kernel writes to memory, and the loads that read them back.
     stored: FxHashMap<(DeviceId, Id), Id>,
+    /// What expressions have become under each reindexing.
+    images: FxHashMap<(DeviceId, Reindex), FxHashMap<Id, Id>>,
 }
 
 impl Expressions {
     pub fn new() -> Self {
-        Self {
-            builder: Builder::expanding(),
-            loads: Vec::new(),
-            known_loads: FxHashMap::default(),
-            shapes: Vec::new(),
-            stored: FxHashMap::default(),
-        }
+        let (facts, loads, known_loads, bundles, stored, images) = Default::default();
+        Self { builder: Builder::expanding(), facts, loads, known_loads, bundles, stored, images }
     }
 
     pub fn len(&self) -> usize {
-        self.shapes.len()
+        self.facts.len()
     }
 
     pub fn op(&self, id: Id) -> Op {
@@ -101,11 +95,24 @@ impl Expressions {
     }
 
     pub fn shape(&self, id: Id) -> &Shape {
-        &self.shapes[id.index()]
+        &self.facts[id.index()].shape
+    }
+
+    /// Whether an index is checked anywhere within it.
+    pub fn has_check(&self, id: Id) -> bool {
+        self.facts[id.index()].has_check
+    }
+
+    pub fn is_check(&self, id: Id) -> bool {
+        self.op(id).input().is_some_and(|load| matches!(self.load(load).source, Source::Checked(_)))
     }
 
     pub fn load(&self, index: usize) -> &Load {
-        &self.loads[index]
+        &self.loads[index].0
+    }
+
+    pub fn bundle(&self, load: usize) -> usize {
+        self.loads[load].1
     }
 
     pub fn push(&mut self, op: Op, kind: Kind) -> Id {
@@ -114,31 +121,66 @@ impl Expressions {
 
     pub fn constant(&mut self, value: f64, dtype: DType) -> Parts {
         let part = self.build(|builder| builder.literal(value, Kind::of(dtype)));
-        smallvec::smallvec![part; dtype.parts()]
+        smallvec![part; dtype.parts()]
     }
 
-    pub fn build<T>(&mut self, build: impl FnOnce(&Builder) -> T) -> T {
+    fn build<T>(&mut self, build: impl FnOnce(&Builder) -> T) -> T {
         let built = build(&self.builder);
-        for position in self.shapes.len()..self.builder.len() {
-            let shape = match self.op(Id(position as u32)) {
-                Op::Input { index, .. } => self.loads[index as usize].shape.clone(),
-                op => op.operands().iter().fold(Shape::new(), |shape, operand| {
-                    shape::broadcast(&shape, self.shape(*operand))
-                        .expect("operations check their shapes")
-                }),
-            };
-            self.shapes.push(shape);
+        for id in (self.facts.len()..self.builder.len()).map(|position| Id(position as u32)) {
+            let (op, mut has_check) = (self.op(id), self.is_check(id));
+            let mut shape = op.input().map_or_else(Shape::new, |at| self.load(at).shape.clone());
+            for operand in op.operands() {
+                shape = shape::broadcast(&shape, self.shape(operand)).expect("shapes are checked");
+                has_check |= self.has_check(operand);
+            }
+            let operands = op.operands().into_iter().map(|id| self.facts[id.index()].estimate);
+            let estimate = operands.fold(self.own_size(id), Size::plus);
+            self.facts.push(Facts { shape, has_check, estimate });
         }
         built
     }
 
+    /// Of `id` without its operands, as an instruction that no kernel has yet.
+    pub fn own_size(&self, id: Id) -> Size {
+        Size::of(self, Size::NEW_INSTRUCTION, self.op(id).input())
+    }
+
+    pub fn estimate(&self, device: DeviceId, id: Id) -> Size {
+        self.facts[self.stored.get(&(device, id)).unwrap_or(&id).index()].estimate
+    }
+
+    pub fn set_estimate(&mut self, id: Id, estimate: Size) {
+        self.facts[id.index()].estimate = estimate;
+    }
+
     /// The parts of a load, whose layout may have any rank and any strides on axes of length 1.
-    pub fn read(&mut self, mut load: Load) -> Parts {
-        if let Source::Array(View { layout, .. }) | Source::Index(layout) = &mut load.source {
+    pub fn read(&mut self, load: Load) -> Parts {
+        let (dtype, index) = (load.dtype, self.intern(load));
+        let Load { source, shape, .. } = self.load(index);
+        match *source {
+            Source::Inside(_) if shape.is_empty() => self.constant(1.0, dtype),
+            Source::Index(Layout { offset: index @ 0..MAX_LITERAL_INDEX, .. })
+                if shape.is_empty() =>
+            {
+                self.constant(index as f64, dtype)
+            }
+            _ => self.build(|builder| builder.input(index, dtype)),
+        }
+    }
+
+    /// The parts of a load that is derived from the value `from`.
+    pub fn derive(&mut self, load: Load, from: Id) -> Parts {
+        let (dtype, index) = (load.dtype, self.intern(load) as u32);
+        let part = |part| self.push(Op::Derived { index, part, from }, Kind::of(dtype));
+        (0..dtype.parts() as u8).map(part).collect()
+    }
+
+    fn intern(&mut self, mut load: Load) -> usize {
+        if let Some(layout) = load.source.layout_mut() {
             *layout = layout.with_rank(load.shape.len());
-            for (n, stride) in load.shape.iter_mut().zip(&mut layout.strides) {
-                if *n == 1 || *stride == 0 {
-                    (*n, *stride) = (1, 0);
+            for (axis, n) in load.shape.iter_mut().enumerate() {
+                if *n == 1 || !layout.varies(axis) {
+                    (*n, layout.strides[axis]) = (1, 0);
                 }
             }
             load.shape = trimmed(&load.shape).into();
@@ -146,22 +188,24 @@ impl Expressions {
         } else {
             load.shape.clear();
         }
-        let (dtype, loads) = (load.dtype, &mut self.loads);
-        let index = *self.known_loads.entry(load).or_insert_with_key(|load| {
-            loads.push(load.clone());
-            loads.len() - 1
-        });
-        self.build(|builder| builder.input(index, dtype))
+        *self.known_loads.entry(load).or_insert_with_key(|load| {
+            let index = self.loads.len();
+            let key = load.source.slot().zip(load.source.layout().map(|at| at.strides.clone()));
+            let bundle = key.map_or(index, |key| *self.bundles.entry(key).or_insert(index));
+            self.loads.push((load.clone(), bundle));
+            index
+        })
     }
 
-    /// Notes that `load` reads `id` back from memory.
+    /// Notes that `load` reads `id` back from memory. A check is always made anew, so that the
+    /// kernel which uses an index is the one that has seen it to be in range.
     pub fn set_stored(&mut self, device: DeviceId, id: Id, load: Id) {
-        if !self.is_leaf(device, id) {
+        if !self.is_leaf(device, id) && !self.is_check(id) {
             self.stored.insert((device, id), load);
         }
     }
 
-    /// The load, and the part of it, that holds `id`, if `id` is a load or has been stored.
+    /// The load, and the part of it, that holds `id`, if `id` is a plain load or has been stored.
     pub fn in_memory(&self, device: DeviceId, id: Id) -> Option<(usize, u8)> {
         match self.op(*self.stored.get(&(device, id)).unwrap_or(&id)) {
             Op::Input { index, part } => Some((index as usize, part)),
@@ -169,12 +213,17 @@ impl Expressions {
         }
     }
 
-    /// The load that is exactly `parts`.
+    /// The load, plain or derived, that a kernel makes for `id`.
+    pub fn load_of(&self, device: DeviceId, id: Id) -> Option<usize> {
+        self.op(*self.stored.get(&(device, id)).unwrap_or(&id)).input()
+    }
+
+    /// The plain load that is exactly `parts`.
     pub fn as_load(&self, device: DeviceId, parts: &[Id]) -> Option<&Load> {
         let (index, _) = self.in_memory(device, parts[0])?;
         let is_part =
             |(part, &id): (usize, &Id)| self.in_memory(device, id) == Some((index, part as u8));
-        let load = &self.loads[index];
+        let load = self.load(index);
         (load.dtype.parts() == parts.len() && parts.iter().enumerate().all(is_part)).then_some(load)
     }
 
@@ -189,11 +238,10 @@ impl Expressions {
         let mut stack = roots.to_vec();
         while let Some(id) = stack.pop() {
             if seen.insert(id) {
+                let op = self.op(*self.stored.get(&(device, id)).unwrap_or(&id));
                 cone.members.push(id);
-                match self.in_memory(device, id) {
-                    Some((load, _)) => cone.loads.push(load),
-                    None => stack.extend(self.op(id).operands()),
-                }
+                cone.loads.extend(op.input());
+                stack.extend(op.operands());
             }
         }
         cone.members.sort_unstable();
@@ -202,58 +250,85 @@ impl Expressions {
         cone
     }
 
-    /// The size of `instructions` instructions over these loads.
-    pub fn size(&self, instructions: usize, loads: impl IntoIterator<Item = usize>) -> Size {
-        loads.into_iter().fold(Size { instructions, ..Size::default() }, |size, load| {
-            let is_array = self.loads[load].layout().is_some();
-            size.plus(Size {
-                instructions: 0,
-                arrays: is_array.into(),
-                numbers: (!is_array).into(),
-            })
-        })
-    }
-
-    /// The rough cost of computing `id` from its operands, in additions.
+    /// The cost of computing `id` from its operands.
     pub fn cost(&self, device: DeviceId, id: Id) -> usize {
-        use Binary::{Add, Chain, CopySign, Div, Maximum, Minimum, Mul, Sub};
-        match self.op(id) {
-            _ if self.is_leaf(device, id) => 0,
-            Op::Unary(Unary::Neg | Unary::Abs, _) => 1,
-            Op::Binary(Add | Sub | Mul | Chain | Minimum | Maximum | CopySign, ..) => 1,
-            Op::Unary(Unary::Sqrt, _) | Op::Binary(Div, ..) => 4,
-            Op::Unary(..) | Op::Binary(..) => 12,
-            Op::Bitwise(crate::scalar::integer::Bitwise::Threefry, ..) => 64,
-            _ => 1,
-        }
+        if self.is_leaf(device, id) { 0 } else { Figures::of(device).cost(self.builder.get(id)) }
     }
 
-    /// `roots`, over `from`, with the layout of each load changed to one over `to`. Gives `None`
-    /// if `change` does for any load.
-    pub fn relayout(
+    /// `roots` with every load reindexed, unless no layout can express that for one of them.
+    pub fn reindex(&mut self, device: DeviceId, roots: &[Id], how: &Reindex) -> Option<Parts> {
+        let key = (device, how.clone());
+        let mut images = self.images.remove(&key).unwrap_or_default();
+        let result = roots.iter().map(|&root| self.image(device, root, how, &mut images)).collect();
+        self.images.insert(key, images);
+        result
+    }
+
+    fn image(
         &mut self,
         device: DeviceId,
-        roots: &[Id],
-        (from, to): (&[usize], &[usize]),
-        change: impl Fn(&Layout) -> Option<Layout>,
-    ) -> Option<Parts> {
-        let cone = self.cone(device, roots);
-        let mut loads: FxHashMap<usize, Parts> = FxHashMap::default();
-        for index in cone.loads {
-            let mut load = Load { shape: to.into(), ..self.loads[index].clone() };
-            if let Source::Array(View { layout, .. }) | Source::Index(layout) = &mut load.source {
-                *layout = change(&layout.with_rank(from.len()))?;
+        root: Id,
+        how: &Reindex,
+        images: &mut FxHashMap<Id, Id>,
+    ) -> Option<Id> {
+        // What does not vary is its own image, and what is stored has that of its load.
+        let source = |this: &Self, id: Id| *this.stored.get(&(device, id)).unwrap_or(&id);
+        let known = |this: &Self, images: &FxHashMap<Id, Id>, id: Id| match this.shape(id)[..] {
+            [] => Some(id),
+            _ => images.get(&source(this, id)).copied(),
+        };
+        let mut stack = vec![root];
+        while let Some(&top) = stack.last() {
+            if known(self, images, top).is_some() {
+                stack.pop();
+                continue;
             }
-            loads.insert(index, self.read(load));
-        }
-        let mut changed: FxHashMap<Id, Id> = FxHashMap::default();
-        for id in cone.members {
-            let new = match self.in_memory(device, id) {
-                Some((load, part)) => loads[&load][usize::from(part)],
-                None => self.push(self.op(id).map(|operand| changed[&operand]), self.kind(id)),
+            let id = source(self, top);
+            let (op, image) = (self.op(id), |id| known(self, images, id));
+            // The arm that a constant mask rules out is never visited.
+            let arm = match op {
+                Op::Select(mask, then, otherwise) => image(mask)
+                    .and_then(|mask| self.builder.as_literal(mask))
+                    .map(|truth| if truth.0 == 0 { otherwise } else { then }),
+                _ => None,
             };
-            changed.insert(id, new);
+            let needed = arm.map_or_else(|| op.operands(), |arm| smallvec![arm]);
+            if let Some(missing) = needed.into_iter().find(|&operand| image(operand).is_none()) {
+                stack.push(missing);
+                continue;
+            }
+            let result = match arm {
+                Some(arm) => image(arm)?,
+                None => {
+                    let op = op.map(|operand| image(operand).expect("operands come first"));
+                    self.moved(op, self.kind(id), how)?
+                }
+            };
+            images.insert(id, result);
         }
-        Some(roots.iter().map(|root| changed[root]).collect())
+        known(self, images, root)
+    }
+
+    /// `op`, whose operands have been reindexed, with its own load reindexed too.
+    fn moved(&mut self, op: Op, kind: Kind, how: &Reindex) -> Option<Id> {
+        let (Op::Input { index, part } | Op::Derived { index, part, .. }) = op else {
+            return Some(self.push(op, kind));
+        };
+        let mut load = Load { shape: how.to.clone(), ..self.load(index as usize).clone() };
+        let reads_memory = load.source.slot().is_some();
+        if let Some(layout) = load.source.layout_mut() {
+            match how.apply(layout, reads_memory) {
+                Moved::To(moved) if moved.edges.is_empty() || op.operands().is_empty() => {
+                    *layout = moved;
+                }
+                Moved::Outside => return Some(self.constant(0.0, kind.dtype())[0]),
+                Moved::To(_) | Moved::Unfit => return None,
+            }
+        }
+        let parts = match op {
+            Op::Derived { from, .. } => self.derive(load, from),
+            _ => self.read(load),
+        };
+        Some(parts[usize::from(part)])
     }
 }

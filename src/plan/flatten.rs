@@ -1,10 +1,11 @@
-//! Inlines checkpoints, merges equal calls, drops dead ones, and counts how each value is used.
+//! Inlines checkpoints, merges equal calls, drops dead ones, and sums products in place.
 
 use std::convert::Infallible;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::usage::{self, Usage};
 use crate::graph::{Call, Graph, Meta, Primitive};
 use crate::scalar::program::{Op, Program};
 use crate::scalar::table::Binary;
@@ -12,18 +13,10 @@ use crate::scalar::table::Binary;
 /// A graph without identities, checkpoints or custom rules.
 pub(super) struct Flat {
     pub inputs: usize,
-    pub values: Vec<Value>,
+    /// Of each value.
+    pub metas: Vec<Meta>,
     pub entries: Vec<Entry>,
     pub outputs: Vec<usize>,
-}
-
-pub(super) struct Value {
-    pub meta: Meta,
-    pub uses: usize,
-    /// The elements that all its uses read together.
-    pub demand: usize,
-    /// Whether it will be needed in memory, so that it is best stored as soon as it is defined.
-    pub is_stored: bool,
 }
 
 /// A call. A `Matmul` with a third operand adds its product into that operand's memory.
@@ -37,20 +30,20 @@ pub(super) struct Entry {
     pub opaque: usize,
 }
 
-pub(super) fn flatten(graph: &Graph) -> Flat {
+pub(super) fn flatten(graph: &Graph) -> (Flat, Vec<Usage>) {
     let mut inliner = Inliner::default();
     inliner.define(&graph.inputs);
     let outputs = inliner.inline(graph, (0..graph.inputs.len()).collect(), true);
-    let Inliner { values, entries, .. } = inliner;
-    let mut flat = Flat { inputs: graph.inputs.len(), values, entries, outputs };
-    flat.count_uses();
-    flat.accumulate_in_products();
-    flat
+    let Inliner { metas, entries, .. } = inliner;
+    let mut flat = Flat { inputs: graph.inputs.len(), metas, entries, outputs };
+    let usage = usage::analyse(&mut flat);
+    flat.accumulate_in_products(&usage);
+    (flat, usage)
 }
 
 #[derive(Default)]
 struct Inliner {
-    values: Vec<Value>,
+    metas: Vec<Meta>,
     entries: Vec<Entry>,
     known: FxHashMap<Call, usize>,
     calls: usize,
@@ -59,10 +52,8 @@ struct Inliner {
 
 impl Inliner {
     fn define(&mut self, metas: &[Meta]) -> usize {
-        let value =
-            |meta: &Meta| Value { meta: meta.clone(), uses: 0, demand: 0, is_stored: false };
-        self.values.extend(metas.iter().map(value));
-        self.values.len() - metas.len()
+        self.metas.extend_from_slice(metas);
+        self.metas.len() - metas.len()
     }
 
     /// Recurses once for each level of nested checkpoints, which the transforms limit.
@@ -101,42 +92,16 @@ impl Inliner {
 }
 
 impl Flat {
-    fn count_uses(&mut self) {
-        let values = &mut self.values;
-        for &output in &self.outputs {
-            values[output].uses += 1;
-            values[output].is_stored = true;
-        }
-        self.entries.reverse();
-        self.entries.retain(|Entry { call, first, .. }| {
-            let is_live =
-                values[*first..][..call.results.len()].iter().any(|result| result.uses > 0);
-            for &operand in call.operands.iter().filter(|_| is_live) {
-                let value = &mut values[operand];
-                let read = if let Primitive::Slice(_) = call.primitive {
-                    &call.results[0]
-                } else {
-                    &value.meta
-                };
-                value.demand = value.demand.saturating_add(read.count());
-                value.uses += 1;
-                value.is_stored |= call.primitive == Primitive::Barrier;
-            }
-            is_live
-        });
-        self.entries.reverse();
-    }
-
     /// Rewrites `a·b + c·d`, where nothing else uses either product, so that the later product
     /// adds into the earlier. Longer sums follow, since the result is a product again.
-    fn accumulate_in_products(&mut self) {
+    fn accumulate_in_products(&mut self, usage: &[Usage]) {
         let mut products: FxHashMap<usize, usize> = FxHashMap::default();
         let mut absorbed = vec![false; self.entries.len()];
         for position in 0..self.entries.len() {
             let Entry { call, first, .. } = &self.entries[position];
             let (first, result) = (*first, &call.results[0]);
             let product = |value: usize| {
-                let is_private = self.values[value].uses == 1 && self.values[value].meta == *result;
+                let is_private = usage[value].uses == 1 && self.metas[value] == *result;
                 products.get(&value).copied().filter(|_| is_private)
             };
             if let (Primitive::Broadcast(program), &[a, b]) = (&call.primitive, &*call.operands)

@@ -1,9 +1,10 @@
-//! Index arithmetic: what a view does to a layout.
+//! Index maps: from the positions of a domain to the elements of a slot.
+
+use std::ops::Range;
 
 use smallvec::smallvec;
 
 use super::step::SlotId;
-use crate::graph::{Region, Strided};
 use crate::shape::{self, Shape, Strides};
 
 /// `shape` without its leading axes of length 1, which broadcasting ignores.
@@ -54,69 +55,95 @@ impl Layout {
         Self { offset, strides: strides.into(), edges: Vec::new() }
     }
 
-    pub fn varies(&self, axis: usize) -> bool {
-        self.strides[axis] != 0 || self.edges.iter().any(|edge| edge.axis == axis)
-    }
-
     pub fn row_major(shape: &[usize]) -> Self {
         Self::new(0, shape::row_major(shape))
     }
 
+    pub fn edges_on(&self, axis: usize) -> impl Iterator<Item = Edge> {
+        self.edges.iter().copied().filter(move |edge| edge.axis == axis)
+    }
+
+    pub fn varies(&self, axis: usize) -> bool {
+        self.strides[axis] != 0 || self.edges_on(axis).next().is_some()
+    }
+
+    /// The window's positions on an axis of length `len`.
+    pub fn window(&self, axis: usize, len: usize) -> Range<usize> {
+        let find = |kind| self.edges_on(axis).find(|edge| edge.kind == kind).map(|edge| edge.at);
+        find(EdgeKind::Start).unwrap_or(0)..find(EdgeKind::End).unwrap_or(len)
+    }
+
+    /// What `position` on `axis` adds to the offset.
+    pub fn along(&self, axis: usize, position: usize) -> isize {
+        let jump = |edge: Edge| match edge.kind {
+            EdgeKind::Jump(by) if edge.at <= position => by,
+            _ => 0,
+        };
+        position as isize * self.strides[axis] + self.edges_on(axis).map(jump).sum::<isize>()
+    }
+
+    /// Whether this skips elements along every axis, as one field of a packed array does.
+    pub(super) fn is_field(&self) -> bool {
+        self.edges.is_empty() && self.strides.iter().all(|stride| stride.abs() != 1)
+    }
+
+    /// Whether this steps evenly from the end of `inner`, of length `len`, on along `outer`.
+    pub(super) fn merges(&self, outer: usize, inner: usize, len: usize) -> bool {
+        self.strides[outer] == self.strides[inner] * len as isize
+            && self.edges_on(inner).next().is_none()
+    }
+
     /// For a domain of `rank` axes: leading axes are added with stride 0, or dropped.
     pub(super) fn with_rank(&self, rank: usize) -> Self {
-        let mut strides: Strides = smallvec![0; rank.saturating_sub(self.strides.len())];
-        strides.extend_from_slice(&self.strides[self.strides.len().saturating_sub(rank)..]);
-        Self::new(self.offset, strides)
+        let own = self.strides.len();
+        let mut strides: Strides = smallvec![0; rank.saturating_sub(own)];
+        strides.extend_from_slice(&self.strides[own.saturating_sub(rank)..]);
+        let moved = |&edge: &Edge| Edge { axis: edge.axis + rank - own, ..edge };
+        Self { offset: self.offset, strides, edges: self.edges.iter().map(moved).collect() }
     }
 
     /// Whether this visits the first elements of a slot in order, once each, over `shape`.
     pub(super) fn is_row_major(&self, shape: &[usize]) -> bool {
         let strides = self.with_rank(shape.len()).strides;
         let agrees = |((&n, a), b)| n == 1 || a == b;
-        self.offset == 0 && shape.iter().zip(strides).zip(shape::row_major(shape)).all(agrees)
+        self.offset == 0
+            && self.edges.is_empty()
+            && shape.iter().zip(strides).zip(shape::row_major(shape)).all(agrees)
     }
 
+    /// `axes` has, for each new axis, an old one. Those that it lacks have no edges.
     pub(super) fn permute(&self, axes: &[usize]) -> Self {
-        Self::new(self.offset, axes.iter().map(|&axis| self.strides[axis]).collect::<Strides>())
-    }
-
-    pub(super) fn slice(&self, region: &Region) -> Self {
-        let shift: isize =
-            region.start.iter().zip(&self.strides).map(|(&start, s)| start as isize * s).sum();
-        let strides: Strides =
-            region.step.iter().zip(&self.strides).map(|(step, stride)| step * stride).collect();
-        Self::new(self.offset + shift, strides)
-    }
-
-    /// This is the layout of a vector.
-    pub(super) fn strided(&self, Strided { offset, strides }: &Strided) -> Self {
-        let step = self.strides[0];
+        let moved = |(axis, &old)| self.edges_on(old).map(move |edge| Edge { axis, ..edge });
         Self {
-            offset: self.offset + *offset as isize * step,
-            edges: Vec::new(),
-            strides: strides.iter().map(|stride| stride * step).collect(),
+            offset: self.offset,
+            strides: axes.iter().map(|&axis| self.strides[axis]).collect(),
+            edges: axes.iter().enumerate().flat_map(moved).collect(),
         }
     }
 
-    /// The same elements in the same order under the shape `to`, if strides can express that.
+    /// The same elements in the same order under the shape `to`, if a layout can express that.
     pub(super) fn reshape(&self, from: &[usize], to: &[usize]) -> Option<Self> {
         // Runs of evenly spaced elements, innermost last. No new axis may straddle two.
         let mut merged = self.clone();
         let (mut runs, _) = collapse(from, &smallvec![false; from.len()], &mut [&mut merged]);
-        let mut strides: Strides = smallvec![0; to.len()];
+        let mut result = Self::new(self.offset, Strides::from_elem(0, to.len()));
         for (axis, &n) in to.iter().enumerate().rev().filter(|&(_, &n)| n != 1) {
             if runs.last() == Some(&1) {
                 runs.pop();
-                merged.strides.pop();
             }
-            let (left, stride) = (runs.last_mut()?, merged.strides.last_mut()?);
-            if !left.is_multiple_of(n) {
-                return None;
+            let run = runs.len().checked_sub(1).filter(|&run| runs[run].is_multiple_of(n))?;
+            result.strides[axis] = merged.strides[run];
+            (runs[run], merged.strides[run]) = (runs[run] / n, merged.strides[run] * n as isize);
+            // A run's edges go to the outermost axis that it is split into.
+            for edge in merged.edges.iter_mut().filter(|edge| edge.axis == run) {
+                match runs[run] {
+                    1 => result.edges.push(Edge { axis, ..*edge }),
+                    _ => edge.at = edge.at.is_multiple_of(n).then_some(edge.at / n)?,
+                }
             }
-            strides[axis] = *stride;
-            (*left, *stride) = (*left / n, *stride * n as isize);
         }
-        Some(Self::new(self.offset, strides))
+        result.edges.sort_unstable();
+        Some(result)
     }
 }
 
@@ -130,16 +157,18 @@ pub(super) fn collapse(
     layouts: &mut [&mut Layout],
 ) -> (Shape, AxisMask) {
     let mut lengths = Shape::new();
-    // The innermost original axis of each new one.
+    // The innermost original axis of each new one. It takes over the edges of the others.
     let mut innermost = Shape::new();
     for (axis, &n) in dims.iter().enumerate().filter(|&(_, &n)| n != 1) {
         match (lengths.last_mut(), innermost.last_mut()) {
             (Some(length), Some(outer))
                 if classes[*outer] == classes[axis]
-                    && layouts
-                        .iter()
-                        .all(|l| l.strides[*outer] == l.strides[axis] * n as isize) =>
+                    && layouts.iter().all(|layout| layout.merges(*outer, axis, n)) =>
             {
+                let edges = layouts.iter_mut().flat_map(|layout| &mut layout.edges);
+                for edge in edges.filter(|edge| edge.axis == *outer) {
+                    (edge.axis, edge.at) = (axis, edge.at * n);
+                }
                 (*length, *outer) = (*length * n, axis);
             }
             _ => {

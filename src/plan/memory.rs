@@ -13,9 +13,9 @@ use crate::graph::FftKind;
 /// Temporaries start at multiples of this, which suits vector loads, cuBLAS and cuFFT.
 const ALIGNMENT: usize = 256;
 
-/// `work` is in order, with the call behind each piece. The first `inputs` slots are the inputs.
+/// `work` is in order. The first `inputs` slots are the inputs.
 pub(super) fn assign(
-    work: Vec<(Work, usize)>,
+    work: Vec<Work>,
     extents: &[Extent],
     inputs: usize,
     outputs: &[SlotId],
@@ -30,7 +30,7 @@ pub(super) fn assign(
         places.own_base(input, true);
     }
     let mut last_use = vec![0; extents.len()];
-    for (position, (work, _)) in work.iter().enumerate() {
+    for (position, work) in work.iter().enumerate() {
         work.reads().into_iter().chain(work.writes()).for_each(|slot| last_use[slot] = position);
         // An opaque function may keep its operands, and brings its own results.
         if let Work::Opaque { operands, results, .. } = work {
@@ -40,7 +40,7 @@ pub(super) fn assign(
     }
     let outputs = outputs.iter().map(|&slot| places.own_base(slot, false)).collect();
 
-    for (position, (work, _)) in work.iter().enumerate() {
+    for (position, work) in work.iter().enumerate() {
         let mut dying: Vec<SlotId> = work.reads().into_iter().chain(work.writes()).collect();
         dying.retain(|&slot| last_use[slot] == position);
         dying.sort_unstable();
@@ -50,7 +50,7 @@ pub(super) fn assign(
                 let is_donor = |&donor: &SlotId| {
                     let fits = places.slots[donor]
                         .is_some_and(|place| place.temporary && place.bytes == extents[slot].bytes);
-                    fits && can_overwrite(work, donor, slot)
+                    fits && matches!(work, Work::Step(_, step) if can_overwrite(step, donor, slot))
                 };
                 let donor = dying.iter().position(is_donor).map(|index| dying.swap_remove(index));
                 places.slots[slot] = Some(
@@ -94,11 +94,11 @@ fn pin_between_stages(stages: &[Stage], slots: &mut [Slot]) {
     }
 }
 
-/// Whether `work` may write `slot` over `donor`, which it reads.
-fn can_overwrite(work: &Work, donor: SlotId, slot: SlotId) -> bool {
-    match work {
-        Work::Step(_, Step::Fft(fft)) => matches!(fft.kind, FftKind::Forward | FftKind::Inverse),
-        Work::Step(_, Step::Kernel(kernel)) => is_read_where_written(kernel, donor, slot),
+/// Whether `step` may write `slot` over `donor`, which it reads.
+pub(super) fn can_overwrite(step: &Step, donor: SlotId, slot: SlotId) -> bool {
+    match step {
+        Step::Fft(fft) => matches!(fft.kind, FftKind::Forward | FftKind::Inverse),
+        Step::Kernel(kernel) => !kernel.has_rows() && is_read_where_written(kernel, donor, slot),
         _ => false,
     }
 }
@@ -112,29 +112,25 @@ fn is_read_where_written(kernel: &Kernel, donor: SlotId, slot: SlotId) -> bool {
         Source::Array(View { slot, layout }) if *slot == donor => {
             *layout == sink.view.layout && dtype.size() == size
         }
-        Source::Number(slot) => *slot != donor,
-        _ => true,
+        _ => source.slot() != Some(donor),
     };
     sink.kind == SinkKind::Store
         && kernel.sinks.iter().all(|sink| sink.view.slot != donor)
         && kernel.sources.iter().zip(&kernel.program.inputs).all(agrees)
 }
 
-fn into_stages(work: Vec<(Work, usize)>) -> Vec<Stage> {
+fn into_stages(work: Vec<Work>) -> Vec<Stage> {
     let mut stages = Vec::new();
-    for (work, call) in work {
+    for work in work {
         match (work, stages.last_mut()) {
-            (Work::Step(on, step), Some(Stage::Steps { device, steps, calls }))
-                if on == *device =>
-            {
+            (Work::Step(on, step), Some(Stage::Steps { device, steps, .. })) if on == *device => {
                 steps.push(step);
-                calls.push(call);
             }
             (Work::Step(device, step), _) => {
-                stages.push(Stage::Steps { device, steps: vec![step], calls: vec![call] })
+                stages.push(Stage::Steps { device, steps: vec![step] })
             }
             (Work::Copy { from, to }, _) => stages.push(Stage::Copy { from, to }),
-            (Work::Opaque { function, operands, results }, _) => {
+            (Work::Opaque { function, operands, results, call }, _) => {
                 stages.push(Stage::Opaque { function, operands, results, call });
             }
         }

@@ -1,12 +1,14 @@
 //! Turns a graph into fused steps and the memory that they use. Knows no device API.
 //!
-//! 1. `flatten` inlines checkpoints, merges equal calls and drops dead ones.
-//! 2. `lower` goes through the calls in order. Elementwise work and views stay lazy, as scalar
-//!    `expressions` whose leaves are strided loads. Anything else needs its operands in memory.
-//! 3. `fusion` gives each expression that must reach memory a kernel. It joins one that does
+//! 1. `flatten` inlines checkpoints, merges equal calls and drops dead ones, and `usage` looks
+//!    ahead at how each value is used.
+//! 2. `lower` goes through the calls in order. Elementwise work, views, shifts, lookups and sums
+//!    along short axes stay lazy, as scalar `expressions` whose leaves are loads under index maps.
+//! 3. `fusion` gives each expression that must reach memory a `kernel`. It joins one that does
 //!    related work where it can, and chooses between recomputing and storing what others computed.
 //! 4. `schedule` orders the work and drops what nothing reads.
 //! 5. `memory` places the temporaries by liveness.
+//! 6. `verify` checks the result.
 
 pub(crate) mod cost;
 mod describe;
@@ -17,15 +19,19 @@ mod kernel;
 mod layout;
 mod lower;
 mod memory;
-mod open_kernel;
+mod reindex;
 mod schedule;
+mod size;
 mod step;
+mod usage;
+mod verify;
 
 pub(crate) use kernel::*;
 pub(crate) use layout::{Edge, EdgeKind, Layout, View};
 pub(crate) use step::*;
 
 use crate::device_id::DeviceId;
+use crate::error::{Result, error};
 use crate::graph::Graph;
 
 /// Whether the planner may merge operations into one kernel.
@@ -57,18 +63,33 @@ pub(crate) struct Base {
 
 /// A stretch of a plan that one party carries out.
 pub(crate) enum Stage {
-    /// `calls` has, for each step, the call of the graph that it came from.
-    Steps { device: DeviceId, steps: Vec<Step>, calls: Vec<usize> },
+    Steps {
+        device: DeviceId,
+        steps: Vec<Step>,
+    },
     /// Between two devices.
-    Copy { from: SlotId, to: SlotId },
+    Copy {
+        from: SlotId,
+        to: SlotId,
+    },
     /// Calls one of [`Graph::opaque_functions`]. Each of its slots is a whole base.
-    Opaque { function: usize, operands: Vec<SlotId>, results: Vec<SlotId>, call: usize },
+    Opaque {
+        function: usize,
+        operands: Vec<SlotId>,
+        results: Vec<SlotId>,
+        call: usize,
+    },
 }
 
 impl Plan {
-    pub fn new(graph: &Graph, fusion: Fusion) -> Self {
-        let (schedule, outputs) = lower::lower(&flatten::flatten(graph), fusion);
+    pub fn new(graph: &Graph, fusion: Fusion) -> Result<Self> {
+        let (flat, usage) = flatten::flatten(graph);
+        let (schedule, outputs) = lower::lower(&flat, &usage, fusion);
         let (work, extents) = schedule.finish(&outputs);
-        memory::assign(work, &extents, graph.inputs.len(), &outputs)
+        let plan = memory::assign(work, &extents, graph.inputs.len(), &outputs);
+        verify::verify(&plan, graph.inputs.len()).map_err(|why| {
+            error!(Backend, "dualcast made an unsound plan, which is a bug: {why}")
+        })?;
+        Ok(plan)
     }
 }

@@ -1,8 +1,7 @@
 //! The work of a plan while it is being built, and the order in which it will run.
 
-use super::expressions::Expressions;
-use super::open_kernel::Draft;
-use super::{SlotId, Source, Step, View};
+use super::fusion::OpenKernel;
+use super::{SlotId, Step};
 use crate::device_id::DeviceId;
 
 /// An index into a schedule's tasks.
@@ -12,7 +11,7 @@ pub(super) type TaskId = usize;
 pub(super) enum Work {
     Step(DeviceId, Step),
     Copy { from: SlotId, to: SlotId },
-    Opaque { function: usize, operands: Vec<SlotId>, results: Vec<SlotId> },
+    Opaque { function: usize, operands: Vec<SlotId>, results: Vec<SlotId>, call: usize },
 }
 
 impl Work {
@@ -33,18 +32,21 @@ impl Work {
     }
 }
 
+/// The most kernels that are moved forwards so that an earlier one can take on more work.
+const MAX_HOISTED: usize = 16;
+
 enum Content {
-    Draft(DeviceId, Box<Draft>),
+    Open(Box<OpenKernel>),
     Fixed(Box<Work>),
 }
 
 struct Task {
     content: Content,
-    /// Tasks run in the order of their times.
+    /// Tasks run in the order of their times, and after their providers, whose times are no later.
     time: usize,
-    /// Whether another task must run after this one, which then cannot be delayed.
+    providers: Vec<TaskId>,
+    /// Whether it is another task's provider, and so cannot be delayed.
     is_awaited: bool,
-    call: usize,
 }
 
 /// The memory that a slot needs.
@@ -54,10 +56,8 @@ pub(super) struct Extent {
     pub bytes: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Schedule {
-    pub expressions: Expressions,
-    /// The call of the graph that is being lowered.
-    pub call: usize,
     tasks: Vec<Task>,
     clock: usize,
     extents: Vec<Extent>,
@@ -65,11 +65,6 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new() -> Self {
-        let (tasks, extents, writers) = Default::default();
-        Self { expressions: Expressions::new(), call: 0, tasks, clock: 0, extents, writers }
-    }
-
     pub fn slot(&mut self, device: DeviceId, bytes: usize) -> SlotId {
         self.extents.push(Extent { device, bytes });
         self.writers.push(Vec::new());
@@ -80,15 +75,14 @@ impl Schedule {
         self.extents[slot]
     }
 
+    /// The tasks that must finish before `slot` is read.
     pub fn writers(&self, slot: SlotId) -> &[TaskId] {
         &self.writers[slot]
     }
 
-    /// The tasks that must finish before a load.
-    pub fn providers(&self, load: usize) -> &[TaskId] {
-        match self.expressions.load(load).source {
-            Source::Array(View { slot, .. }) | Source::Number(slot) => self.writers(slot),
-            _ => &[],
+    pub fn set_writer(&mut self, slot: SlotId, task: TaskId) {
+        if !self.writers[slot].contains(&task) {
+            self.writers[slot].push(task);
         }
     }
 
@@ -96,83 +90,112 @@ impl Schedule {
         self.tasks[task].time
     }
 
-    pub fn is_awaited(&self, task: TaskId) -> bool {
-        self.tasks[task].is_awaited
+    /// Whether some order lets `task` run after all of `providers`.
+    pub fn can_wait_for(&self, task: TaskId, providers: &[TaskId]) -> bool {
+        !self.tasks[task].is_awaited && !providers.contains(&task)
+            || self.to_hoist(task, providers).is_some()
     }
 
-    pub fn await_tasks(&mut self, tasks: impl IntoIterator<Item = TaskId>) {
-        tasks.into_iter().for_each(|task| self.tasks[task].is_awaited = true);
-    }
-
-    /// Moves a task that nothing awaits behind all others.
-    pub fn delay(&mut self, task: TaskId) {
-        self.clock += 1;
-        self.tasks[task].time = self.clock;
-    }
-
-    pub fn set_writer(&mut self, slot: SlotId, task: TaskId) {
-        if self.writers[slot].last() != Some(&task) {
-            self.writers[slot].push(task);
+    /// The kernels that would have to move in front of `task`, if there are few, and all can.
+    fn to_hoist(&self, task: TaskId, providers: &[TaskId]) -> Option<Vec<TaskId>> {
+        let (mut late, mut stack) = (Vec::new(), providers.to_vec());
+        while let Some(other) = stack.pop() {
+            if self.time(other) >= self.time(task) && !late.contains(&other) {
+                if other == task || late.len() == MAX_HOISTED || self.kernel(other).is_none() {
+                    return None;
+                }
+                late.push(other);
+                stack.extend(&self.tasks[other].providers);
+            }
         }
+        Some(late)
+    }
+
+    /// Makes `task` run after `providers`, which it [can](Self::can_wait_for).
+    pub fn wait_for(&mut self, task: TaskId, providers: Vec<TaskId>) {
+        let time = self.time(task);
+        if self.tasks[task].is_awaited {
+            let late = self.to_hoist(task, &providers).expect("the task can wait");
+            late.into_iter().for_each(|other| self.tasks[other].time = time);
+        } else if providers.iter().any(|&provider| self.time(provider) > time) {
+            self.clock += 1;
+            self.tasks[task].time = self.clock;
+        }
+        providers.iter().for_each(|&provider| self.tasks[provider].is_awaited = true);
+        let own = &mut self.tasks[task].providers;
+        own.extend(providers);
+        own.sort_unstable();
+        own.dedup();
     }
 
     fn append(&mut self, content: Content) -> TaskId {
         self.clock += 1;
-        self.tasks.push(Task { content, time: self.clock, is_awaited: false, call: self.call });
+        self.tasks.push(Task { content, time: self.clock, providers: vec![], is_awaited: false });
         self.tasks.len() - 1
     }
 
-    pub fn add_draft(&mut self, device: DeviceId, draft: Draft) -> TaskId {
-        self.append(Content::Draft(device, Box::new(draft)))
+    pub fn add_kernel(&mut self, kernel: OpenKernel) -> TaskId {
+        self.append(Content::Open(Box::new(kernel)))
     }
 
     /// Adds work that is not a fused kernel, behind all that there is so far.
     pub fn add(&mut self, work: Work) {
         let (reads, writes) = (work.reads(), work.writes());
         let task = self.append(Content::Fixed(Box::new(work)));
-        for slot in reads {
-            self.await_tasks(self.writers[slot].clone());
-        }
+        self.wait_for(task, reads.iter().flat_map(|&slot| self.writers(slot)).copied().collect());
         // It runs after the slot's earlier writers, so later readers need only wait for it.
         writes.into_iter().for_each(|slot| self.writers[slot] = vec![task]);
     }
 
-    pub fn draft(&self, task: TaskId, device: DeviceId) -> Option<&Draft> {
-        match &self.tasks[task].content {
-            Content::Draft(own, draft) if *own == device => Some(draft),
-            _ => None,
+    pub fn kernel(&self, task: TaskId) -> Option<&OpenKernel> {
+        if let Content::Open(kernel) = &self.tasks[task].content { Some(kernel) } else { None }
+    }
+
+    pub fn kernel_mut(&mut self, task: TaskId) -> &mut OpenKernel {
+        match &mut self.tasks[task].content {
+            Content::Open(kernel) => kernel,
+            Content::Fixed(_) => unreachable!("only kernels take on more work"),
         }
     }
 
-    pub fn edit_draft(&mut self, task: TaskId, edit: impl FnOnce(&mut Draft, &Expressions)) {
-        if let Content::Draft(_, draft) = &mut self.tasks[task].content {
-            edit(draft, &self.expressions);
+    /// Every task, by its time but after its providers.
+    fn order(&self) -> Vec<TaskId> {
+        let mut stack: Vec<TaskId> = (0..self.tasks.len()).collect();
+        stack.sort_unstable_by_key(|&task| std::cmp::Reverse((self.time(task), task)));
+        let (mut order, mut is_done) = (Vec::new(), vec![false; stack.len()]);
+        while let Some(task) = stack.pop() {
+            match self.tasks[task].providers.iter().find(|&&provider| !is_done[provider]) {
+                Some(&provider) => stack.extend([task, provider]),
+                None if !std::mem::replace(&mut is_done[task], true) => order.push(task),
+                None => {}
+            }
         }
+        order
     }
 
-    /// The work that `outputs` need, in order and with the call behind each piece, and every
-    /// slot's extent.
-    pub fn finish(mut self, outputs: &[SlotId]) -> (Vec<(Work, usize)>, Vec<Extent>) {
+    /// The work that `outputs` need, in order, and every slot's extent.
+    pub fn finish(self, outputs: &[SlotId]) -> (Vec<Work>, Vec<Extent>) {
         let mut needed = vec![false; self.extents.len()];
         outputs.iter().for_each(|&slot| needed[slot] = true);
-        self.tasks.sort_unstable_by_key(|task| task.time);
-        let mut order = Vec::new();
-        for task in self.tasks.into_iter().rev() {
-            let work = match task.content {
+        let order = self.order();
+        let mut contents: Vec<_> = self.tasks.into_iter().map(|task| Some(task.content)).collect();
+        let mut kept = Vec::new();
+        for content in order.into_iter().rev().filter_map(|task| contents[task].take()) {
+            let work = match content {
                 Content::Fixed(work) => {
                     Some(*work).filter(|work| work.writes().iter().any(|&slot| needed[slot]))
                 }
-                Content::Draft(device, draft) => {
-                    let kernel = draft.finish(&self.expressions, |slot| needed[slot]);
+                Content::Open(open) => {
+                    let (device, kernel) = (open.device, open.finish(|slot| needed[slot]));
                     kernel.map(|kernel| Work::Step(device, Step::Kernel(kernel)))
                 }
             };
             if let Some(work) = work {
                 work.reads().into_iter().for_each(|slot| needed[slot] = true);
-                order.push((work, task.call));
+                kept.push(work);
             }
         }
-        order.reverse();
-        (order, self.extents)
+        kept.reverse();
+        (kept, self.extents)
     }
 }

@@ -99,7 +99,7 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
     pub fn plan(&self, x: &X) -> Result<Plan> {
         transform("plan", || {
             let (structure, leaves) = Structure::of(x);
-            Ok(Plan::new(&self.trace(x, structure, &leaves)?.traced.graph, self.fusion))
+            Plan::new(&self.trace(x, structure, &leaves)?.traced.graph, self.fusion)
         })
     }
 

@@ -28,7 +28,7 @@ pub fn plan<X: Tree, R: IntoTree>(f: impl FnOnce(&X) -> R, x: &X) -> Result<Plan
     transform("plan", || {
         let (traced, _) =
             ClosedGraph::of_tree(|x| f(x).into_tree(), x, &tree::metas(&x.leaves())?)?;
-        Ok(Plan::new(&traced.graph, Fusion::On))
+        Plan::new(&traced.graph, Fusion::On)
     })
 }
 
@@ -41,8 +41,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(graph: &Graph, fusion: Fusion) -> Self {
-        let planner::Plan { bases, slots, stages, .. } = planner::Plan::new(graph, fusion);
+    pub(super) fn new(graph: &Graph, fusion: Fusion) -> Result<Self> {
+        let planner::Plan { bases, slots, stages, .. } = planner::Plan::new(graph, fusion)?;
         let (mut lines, mut kernels) = (Vec::new(), Vec::new());
         for stage in stages {
             match stage {
@@ -62,7 +62,8 @@ impl Plan {
             }
         }
         let own = bases[graph.inputs.len()..].iter();
-        Self { lines, kernels, bytes: own.fold(0, |bytes, base| bytes.saturating_add(base.bytes)) }
+        let bytes = own.fold(0_usize, |bytes, base| bytes.saturating_add(base.bytes));
+        Ok(Self { lines, kernels, bytes })
     }
 
     /// The number of steps: kernels, matrix products, FFTs, copies and the like.

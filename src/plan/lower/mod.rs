@@ -1,54 +1,44 @@
 //! Lowers each primitive to lazy expressions, or to a step of its own.
 
+mod indexing;
 mod products;
+mod reductions;
+mod views;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::Fusion;
+use super::cost::Figures;
 use super::expressions::Load;
 use super::flatten::{Entry, Flat};
 use super::fusion::Fuser;
-use super::layout::{collapse, trimmed};
-use super::open_kernel::Request;
-use super::schedule::{Schedule, Work};
-use super::step;
-use super::{Indexed, Layout, Sink, SinkKind, SlotId, Source, Step, View};
+use super::reindex::{Movement, Reindex};
+use super::schedule::{Schedule, TaskId, Work};
+use super::usage::Usage;
+use super::{Check, Fusion, Layout, SlotId, Source, Step, View, step};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
-use crate::graph::{
-    Fft, FftKind, Gather, Meta, Overlay, Primitive, Reduction, Region, Roll, Scan, ScatterAdd,
-};
+use crate::graph::{Fft, FftKind, Meta, Primitive, Roll, ScatterAdd};
 use crate::scalar::program::{Id, Op, Parts, Program};
-use crate::shape::{self, count};
-
-/// A view is pushed into an expression that others use too only if it has at most this many nodes.
-const CHEAP_EXPRESSION: usize = 4;
+use crate::scalar::table::Binary;
+use crate::shape::count;
 
 /// Arithmetic on numbers is repeated in the GPU kernels that need it, up to this many nodes. Beyond
 /// that, the CPU does it.
 const MAX_NUMBER_EXPRESSION: usize = 48;
 
-/// The widest packed dual that a kernel writes as one struct. Wider ones go field by field.
-const MAX_PACKED_FIELDS: usize = 17;
-
 /// The schedule that computes `flat`, and the slot of each output. The inputs' slots come first.
-pub(super) fn lower(flat: &Flat, fusion: Fusion) -> (Schedule, Vec<SlotId>) {
-    let values = vec![Parts::new(); flat.values.len()];
-    let mut lowering =
-        Lowering { flat, fuser: Fuser::new(fusion), values, products: FxHashSet::default() };
+pub(super) fn lower(flat: &Flat, usage: &[Usage], fusion: Fusion) -> (Schedule, Vec<SlotId>) {
+    let (values, fuser) = (vec![Parts::new(); flat.metas.len()], Fuser::new(fusion));
+    let (products, tables, checks) = Default::default();
+    let mut lowering = Lowering { flat, usage, fuser, values, products, tables, checks };
     for input in 0..flat.inputs {
         let slot = lowering.slot(lowering.meta(input));
         lowering.values[input] = lowering.read(slot, lowering.meta(input));
     }
     for entry in &flat.entries {
-        lowering.fuser.schedule.call = entry.origin;
         for (value, parts) in (entry.first..).zip(lowering.entry(entry)) {
-            lowering.values[value] = parts;
-            lowering.fuser.bound_new_expressions(lowering.meta(value).device);
-            if flat.values[value].is_stored {
-                lowering.in_slot(value);
-            }
+            lowering.define(value, parts);
         }
     }
     let outputs = flat.outputs.iter().map(|&output| lowering.in_slot(output)).collect();
@@ -57,77 +47,73 @@ pub(super) fn lower(flat: &Flat, fusion: Fusion) -> (Schedule, Vec<SlotId>) {
 
 struct Lowering<'f> {
     flat: &'f Flat,
+    usage: &'f [Usage],
     fuser: Fuser,
     /// Each value as expressions that broadcast to its shape.
     values: Vec<Parts>,
     /// The values that a matrix product wrote to a slot of their own.
     products: FxHashSet<usize>,
+    /// The values that a scatter left in a slot of their own, and the tasks that first filled it.
+    tables: FxHashMap<usize, (SlotId, Vec<TaskId>)>,
+    /// The first call to make each check of each index. Its `call` is 0 in the key.
+    checks: FxHashMap<(Id, Check), usize>,
 }
 
 impl<'f> Lowering<'f> {
+    fn define(&mut self, value: usize, parts: Parts) {
+        let (Usage { is_stored, repeats, .. }, device) =
+            (self.usage[value], self.meta(value).device);
+        self.values[value] = parts;
+        let repeated = || repeats * self.fuser.cost_of_copy(device, &self.values[value]) as f32;
+        if is_stored {
+            self.in_slot(value);
+        } else if repeats > 0.0 && repeated() > Figures::of(device).round_trip as f32 {
+            self.store(value);
+        }
+    }
+
     fn entry(&mut self, entry: &Entry) -> SmallVec<[Parts; 1]> {
         let (operands, results) = (&*entry.call.operands, &*entry.call.results);
         let result = &results[0];
-        let from = |lowering: &Self| &lowering.meta(operands[0]).shape;
+        let mut moved = |how| {
+            let how = Reindex::new(&self.meta(operands[0]).shape, &result.shape, how);
+            self.reindexed(operands[0], &how)
+        };
         smallvec![match &entry.call.primitive {
-            Primitive::Barrier => {
-                let mut reread = |&value: &usize| {
-                    let (slot, meta) = (self.in_slot(value), self.meta(value));
-                    self.fuser.read(slot, &meta.shape, meta.dtype(), entry.first)
-                };
-                return operands[..results.len()].iter().map(&mut reread).collect();
-            }
-            Primitive::Opaque(_) => {
-                let operands = operands.iter().map(|&value| self.in_slot(value)).collect();
-                let slots: Vec<SlotId> = results.iter().map(|meta| self.slot(meta)).collect();
-                self.fuser.schedule.add(Work::Opaque {
-                    function: entry.opaque,
-                    operands,
-                    results: slots.clone(),
-                });
-                return slots
-                    .into_iter()
-                    .zip(results)
-                    .map(|(slot, meta)| self.read(slot, meta))
-                    .collect();
-            }
+            Primitive::Barrier => return self.barrier(entry),
+            Primitive::Opaque(_) => return self.opaque(entry),
             _ if result.count() == 0 =>
                 return results.iter().map(|meta| self.zeros(meta)).collect(),
             Primitive::Broadcast(program) =>
                 return self.broadcast(program, operands, result.device),
-            Primitive::Iota => {
-                let source = Source::Index(Layout::row_major(&result.shape));
-                let load =
-                    Load { source, shape: result.shape.clone(), dtype: DType::I64, epoch: 0 };
-                self.fuser.schedule.expressions.read(load)
-            }
+            Primitive::Iota => self.index(Layout::row_major(&result.shape), &result.shape),
             Primitive::Expand => self.values[operands[0]].clone(),
             Primitive::Reshape => self.reshaped(operands[0], &result.shape),
-            Primitive::Permute(axes) =>
-                self.viewed(operands[0], &result.shape, |layout| Some(layout.permute(&axes.0))),
-            Primitive::Slice(region) =>
-                self.viewed(operands[0], &result.shape, |layout| Some(layout.slice(region))),
-            Primitive::Strided(strided) =>
-                self.viewed(operands[0], &result.shape, |layout| Some(layout.strided(strided))),
-            Primitive::Roll(roll) => self.roll(*roll, operands[0], result),
-            Primitive::Overlay(overlay) => self.overlay(overlay, operands, result),
+            Primitive::Permute(axes) => moved(Movement::Permute(axes.0.clone())),
+            Primitive::Strided(strided) => moved(Movement::Strided(strided.clone())),
+            &Primitive::Roll(Roll { axis, shift }) => moved(Movement::Roll { axis, shift }),
+            Primitive::Slice(region) => self.slice(operands[0], region),
+            Primitive::Overlay(overlay) => self.overlay(overlay, operands, entry.first),
             Primitive::Pack => self.pack(operands, result),
             Primitive::Reduce(reduction) => {
-                self.reduce(*reduction, self.values[operands[0]].clone(), from(self), result)
+                let (parts, domain) = (self.values[operands[0]].clone(), self.meta(operands[0]));
+                self.reduce(*reduction, parts, &domain.shape, result)
             }
             Primitive::Scan(scan) => self.scan(*scan, operands[0], result),
             Primitive::Matmul => self.matmul(operands, entry.first),
             Primitive::Fft(fft) => self.fft(*fft, operands[0], result),
-            Primitive::Gather(gather) => self.gather(*gather, operands, result),
-            Primitive::ScatterAdd(ScatterAdd(gather)) =>
-                self.scatter_add(*gather, operands, result),
+            Primitive::Gather(gather) => self.gather(*gather, entry),
+            Primitive::ScatterAdd(ScatterAdd(gather)) => self.scatter_add(*gather, entry),
             Primitive::Transfer => self.transfer(operands[0], result),
-            _ => unreachable!("flattening removes the other primitives"),
+            Primitive::Identity
+            | Primitive::Detach
+            | Primitive::Custom(_)
+            | Primitive::Checkpoint(_) => unreachable!("flattening removes these"),
         }]
     }
 
     fn meta(&self, value: usize) -> &'f Meta {
-        &self.flat.values[value].meta
+        &self.flat.metas[value]
     }
 
     fn slot(&mut self, meta: &Meta) -> SlotId {
@@ -139,7 +125,25 @@ impl<'f> Lowering<'f> {
     }
 
     fn zeros(&mut self, meta: &Meta) -> Parts {
-        self.fuser.schedule.expressions.constant(0.0, meta.dtype())
+        self.fuser.expressions.constant(0.0, meta.dtype())
+    }
+
+    fn index(&mut self, layout: Layout, shape: &[usize]) -> Parts {
+        self.fuser.expressions.read(Load::new(Source::Index(layout), shape, DType::I64))
+    }
+
+    fn binary(&mut self, device: DeviceId, function: Binary, a: Id, b: Id) -> Id {
+        self.fuser.push(device, Op::Binary(function, a, b), self.fuser.expressions.kind(a))
+    }
+
+    fn sum(&mut self, device: DeviceId, a: &[Id], b: &[Id]) -> Parts {
+        a.iter().zip(b).map(|(&a, &b)| self.binary(device, Binary::Add, a, b)).collect()
+    }
+
+    fn select(&mut self, device: DeviceId, mask: Id, then: &[Id], otherwise: &[Id]) -> Parts {
+        let kind = self.fuser.expressions.kind(then[0]);
+        let part = |(&a, &b)| self.fuser.push(device, Op::Select(mask, a, b), kind);
+        then.iter().zip(otherwise).map(part).collect()
     }
 
     /// Adds a step that fills `output`, and reads the result.
@@ -148,13 +152,13 @@ impl<'f> Lowering<'f> {
         self.read(output, result)
     }
 
-    /// Where a value lies in its own device's memory, if it does.
+    /// Where a value lies in its own device's memory, if it does, under a layout without edges.
     fn existing_view(&self, value: usize) -> Option<View> {
         let meta = self.meta(value);
-        let load = self.fuser.schedule.expressions.as_load(meta.device, &self.values[value])?;
+        let load = self.fuser.expressions.as_load(meta.device, &self.values[value])?;
         let rank = meta.shape.len();
         match &load.source {
-            Source::Array(view) => {
+            Source::Array(view) if view.layout.edges.is_empty() => {
                 Some(View { slot: view.slot, layout: view.layout.with_rank(rank) })
             }
             Source::Number(slot) if meta.device == DeviceId::Cpu => {
@@ -164,12 +168,17 @@ impl<'f> Lowering<'f> {
         }
     }
 
-    /// A value in memory, under any layout.
-    fn in_view(&mut self, value: usize) -> View {
-        self.existing_view(value).unwrap_or_else(|| View {
-            slot: self.in_slot(value),
-            layout: Layout::row_major(&self.meta(value).shape),
-        })
+    /// Makes a value a plain load. It is stored over just the axes along which it varies.
+    fn store(&mut self, value: usize) -> View {
+        if self.existing_view(value).is_none() {
+            let (meta, parts) = (self.meta(value), self.values[value].clone());
+            let loads = self.fuser.stored(meta.device, parts, meta.dtype());
+            // An expression that is now stored stays itself, so that its kernel can still grow.
+            if self.existing_view(value).is_none() {
+                self.values[value] = loads;
+            }
+        }
+        self.existing_view(value).expect("it has been stored")
     }
 
     /// A slot that holds a value, row-major, and nothing else.
@@ -184,7 +193,6 @@ impl<'f> Lowering<'f> {
         }
         let slot =
             self.fuser.store(meta.device, &meta.shape, self.values[value].clone(), meta.dtype());
-        // An expression that is now stored stays itself, so that its kernel can still grow.
         if self.existing_view(value).is_none_or(|view| view.slot != slot) {
             self.values[value] = self.read(slot, meta);
         }
@@ -193,18 +201,13 @@ impl<'f> Lowering<'f> {
 
     /// A copy of a value that the caller may overwrite.
     fn in_private_slot(&mut self, value: usize) -> SlotId {
-        let meta = self.meta(value);
-        self.fuser.store_privately(
-            meta.device,
-            &meta.shape,
-            self.values[value].clone(),
-            meta.dtype(),
-        )
+        let (meta, parts) = (self.meta(value), self.values[value].clone());
+        self.fuser.store_privately(meta.device, &meta.shape, parts, meta.dtype())
     }
 
     /// A 0-d CPU value as a kernel on another `device` can use it: an expression of numbers.
     fn by_value(&mut self, value: usize, device: DeviceId) -> Parts {
-        let expressions = &self.fuser.schedule.expressions;
+        let expressions = &self.fuser.expressions;
         let cone = expressions.cone(device, &self.values[value]);
         let is_portable =
             |&load: &usize| matches!(expressions.load(load).source, Source::Number(_));
@@ -231,14 +234,11 @@ impl<'f> Lowering<'f> {
         let operands: Vec<Parts> = operands.iter().map(&mut operand).collect();
         let mut values: Vec<Id> = Vec::with_capacity(program.instructions.len());
         for instruction in &program.instructions {
-            let expressions = &mut self.fuser.schedule.expressions;
             let id = match instruction.op {
                 Op::Input { index, part } => operands[index as usize][usize::from(part)],
-                op => expressions.push(op.map(|id| values[id.index()]), instruction.kind),
+                op => self.fuser.push(device, op.map(|id| values[id.index()]), instruction.kind),
             };
-            let varies = !expressions.shape(id).is_empty();
-            self.fuser.bound_new_expressions(device);
-            if self.fuser.fusion == Fusion::Off && varies {
+            if self.fuser.fusion == Fusion::Off && !self.fuser.expressions.shape(id).is_empty() {
                 self.fuser.spill(device, id);
             }
             values.push(id);
@@ -250,143 +250,20 @@ impl<'f> Lowering<'f> {
             .collect()
     }
 
-    fn reshaped(&mut self, value: usize, to: &[usize]) -> Parts {
-        let from = &self.meta(value).shape;
-        if trimmed(from) == trimmed(to) {
-            return self.values[value].clone();
-        }
-        self.viewed(value, to, |layout| layout.reshape(from, to))
-    }
-
-    /// A value under another layout. The view goes into the loads of its expression, unless that
-    /// would repeat work or cannot be done; then it goes onto a stored copy.
-    fn viewed(
-        &mut self,
-        value: usize,
-        to: &[usize],
-        change: impl Fn(&Layout) -> Option<Layout>,
-    ) -> Parts {
-        let meta = self.meta(value);
-        let expressions = &mut self.fuser.schedule.expressions;
-        let parts = &self.values[value];
-        let is_cheap =
-            || expressions.cone(meta.device, parts).members.len() <= CHEAP_EXPRESSION * parts.len();
-        if (self.flat.values[value].demand <= meta.count() || is_cheap())
-            && let Some(parts) =
-                expressions.relayout(meta.device, parts, (&meta.shape, to), &change)
-        {
-            return parts;
-        }
-        let slot = self.in_slot(value);
-        let parts = self.read(slot, meta);
-        let viewed = self.fuser.schedule.expressions.relayout(
-            meta.device,
-            &parts,
-            (&meta.shape, to),
-            &change,
-        );
-        viewed.expect("every view applies to a row-major array")
-    }
-
-    fn write(&mut self, value: usize, view: View, after: &[usize]) {
-        let meta = self.meta(value);
-        let (device, domain, parts) = (meta.device, meta.shape.clone(), self.values[value].clone());
-        let sink = Sink::new(view, SinkKind::Store);
-        self.fuser.emit(Request { device, domain, parts, dtype: meta.dtype(), sink }, after);
-    }
-
-    fn overlay(&mut self, Overlay(regions): &Overlay, operands: &[usize], result: &Meta) -> Parts {
-        let is_covered =
-            regions.iter().map(|region| count(&region.shape)).sum::<usize>() == result.count();
-        let slot = if is_covered { self.slot(result) } else { self.in_private_slot(operands[0]) };
-        let background = self.fuser.schedule.writers(slot).to_vec();
-        for (region, &piece) in regions.iter().zip(&operands[1..]) {
-            self.write(
-                piece,
-                View { slot, layout: Layout::row_major(&result.shape).slice(region) },
-                &background,
-            );
-        }
-        self.read(slot, result)
-    }
-
-    fn roll(&mut self, Roll { axis, shift }: Roll, operand: usize, result: &Meta) -> Parts {
-        let (slot, len) = (self.slot(result), result.shape[axis]);
-        for (from, to) in [(len - shift..len, 0..shift), (0..len - shift, shift..len)] {
-            let [from, to] = [from, to].map(|range| Region::along(&result.shape, axis, range));
-            let parts = self.viewed(operand, &from.shape, |layout| Some(layout.slice(&from)));
-            let view = View { slot, layout: Layout::row_major(&result.shape).slice(&to) };
-            let (device, dtype, sink) =
-                (result.device, result.dtype(), Sink { view, fate: Fate::Store });
-            self.fuser.emit(Request { device, domain: to.shape, parts, dtype, sink }, &[]);
-        }
-        self.read(slot, result)
-    }
-
-    fn pack(&mut self, fields: &[usize], result: &Meta) -> Parts {
-        let shape = &self.meta(fields[0]).shape;
-        let parts: Parts = fields.iter().map(|&field| self.values[field][0]).collect();
-        if fields.len() <= MAX_PACKED_FIELDS && self.fuser.make_room(result.device, &parts) {
-            let slot = self.fuser.store_privately(result.device, shape, parts, result.dtype());
-            return self.read(slot, result);
-        }
-        let slot = self.slot(result);
-        let strides: shape::Strides = shape::row_major(&result.shape)[..shape.len()].into();
-        for (offset, &field) in fields.iter().enumerate() {
-            self.write(
-                field,
-                View { slot, layout: Layout::new(offset as isize, strides.clone()) },
-                &[],
-            );
-        }
-        self.read(slot, result)
-    }
-
-    /// `result` has the rank of `domain`, with length 1 along the axes to reduce.
-    fn reduce(
-        &mut self,
-        reduction: Reduction,
-        parts: Parts,
-        domain: &[usize],
-        result: &Meta,
-    ) -> Parts {
-        if count(domain) == 0 {
-            return self.zeros(result);
-        } else if count(domain) == result.count() {
-            return parts;
-        }
-        let slot = self.slot(result);
-        let mut layout = Layout::row_major(&result.shape);
-        layout
-            .strides
-            .iter_mut()
-            .zip(&result.shape)
-            .for_each(|(stride, &n)| *stride *= isize::from(n > 1));
-        let fate = if result.count() == 1 {
-            SinkKind::Total(reduction)
-        } else {
-            SinkKind::Reduce(reduction)
+    fn barrier(&mut self, Entry { call, first, .. }: &Entry) -> SmallVec<[Parts; 1]> {
+        let reread = |&value: &usize| {
+            let (slot, meta) = (self.in_slot(value), self.meta(value));
+            self.fuser.read(slot, &meta.shape, meta.dtype(), *first)
         };
-        let sink = Sink::new(View { slot, layout }, fate);
-        self.fuser.emit(
-            Request {
-                device: result.device,
-                domain: domain.into(),
-                parts,
-                dtype: result.dtype(),
-                sink,
-            },
-            &[],
-        );
-        self.read(slot, result)
+        call.operands[..call.results.len()].iter().map(reread).collect()
     }
 
-    fn scan(&mut self, Scan { axis, reverse }: Scan, operand: usize, result: &Meta) -> Parts {
-        let (input, output) = (self.in_slot(operand), self.slot(result));
-        let (outer, len, inner) =
-            (count(&result.shape[..axis]), result.shape[axis], count(&result.shape[axis + 1..]));
-        let scan = step::Scan { dtype: result.dtype(), outer, len, inner, reverse, input, output };
-        self.step(Step::Scan(scan), output, result)
+    fn opaque(&mut self, Entry { call, origin, opaque, .. }: &Entry) -> SmallVec<[Parts; 1]> {
+        let operands = call.operands.iter().map(|&value| self.in_slot(value)).collect();
+        let slots: Vec<SlotId> = call.results.iter().map(|meta| self.slot(meta)).collect();
+        let (function, results) = (*opaque, slots.clone());
+        self.fuser.schedule.add(Work::Opaque { function, operands, results, call: *origin });
+        slots.into_iter().zip(&call.results).map(|(slot, meta)| self.read(slot, meta)).collect()
     }
 
     fn fft(&mut self, Fft { kind, axes }: Fft, operand: usize, result: &Meta) -> Parts {
@@ -399,54 +276,6 @@ impl<'f> Lowering<'f> {
         let fft =
             step::Fft { kind, dtype, batch: count(batch), lengths: lengths.into(), input, output };
         self.step(Step::Fft(fft), output, result)
-    }
-
-    fn indexed(
-        &mut self,
-        Gather { axis, wraps, site }: Gather,
-        table: (View, &Meta),
-        indices: usize,
-        mut dense: View,
-    ) -> Indexed {
-        let (mut table, meta) = table;
-        let stride = std::mem::take(&mut table.layout.strides[axis]);
-        let (shape, mut indices) = (&self.meta(indices).shape, self.in_view(indices));
-        let mut layouts = [&mut table.layout, &mut indices.layout, &mut dense.layout];
-        let (dims, _) = collapse(shape, &smallvec![false; shape.len()], &mut layouts);
-        Indexed {
-            dtype: meta.dtype(),
-            dims,
-            dense,
-            indices,
-            table,
-            stride,
-            len: meta.shape[axis],
-            wraps,
-            site,
-        }
-    }
-
-    fn gather(&mut self, gather: Gather, operands: &[usize], result: &Meta) -> Parts {
-        let table = (self.in_view(operands[0]), self.meta(operands[0]));
-        let slot = self.slot(result);
-        let step = self.indexed(
-            gather,
-            table,
-            operands[1],
-            View { slot, layout: Layout::row_major(&result.shape) },
-        );
-        self.step(Step::Gather(step), slot, result)
-    }
-
-    fn scatter_add(&mut self, gather: Gather, operands: &[usize], result: &Meta) -> Parts {
-        if self.meta(operands[1]).count() == 0 {
-            return self.values[operands[0]].clone();
-        }
-        let updates = self.in_view(operands[2]);
-        let slot = self.in_private_slot(operands[0]);
-        let table = View { slot, layout: Layout::row_major(&result.shape) };
-        let step = self.indexed(gather, (table, result), operands[1], updates);
-        self.step(Step::ScatterAdd(step), slot, result)
     }
 
     fn transfer(&mut self, operand: usize, result: &Meta) -> Parts {

@@ -1,14 +1,19 @@
-//! Lowers matrix products: to BLAS, or where one side is a vector, to expressions.
+//! Lowers matrix products: to BLAS, or where the matrices are thin or tiny, to expressions.
 
 use smallvec::smallvec;
 
 use super::Lowering;
 use crate::device_id::DeviceId;
 use crate::graph::{Meta, Reduction};
-use crate::plan::{Layout, Matmul, Matrices, Step, View};
-use crate::scalar::program::{Id, Parts};
+use crate::plan::fusion::{MAX_TINY, is_short};
+use crate::plan::reindex::{Movement, Reindex};
+use crate::plan::{Fusion, Layout, Matmul, Matrices, Step, View};
+use crate::scalar::program::Parts;
 use crate::scalar::table::Binary;
-use crate::shape::count;
+use crate::shape::{Shape, count};
+
+/// The longest side of the matrices in a long batch that is multiplied by scalar code.
+const MAX_SMALL_MATRIX: usize = 6;
 
 /// A GPU is full with about this many tiles of a product, each with this many rows and columns.
 const FULL_TILES: usize = 256;
@@ -39,8 +44,8 @@ impl Lowering<'_> {
                 .map(|total| self.values[total].clone())
                 .unwrap_or_else(|| self.zeros(result));
         }
-        if !result.dtype().is_complex() && [m, n, k].contains(&1) {
-            return self.thin_matmul(operands, result);
+        if self.is_elementwise(result, [count(batch), m, n, k]) {
+            return self.elementwise_matmul(operands, result, k);
         }
         let (left, right) = (self.matrices(operands[0]), self.matrices(operands[1]));
         let (dtype, batch) = (result.dtype(), count(batch));
@@ -59,7 +64,7 @@ impl Lowering<'_> {
                 &partial.shape,
                 &result.with_shape(&[1, m, n][..]),
             );
-            return self.plus(sum, total);
+            return self.plus(result, sum, total);
         }
         let output = match total {
             None => self.slot(result),
@@ -76,32 +81,48 @@ impl Lowering<'_> {
         )
     }
 
-    /// An outer product, or a product with a vector, is elementwise work, and fuses as such.
-    fn thin_matmul(&mut self, operands: &[usize], result: &Meta) -> Parts {
-        let rank = result.shape.len();
-        let is_outer = self.meta(operands[0]).shape[rank - 1] == 1;
-        let (matrix, vector) = if result.shape[rank - 1] == 1 { (0, 1) } else { (1, 0) };
-        let mut along = self.meta(operands[vector]).shape.clone();
-        if !is_outer {
-            along.swap(rank - 2, rank - 1);
-        }
-        let factors =
-            [self.values[operands[matrix]][0], self.reshaped(operands[vector], &along)[0]];
-        let mut parts = smallvec![self.binary(Binary::Mul, factors)];
-        if !is_outer {
-            parts = self.reduce(Reduction::Sum, parts, &self.meta(operands[matrix]).shape, result);
-        }
-        self.plus(parts, operands.get(2).copied())
+    /// Whether a product has too few terms for each element read to be worth a call of BLAS.
+    fn is_elementwise(&self, result: &Meta, sizes @ [batch, m, n, k]: [usize; 4]) -> bool {
+        let is_tiny = |axis: usize| sizes[axis] <= MAX_TINY && is_short(&sizes, axis);
+        let are_small = m.max(n).max(k) <= MAX_SMALL_MATRIX && is_short(&[batch, k], 1);
+        let unrolls = is_tiny(3) || is_tiny(1) && is_tiny(2) || are_small;
+        unrolls && self.fuser.fusion == Fusion::On
+            || !result.dtype().is_complex() && [m, n, k].contains(&1)
     }
 
-    fn binary(&mut self, function: Binary, [a, b]: [Id; 2]) -> Id {
-        self.fuser.schedule.expressions.build(|builder| builder.binary(function, a, b))
+    /// The sum along `k` of terms over `[.., m, k, n]`, which fuses like any other.
+    fn elementwise_matmul(&mut self, operands: &[usize], result: &Meta, k: usize) -> Parts {
+        let (device, rank) = (result.device, result.shape.len());
+        let with_axis = |shape: &Shape, axis: usize, len: usize| {
+            let mut shape = shape.clone();
+            shape.insert(axis, len);
+            shape
+        };
+        let [a, b] = [(0, rank), (1, rank - 2)].map(|(side, axis)| {
+            self.reshaped(operands[side], &with_axis(&self.meta(operands[side]).shape, axis, 1))
+        });
+        let mut product = |i: usize, j: usize| self.binary(device, Binary::Mul, a[i], b[j]);
+        let terms = if result.dtype().is_complex() {
+            let [rr, ii, ri, ir] = [product(0, 0), product(1, 1), product(0, 1), product(1, 0)];
+            smallvec![
+                self.binary(device, Binary::Sub, rr, ii),
+                self.binary(device, Binary::Add, ri, ir)
+            ]
+        } else {
+            smallvec![product(0, 0)]
+        };
+        let [domain, kept] = [k, 1].map(|len| with_axis(&result.shape, rank - 1, len));
+        let sums = self.reduce(Reduction::Sum, terms, &domain, &result.with_shape(kept.clone()));
+        let squeeze = Reindex::new(&kept, &result.shape, Movement::Reshape);
+        let sums = self.fuser.expressions.reindex(device, &sums, &squeeze);
+        self.plus(result, sums.expect("any layout can be squeezed"), operands.get(2).copied())
     }
 
-    fn plus(&mut self, parts: Parts, total: Option<usize>) -> Parts {
-        let Some(total) = total else { return parts };
-        let terms = parts.into_iter().zip(self.values[total].clone());
-        terms.map(|(a, b)| self.binary(Binary::Add, [a, b])).collect()
+    fn plus(&mut self, result: &Meta, parts: Parts, total: Option<usize>) -> Parts {
+        match total {
+            Some(total) => self.sum(result.device, &parts, &self.values[total].clone()),
+            None => parts,
+        }
     }
 
     /// A value as BLAS takes it: as it lies if it can, or else stored anew.

@@ -1,0 +1,242 @@
+//! Chooses between keeping an expression lazy, and storing it: when it grows too large, and where
+//! computing it again would cost more than a trip through memory.
+
+use rustc_hash::FxHashSet;
+
+use super::Fuser;
+use super::request::Request;
+use crate::device_id::DeviceId;
+use crate::dtype::DType;
+use crate::plan::cost::Figures;
+use crate::plan::expressions::{Cone, Expressions, Load};
+use crate::plan::schedule::TaskId;
+use crate::plan::size::Size;
+use crate::scalar::program::{Id, Kind, Op, Parts};
+use crate::shape::{self, Shape, count};
+
+/// What a load from the caches costs, in additions.
+const LOAD_COST: usize = 3;
+
+/// Work that costs no more than this is never worth a kernel of its own.
+const TRIVIAL_COST: usize = 8;
+
+impl Fuser {
+    /// The value of `op`. Operands are stored if it would otherwise be too large.
+    pub fn push(&mut self, device: DeviceId, op: Op, kind: Kind) -> Id {
+        self.bounded(device, |expressions| expressions.push(op, kind))
+    }
+
+    /// [`Self::push`] for the parts of a check or a lookup.
+    pub fn derive(&mut self, device: DeviceId, load: Load, from: Id) -> Parts {
+        self.bounded(device, |expressions| expressions.derive(load, from))
+    }
+
+    fn bounded<T>(&mut self, device: DeviceId, build: impl FnOnce(&mut Expressions) -> T) -> T {
+        let first = self.expressions.len();
+        let result = build(&mut self.expressions);
+        for id in (first..self.expressions.len()).map(|position| Id(position as u32)) {
+            let (operands, own) =
+                (self.expressions.op(id).operands(), self.expressions.own_size(id));
+            let estimates = operands.iter().map(|&id| self.expressions.estimate(device, id));
+            let mut estimate = estimates.fold(own, Size::plus);
+            if !estimate.fits(Size::EXPRESSION) {
+                estimate = own.plus(self.shrink(device, &operands));
+            }
+            self.expressions.set_estimate(id, estimate);
+        }
+        result
+    }
+
+    pub(super) fn size(&self, device: DeviceId, roots: &[Id]) -> Size {
+        let Cone { members, loads } = self.expressions.cone(device, roots);
+        let weight = |id| match self.computed_in.contains_key(&(device, id)) {
+            true => 1,
+            false => Size::NEW_INSTRUCTION,
+        };
+        Size::of(&self.expressions, members.into_iter().map(weight).sum(), loads)
+    }
+
+    /// What to store in order to make `id` cheap, if it is not.
+    fn storable(&self, device: DeviceId, mut id: Id) -> Option<Id> {
+        while self.expressions.is_check(id) {
+            id = self.expressions.op(id).operands()[0];
+        }
+        (!self.expressions.is_leaf(device, id)).then_some(id)
+    }
+
+    /// Stores the largest of `roots` until together they fit the limit, or all are stored.
+    /// Returns their size.
+    fn shrink(&mut self, device: DeviceId, roots: &[Id]) -> Size {
+        loop {
+            let size = self.size(device, roots);
+            if size.fits(Size::EXPRESSION) {
+                return size;
+            }
+            let lazy = roots.iter().filter_map(|&id| self.storable(device, id));
+            match lazy.max_by_key(|&id| self.size(device, &[id]).instructions) {
+                Some(largest) => self.spill(device, largest),
+                None => return size,
+            }
+        }
+    }
+
+    /// Whether one kernel can compute all of `roots`, after storing some of them if need be.
+    pub fn make_room(&mut self, device: DeviceId, roots: &[Id]) -> bool {
+        if self.size(device, roots).fits(Size::EXPRESSION) {
+            return true;
+        }
+        // Each expression fitted when it was made, but storing values within it adds loads.
+        for id in self.expressions.cone(device, roots).members {
+            if !self.expressions.is_leaf(device, id) {
+                self.shrink(device, &self.expressions.op(id).operands());
+            }
+        }
+        // What one last instruction adds is within the slack of the kernel limits.
+        roots.len() == 1 || self.shrink(device, roots).fits(Size::EXPRESSION)
+    }
+
+    /// Stores one real expression, over just the axes along which it varies.
+    pub fn spill(&mut self, device: DeviceId, id: Id) {
+        if let Some(id) = self.storable(device, id) {
+            self.stored(device, [id][..].into(), self.expressions.kind(id).dtype());
+        }
+    }
+
+    /// Stores an element's parts, over just the axes along which they vary, and reads them back.
+    pub fn stored(&mut self, device: DeviceId, parts: Parts, dtype: DType) -> Parts {
+        let join = |shape: Shape, &id: &Id| {
+            shape::broadcast(&shape, self.expressions.shape(id)).expect("parts broadcast")
+        };
+        let shape = parts.iter().fold(Shape::new(), join);
+        let slot = self.store(device, &shape, parts, dtype);
+        self.read(slot, &shape, dtype, 0)
+    }
+
+    fn cost(&self, device: DeviceId, cone: &Cone) -> usize {
+        cone.members.iter().map(|&id| self.expressions.cost(device, id)).sum()
+    }
+
+    /// What each further copy of `parts` in a kernel costs, beyond what reading them back would.
+    pub fn cost_of_copy(&self, device: DeviceId, parts: &[Id]) -> usize {
+        let Cone { members, loads } = self.expressions.cone(device, parts);
+        let varying = members.into_iter().filter(|&id| !self.expressions.shape(id).is_empty());
+        let work: usize = varying.map(|id| self.expressions.cost(device, id)).sum();
+        let reads = loads.iter().filter(|&&load| !self.expressions.load(load).shape.is_empty());
+        (work + LOAD_COST * reads.count().saturating_sub(1)) / parts.len()
+    }
+
+    /// The members of `cone` that satisfy `is_inside` and are used from outside.
+    fn frontier(
+        &self,
+        device: DeviceId,
+        (roots, cone): (&[Id], &Cone),
+        is_inside: impl Fn(Id) -> bool,
+    ) -> Vec<Id> {
+        let is_lazy = |&id: &Id| !self.expressions.is_leaf(device, id);
+        let outside = cone.members.iter().copied().filter(is_lazy).filter(|&id| !is_inside(id));
+        let used = outside.flat_map(|id| self.expressions.op(id).operands()).chain(roots.to_vec());
+        let mut frontier: Vec<Id> = used.filter(is_lazy).filter(|&id| is_inside(id)).collect();
+        frontier.sort_unstable();
+        frontier.dedup();
+        frontier
+    }
+
+    /// Stores costly values of a small shape, which broadcasting would compute over and over.
+    /// Back ends hoist those that do not vary at all, and unrolling shares those that lack only
+    /// short axes.
+    pub(super) fn spill_repeated_work(&mut self, device: DeviceId, domain: &[usize], roots: &[Id]) {
+        let positions = count(domain);
+        if positions < Figures::of(device).small_domain {
+            return;
+        }
+        let is_repeated = |fuser: &Self, id| {
+            let shape = fuser.expressions.shape(id);
+            let lacks = |axis: usize| {
+                (axis + shape.len()).checked_sub(domain.len()).is_none_or(|own| shape[own] == 1)
+            };
+            let lacks_long = (0..domain.len())
+                .any(|axis| domain[axis] > 1 && lacks(axis) && !super::is_short(domain, axis));
+            lacks_long && count(shape) <= positions / 8
+        };
+        let cone = self.expressions.cone(device, roots);
+        for id in self.frontier(device, (roots, &cone), |id| is_repeated(self, id)) {
+            if count(self.expressions.shape(id)) > 1
+                && self.cost(device, &self.expressions.cone(device, &[id])) > TRIVIAL_COST
+            {
+                self.spill(device, id);
+            }
+        }
+    }
+
+    /// How many arrays of about `positions` elements these loads bring in from memory.
+    fn streams(
+        &self,
+        loads: impl IntoIterator<Item = usize>,
+        positions: usize,
+    ) -> FxHashSet<usize> {
+        let stream = |index: usize| {
+            let load = self.expressions.load(index);
+            let stream = if load.is_field() { index } else { self.expressions.bundle(index) };
+            load.is_whole(positions).then_some(stream)
+        };
+        loads.into_iter().filter_map(stream).collect()
+    }
+
+    /// Has earlier kernels store what they computed, where recomputing it would cost more.
+    pub(super) fn spill_expensive_history(&mut self, request: &Request, partner: Option<TaskId>) {
+        let (device, positions, roots) = (request.device, count(&request.domain), request.roots());
+        let (expressions, round_trip) = (&self.expressions, Figures::of(device).round_trip);
+        let partner = partner.and_then(|task| self.schedule.kernel(task));
+        let is_history = |id| {
+            self.computed_in.contains_key(&(device, id)) && !partner.is_some_and(|own| own.has(id))
+        };
+        let is_heavy = |&id: &Id| {
+            let cone = expressions.cone(device, &[id]);
+            let is_costly = self.cost(device, &cone) > round_trip;
+            (is_costly || self.streams(cone.loads, positions).len() > 2)
+                && self.can_store_where_computed(device, id)
+        };
+        let cone = expressions.cone(device, &roots);
+        let heavy: Vec<Id> = self
+            .frontier(device, (&roots, &cone), is_history)
+            .into_iter()
+            .filter(is_heavy)
+            .collect();
+        if heavy.is_empty() {
+            return;
+        }
+
+        // What the request would still need if they were stored. The rest is the saving.
+        let mut needed: FxHashSet<Id> = roots.iter().copied().collect();
+        let (mut saved_cost, mut kept_loads) = (0, Vec::new());
+        for &id in cone.members.iter().rev() {
+            if !needed.contains(&id) || heavy.contains(&id) {
+                saved_cost += expressions.cost(device, id);
+            } else if let Some((load, _)) = expressions.in_memory(device, id) {
+                kept_loads.push(load);
+            } else {
+                needed.extend(expressions.op(id).operands());
+            }
+        }
+        let [all, kept] =
+            [cone.loads, kept_loads].map(|loads| self.streams(loads, positions).len());
+        if all - kept > 2 * heavy.len() || saved_cost > round_trip * heavy.len() {
+            for id in heavy {
+                if self.can_store_where_computed(device, id) {
+                    self.spill(device, id);
+                }
+            }
+            if request.targets.len() == 1 {
+                self.make_room(device, &roots);
+            }
+        }
+    }
+
+    fn can_store_where_computed(&self, device: DeviceId, id: Id) -> bool {
+        self.kernel_of(device, id).is_some_and(|(_, kernel)| {
+            kernel.domain == *self.expressions.shape(id)
+                && !self.expressions.is_check(id)
+                && kernel.size_with(&self.expressions, 0, &[], 1).fits(Size::KERNEL)
+        })
+    }
+}

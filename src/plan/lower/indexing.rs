@@ -1,0 +1,86 @@
+//! Lowers gathers to lookups, and scatters to sinks, both at checked indices.
+
+use smallvec::smallvec;
+
+use super::Lowering;
+use crate::dtype::DType;
+use crate::graph::Gather;
+use crate::plan::expressions::Load;
+use crate::plan::flatten::Entry;
+use crate::plan::fusion::{Request, Target};
+use crate::plan::{Check, Fusion, Layout, Sink, SinkKind, Source, Table, View};
+use crate::scalar::program::{Id, Kind, Op, Parts};
+use crate::scalar::real::Compare;
+use crate::shape::Strides;
+
+/// The layout that gives each position its own index on `axis`.
+fn positions(rank: usize, axis: usize) -> Layout {
+    Layout::new(0, (0..rank).map(|at| isize::from(at == axis)).collect::<Strides>())
+}
+
+impl Lowering<'_> {
+    /// The checked indices of a gather or a scatter. A lookup and its adjoint share their check.
+    fn checked(&mut self, Gather { axis, wraps, site }: Gather, entry: &Entry) -> Id {
+        let (table, index) =
+            (self.meta(entry.call.operands[0]), self.values[entry.call.operands[1]][0]);
+        let check = Check { len: table.shape[axis], wraps, site, call: 0 };
+        let call = *self.checks.entry((index, check)).or_insert(entry.origin);
+        let load = Load::new(Source::Checked(Check { call, ..check }), &[], DType::I64);
+        self.fuser.derive(table.device, load, index)[0]
+    }
+
+    pub(super) fn gather(&mut self, gather: Gather, entry: &Entry) -> Parts {
+        let (table, result) = (entry.call.operands[0], &entry.call.results[0]);
+        let (index, rank) = (self.checked(gather, entry), result.shape.len());
+        let load = self.fuser.expressions.as_load(result.device, &self.values[table]);
+        if let Some(Load { source: Source::Index(layout), .. }) = load
+            && layout.with_rank(rank) == positions(rank, gather.axis)
+        {
+            return smallvec![index];
+        }
+        let mut view = self.store(table);
+        let stride = std::mem::take(&mut view.layout.strides[gather.axis]);
+        let load = Load::new(Source::Lookup(Table { view, stride }), &result.shape, result.dtype());
+        let parts = self.fuser.derive(result.device, load, index);
+        match self.fuser.fusion {
+            Fusion::On => parts,
+            Fusion::Off => self.fuser.stored(result.device, parts, result.dtype()),
+        }
+    }
+
+    pub(super) fn scatter_add(&mut self, gather: Gather, entry: &Entry) -> Parts {
+        let (&[table, indices, updates], result) = (&*entry.call.operands, &entry.call.results[0])
+        else {
+            unreachable!("a scatter has three operands")
+        };
+        let (domain, device) = (&self.meta(indices).shape, result.device);
+        if domain.contains(&0) {
+            return self.values[table].clone();
+        }
+        let (index, updates) = (self.checked(gather, entry), self.values[updates].clone());
+        let earlier = self.tables.remove(&table).filter(|_| self.usage[table].uses == 1);
+
+        // With one index for each line of the table, an element can find its own update.
+        let is_alone = earlier.is_none() && !self.usage[entry.first].is_scattered_into;
+        if domain[gather.axis] == 1 && is_alone && self.fuser.fusion == Fusion::On {
+            let own = self.index(positions(domain.len(), gather.axis), &result.shape)[0];
+            let is_named =
+                self.fuser.push(device, Op::Compare(Compare::Eq, own, index), Kind::Bool);
+            let before = self.values[table].clone();
+            let after = self.sum(device, &before, &updates);
+            return self.select(device, is_named, &after, &before);
+        }
+
+        let (slot, filled) = earlier.unwrap_or_else(|| {
+            let slot = self.in_private_slot(table);
+            (slot, self.fuser.schedule.writers(slot).to_vec())
+        });
+        let mut layout = Layout::row_major(&result.shape);
+        let stride = std::mem::take(&mut layout.strides[gather.axis]);
+        let sink = Sink::new(View { slot, layout }, SinkKind::Scatter { stride, index: 0 });
+        let target = Target { index: Some(index), ..Target::new(updates, result.dtype(), sink) };
+        self.fuser.emit(Request::new(device, domain, target), &filled);
+        self.tables.insert(entry.first, (slot, filled));
+        self.read(slot, result)
+    }
+}

@@ -1,0 +1,199 @@
+//! Checks a finished plan for all that the back ends' memory safety rests on: every access lies
+//! within its slot, nothing is read before it is written, and no two live slots overlap.
+//!
+//! It trusts nothing of how the plan was made, and takes time in proportion to the plan's length.
+
+mod kernel;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use super::memory::can_overwrite;
+use super::{Fft, Matmul, Matrices, Plan, Scan, Slot, SlotId, Stage, Step};
+use crate::device_id::DeviceId;
+use crate::graph::FftKind;
+use crate::shape::count;
+
+/// What is wrong, in words.
+type Verdict<T = ()> = Result<T, String>;
+
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(format!($($message)+));
+        }
+    };
+}
+use require;
+
+/// One use of a slot.
+struct Access {
+    slot: SlotId,
+    device: DeviceId,
+    /// The bytes from the slot's start that it may touch.
+    reach: usize,
+    reads: bool,
+    /// How many bytes it writes, if it writes.
+    writes: Option<usize>,
+}
+
+impl Access {
+    fn read(slot: SlotId, device: DeviceId, reach: usize) -> Self {
+        Self { slot, device, reach, reads: true, writes: None }
+    }
+
+    fn write(slot: SlotId, device: DeviceId, bytes: usize) -> Self {
+        Self { slot, device, reach: bytes, reads: false, writes: Some(bytes) }
+    }
+}
+
+/// The first `inputs` slots hold the graph's inputs.
+pub(super) fn verify(plan: &Plan, inputs: usize) -> Verdict {
+    let whole =
+        |&slot: &SlotId| (slot, plan.bases[plan.slots[slot].base].device, plan.slots[slot].bytes);
+    let read = |(slot, device, bytes)| Access::read(slot, device, bytes);
+    let write = |(slot, device, bytes)| Access::write(slot, device, bytes);
+    let mut events: Vec<(Option<&Step>, Vec<Access>)> = Vec::new();
+    for stage in &plan.stages {
+        match stage {
+            Stage::Steps { device, steps, .. } => {
+                for step in steps {
+                    let accesses =
+                        accesses(step, *device).map_err(|why| format!("{why}: {step}"))?;
+                    events.push((Some(step), accesses));
+                }
+            }
+            Stage::Copy { from, to } => {
+                let (source, target) = (whole(from), whole(to));
+                events.push((None, vec![read(source), write((*to, target.1, source.2))]));
+            }
+            Stage::Opaque { operands, results, .. } => {
+                let reads = operands.iter().map(whole).map(read);
+                events.push((None, reads.chain(results.iter().map(whole).map(write)).collect()));
+            }
+        }
+    }
+
+    let mut last_use = vec![0; plan.slots.len()];
+    for (time, (_, accesses)) in events.iter().enumerate() {
+        accesses.iter().for_each(|access| last_use[access.slot] = time);
+    }
+    let mut memory = Memory {
+        plan,
+        inputs,
+        last_use,
+        written: vec![0; plan.slots.len()],
+        live: BTreeMap::new(),
+    };
+    memory.written[..inputs].fill(usize::MAX);
+    for (time, (step, accesses)) in events.iter().enumerate() {
+        let checked = memory.run(time, *step, accesses);
+        checked.map_err(|why| step.map_or(why.clone(), |step| format!("{why}: {step}")))?;
+    }
+    for &base in &plan.outputs {
+        let filler = memory.live.get(&(base, 0)).map(|&slot| memory.written[slot]);
+        let is_filled = base < inputs || filler.unwrap_or(0) >= plan.bases[base].bytes;
+        require!(is_filled, "the output in base {base} is not written in full");
+    }
+    Ok(())
+}
+
+/// What a run has done to memory so far.
+struct Memory<'p> {
+    plan: &'p Plan,
+    inputs: usize,
+    last_use: Vec<usize>,
+    /// The bytes written to each slot.
+    written: Vec<usize>,
+    /// The slots whose contents are intact, by base and offset.
+    live: BTreeMap<(usize, usize), SlotId>,
+}
+
+impl Memory<'_> {
+    fn run(&mut self, time: usize, step: Option<&Step>, accesses: &[Access]) -> Verdict {
+        for &Access { slot, device, reach, reads, .. } in accesses {
+            let Slot { base, offset, bytes, .. } = self.plan.slots[slot];
+            require!(reach <= bytes, "an access reaches {reach} bytes into slot {slot} of {bytes}");
+            let fits = offset.saturating_add(bytes) <= self.plan.bases[base].bytes;
+            require!(fits && offset % 16 == 0, "slot {slot} is misplaced in its base");
+            require!(self.plan.bases[base].device == device, "slot {slot} is not on {device}");
+            require!(
+                !reads || self.written[slot] >= bytes,
+                "slot {slot} is read before it is written"
+            );
+        }
+        for &Access { slot, writes, .. } in accesses {
+            let Some(bytes) = writes else { continue };
+            require!(
+                self.plan.slots[slot].base >= self.inputs,
+                "an input is written, as slot {slot}"
+            );
+            self.occupy(time, step, slot)?;
+            self.written[slot] = self.written[slot].saturating_add(bytes);
+        }
+        Ok(())
+    }
+
+    /// Gives `slot` its memory, which other slots may hold only if they are dead.
+    fn occupy(&mut self, time: usize, step: Option<&Step>, slot: SlotId) -> Verdict {
+        let Slot { base, offset, bytes, .. } = self.plan.slots[slot];
+        let below = self.live.range((base, 0)..(base, offset.saturating_add(bytes))).rev();
+        let overlaps = |&(&(_, start), &other): &(&(usize, usize), &SlotId)| {
+            start.saturating_add(self.plan.slots[other].bytes) > offset
+        };
+        let others: Vec<_> =
+            below.take_while(overlaps).map(|(&key, &other)| (key, other)).collect();
+        for (key, other) in others.into_iter().filter(|&(_, other)| other != slot) {
+            let is_in_place = self.last_use[other] == time
+                && key.1 == offset
+                && step.is_some_and(|step| can_overwrite(step, other, slot));
+            let is_dead = self.last_use[other] < time && !self.plan.outputs.contains(&base);
+            require!(is_dead || is_in_place, "slot {slot} overlaps slot {other}, which is live");
+            self.live.remove(&key);
+        }
+        self.live.insert((base, offset), slot);
+        Ok(())
+    }
+}
+
+fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
+    let (read, write) = (
+        |slot, bytes| Access::read(slot, device, bytes),
+        |slot, bytes| Access::write(slot, device, bytes),
+    );
+    Ok(match *step {
+        Step::Kernel(ref kernel) => kernel::accesses(kernel, device)?,
+        Step::Matmul(Matmul { dtype, batch, m, n, k, left, right, output, accumulate }) => {
+            require!(![batch, m, n, k].contains(&0), "a product is empty");
+            require!(output != left.slot && output != right.slot, "a product overwrites a factor");
+            let factor = |of: Matrices, rows: usize, columns: usize| {
+                let last = (batch - 1) * of.batch_stride
+                    + (rows - 1) * of.row_stride
+                    + (columns - 1) * of.column_stride;
+                read(of.slot, (of.offset + last + 1) * dtype.size())
+            };
+            let result =
+                Access { reads: accumulate, ..write(output, batch * m * n * dtype.size()) };
+            vec![factor(left, m, k), factor(right, k, n), result]
+        }
+        Step::Fft(Fft { kind, dtype, batch, ref lengths, input, output }) => {
+            let (whole, last) = (batch * count(lengths) * dtype.size(), lengths[lengths.len() - 1]);
+            let (real, half) = (whole / 2, whole / last * (last / 2 + 1));
+            match kind {
+                FftKind::Forward | FftKind::Inverse => {
+                    vec![read(input, whole), write(output, whole)]
+                }
+                FftKind::RealToComplex => vec![read(input, real), write(output, half)],
+                FftKind::ComplexToReal => {
+                    vec![Access { reads: true, ..write(input, half) }, write(output, real)]
+                }
+            }
+        }
+        Step::Scan(Scan { dtype, outer, len, inner, input, output, .. }) => {
+            let bytes = outer * len * inner * dtype.size();
+            vec![read(input, bytes), write(output, bytes)]
+        }
+        Step::Gather(_) | Step::ScatterAdd(_) => unreachable!(),
+    })
+}
