@@ -3,12 +3,15 @@
 //! The forward and backward halves of a gradient meet here: a pullback that recomputes a value
 //! gets the very expression that the forward pass made, which is what lets them share a kernel.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::smallvec;
+use std::cell::Cell;
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::cost::Figures;
 use super::layout::trimmed;
 use super::reindex::{Moved, Reindex};
+use super::schedule::TaskId;
 use super::size::Size;
 use super::{Layout, SlotId, Source};
 use crate::device_id::DeviceId;
@@ -61,6 +64,26 @@ struct Facts {
     has_check: bool,
     /// A cheap upper bound on its size when it was made.
     estimate: Size,
+    /// The load that reads it back, if some kernel writes it to memory.
+    stored: PerDevice<Id>,
+    /// The latest kernel to compute it.
+    kernel: PerDevice<TaskId>,
+    /// The last walk that came by.
+    visit: Cell<usize>,
+}
+
+/// Only an expression of numbers can be on several devices.
+struct PerDevice<T>(SmallVec<[(DeviceId, T); 1]>);
+
+impl<T: Copy> PerDevice<T> {
+    fn get(&self, device: DeviceId) -> Option<T> {
+        self.0.iter().find(|entry| entry.0 == device).map(|entry| entry.1)
+    }
+
+    fn set(&mut self, device: DeviceId, value: T) {
+        self.0.retain(|entry| entry.0 != device);
+        self.0.push((device, value));
+    }
 }
 
 pub(super) struct Expressions {
@@ -70,16 +93,15 @@ pub(super) struct Expressions {
     loads: Vec<(Load, usize)>,
     known_loads: FxHashMap<Load, usize>,
     bundles: FxHashMap<(SlotId, Strides), usize>,
-    /// Expressions that some kernel writes to memory, and the loads that read them back.
-    stored: FxHashMap<(DeviceId, Id), Id>,
+    walks: Cell<usize>,
     /// What expressions have become under each reindexing.
     images: FxHashMap<(DeviceId, Reindex), FxHashMap<Id, Id>>,
 }
 
 impl Expressions {
     pub fn new() -> Self {
-        let (facts, loads, known_loads, bundles, stored, images) = Default::default();
-        Self { builder: Builder::expanding(), facts, loads, known_loads, bundles, stored, images }
+        let (facts, loads, known_loads, bundles, walks, images) = Default::default();
+        Self { builder: Builder::expanding(), facts, loads, known_loads, bundles, walks, images }
     }
 
     pub fn len(&self) -> usize {
@@ -135,7 +157,15 @@ impl Expressions {
             }
             let operands = op.operands().into_iter().map(|id| self.facts[id.index()].estimate);
             let estimate = operands.fold(self.own_size(id), Size::plus);
-            self.facts.push(Facts { shape, has_check, estimate });
+            let (stored, kernel) = (PerDevice(smallvec![]), PerDevice(smallvec![]));
+            self.facts.push(Facts {
+                shape,
+                has_check,
+                estimate,
+                stored,
+                kernel,
+                visit: Cell::new(0),
+            });
         }
         built
     }
@@ -146,7 +176,7 @@ impl Expressions {
     }
 
     pub fn estimate(&self, device: DeviceId, id: Id) -> Size {
-        self.facts[self.stored.get(&(device, id)).unwrap_or(&id).index()].estimate
+        self.facts[self.or_stored(device, id).index()].estimate
     }
 
     pub fn set_estimate(&mut self, id: Id, estimate: Size) {
@@ -201,13 +231,29 @@ impl Expressions {
     /// kernel which uses an index is the one that has seen it to be in range.
     pub fn set_stored(&mut self, device: DeviceId, id: Id, load: Id) {
         if !self.is_leaf(device, id) && !self.is_check(id) {
-            self.stored.insert((device, id), load);
+            self.facts[id.index()].stored.set(device, load);
+        }
+    }
+
+    /// The load that reads `id` back, or else `id`.
+    fn or_stored(&self, device: DeviceId, id: Id) -> Id {
+        self.facts[id.index()].stored.get(device).unwrap_or(id)
+    }
+
+    /// The latest kernel to compute `id`.
+    pub fn kernel(&self, device: DeviceId, id: Id) -> Option<TaskId> {
+        self.facts[id.index()].kernel.get(device)
+    }
+
+    pub fn set_kernel(&mut self, device: DeviceId, id: Id, task: TaskId) {
+        if !self.is_leaf(device, id) {
+            self.facts[id.index()].kernel.set(device, task);
         }
     }
 
     /// The load, and the part of it, that holds `id`, if `id` is a plain load or has been stored.
     pub fn in_memory(&self, device: DeviceId, id: Id) -> Option<(usize, u8)> {
-        match self.op(*self.stored.get(&(device, id)).unwrap_or(&id)) {
+        match self.op(self.or_stored(device, id)) {
             Op::Input { index, part } => Some((index as usize, part)),
             _ => None,
         }
@@ -215,7 +261,7 @@ impl Expressions {
 
     /// The load, plain or derived, that a kernel makes for `id`.
     pub fn load_of(&self, device: DeviceId, id: Id) -> Option<usize> {
-        self.op(*self.stored.get(&(device, id)).unwrap_or(&id)).input()
+        self.op(self.or_stored(device, id)).input()
     }
 
     /// The plain load that is exactly `parts`.
@@ -233,21 +279,26 @@ impl Expressions {
     }
 
     pub fn cone(&self, device: DeviceId, roots: &[Id]) -> Cone {
-        let mut cone = Cone::default();
-        let mut seen: FxHashSet<Id> = FxHashSet::default();
-        let mut stack = roots.to_vec();
-        while let Some(id) = stack.pop() {
-            if seen.insert(id) {
-                let op = self.op(*self.stored.get(&(device, id)).unwrap_or(&id));
-                cone.members.push(id);
-                cone.loads.extend(op.input());
-                stack.extend(op.operands());
-            }
-        }
+        let mut cone = self.unordered_cone(device, roots);
         cone.members.sort_unstable();
-        cone.loads.sort_unstable();
-        cone.loads.dedup();
         cone
+    }
+
+    /// A cone whose members are in no order.
+    pub fn unordered_cone(&self, device: DeviceId, roots: &[Id]) -> Cone {
+        let walk = self.walks.replace(self.walks.get() + 1) + 1;
+        let is_new = |id: &Id| self.facts[id.index()].visit.replace(walk) != walk;
+        let mut members: Vec<Id> = roots.iter().copied().filter(is_new).collect();
+        let (mut loads, mut next) = (Vec::new(), 0);
+        while let Some(&id) = members.get(next) {
+            let op = self.op(self.or_stored(device, id));
+            loads.extend(op.input());
+            members.extend(op.operands().iter().copied().filter(is_new));
+            next += 1;
+        }
+        loads.sort_unstable();
+        loads.dedup();
+        Cone { members, loads }
     }
 
     /// The cost of computing `id` from its operands.
@@ -272,10 +323,9 @@ impl Expressions {
         images: &mut FxHashMap<Id, Id>,
     ) -> Option<Id> {
         // What does not vary is its own image, and what is stored has that of its load.
-        let source = |this: &Self, id: Id| *this.stored.get(&(device, id)).unwrap_or(&id);
         let known = |this: &Self, images: &FxHashMap<Id, Id>, id: Id| match this.shape(id)[..] {
             [] => Some(id),
-            _ => images.get(&source(this, id)).copied(),
+            _ => images.get(&this.or_stored(device, id)).copied(),
         };
         let mut stack = vec![root];
         while let Some(&top) = stack.last() {
@@ -283,7 +333,7 @@ impl Expressions {
                 stack.pop();
                 continue;
             }
-            let id = source(self, top);
+            let id = self.or_stored(device, top);
             let (op, image) = (self.op(id), |id| known(self, images, id));
             // The arm that a constant mask rules out is never visited.
             let arm = match op {

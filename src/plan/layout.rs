@@ -186,18 +186,15 @@ pub(super) fn collapse(
 }
 
 /// An order for the axes of `dims` whose last is the one along which the most memory is contiguous.
-pub(super) fn sweep_order(dims: &[usize], layouts: &[&mut Layout]) -> Shape {
-    let elements = |layout: &Layout| -> usize {
-        dims.iter()
-            .zip(&layout.strides)
-            .filter(|&(_, &stride)| stride != 0)
-            .map(|(n, _)| n)
-            .product()
+/// Each layout comes with whether an index is added to it, which may differ at every position.
+pub(super) fn sweep_order(dims: &[usize], layouts: &[(&Layout, bool)]) -> Shape {
+    let elements = |&(layout, is_indexed): &(&Layout, bool)| -> usize {
+        let moving = (0..dims.len()).filter(|&axis| is_indexed || layout.strides[axis] != 0);
+        moving.map(|axis| dims[axis]).product()
     };
     let contiguous = |&axis: &usize| {
-        let along =
-            layouts.iter().filter(|layout| dims[axis] > 1 && layout.strides[axis].abs() == 1);
-        along.fold(0_usize, |total, layout| total.saturating_add(elements(layout)))
+        let along = layouts.iter().filter(|(at, _)| dims[axis] > 1 && at.strides[axis].abs() == 1);
+        along.map(elements).fold(0, usize::saturating_add)
     };
     let mut order: Shape = (0..dims.len()).collect();
     // Of equals, this gives the last, so the order changes only for a gain.

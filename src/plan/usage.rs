@@ -7,7 +7,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::flatten::{Entry, Flat};
 use super::fusion::is_short;
-use crate::graph::{Call, Cost, Primitive, Region};
+use crate::graph::{Call, Cost, Permutation, Primitive, Region};
+use crate::shape::Shape;
 
 /// More contexts or slices of one value than this are not told apart.
 const MAX_TRACKED: usize = 32;
@@ -22,6 +23,8 @@ pub(super) struct Usage {
     pub is_stored: bool,
     /// Whether some use reads it from memory, under whatever layout.
     pub needs_memory: bool,
+    /// Whether its only use swaps its last two axes, and is stored.
+    pub is_transposed: bool,
     /// Whether a scatter adds into it.
     pub is_scattered_into: bool,
     /// Whether disjoint slices of it, which are all used, make up the whole.
@@ -73,7 +76,9 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
             let from = &metas[operand].shape;
             extend(&mut contexts[operand], operand_contexts(call, place, from, &inherited));
             let needs_memory = reads_memory(&call.primitive, place, usage[*first].needs_memory);
+            let is_stored = usage[*first].is_stored;
             let own = &mut usage[operand];
+            own.is_transposed = own.uses == 0 && is_stored && transposes(&call.primitive);
             own.uses += 1;
             own.needs_memory |= needs_memory;
             own.is_stored |= call.primitive == Primitive::Barrier;
@@ -101,6 +106,15 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
 fn only_moves(primitive: &Primitive) -> bool {
     matches!(primitive.traits().cost, Cost::View | Cost::Excerpt)
         || matches!(primitive, Primitive::Overlay(_))
+}
+
+fn transposes(primitive: &Primitive) -> bool {
+    let Primitive::Permute(Permutation(axes)) = primitive else { return false };
+    axes.len() >= 2 && *axes == swap_of_last_axes(axes.len())
+}
+
+pub(super) fn swap_of_last_axes(rank: usize) -> Shape {
+    (0..rank - 2).chain([rank - 1, rank - 2]).collect()
 }
 
 fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool) -> bool {

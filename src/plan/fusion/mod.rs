@@ -35,18 +35,16 @@ pub(super) struct Fuser {
     pub expressions: Expressions,
     pub schedule: Schedule,
     pub fusion: Fusion,
-    /// The latest kernel to compute each expression.
-    computed_in: FxHashMap<(DeviceId, Id), TaskId>,
     /// The latest kernel to make each load.
     readers: FxHashMap<usize, TaskId>,
-    /// The slots that a kernel writes field by field.
+    /// The slots that a kernel writes field by field, and could hand over in registers.
     packed: FxHashSet<SlotId>,
 }
 
 impl Fuser {
     pub fn new(fusion: Fusion) -> Self {
-        let (schedule, computed_in, readers, packed) = Default::default();
-        Self { expressions: Expressions::new(), schedule, fusion, computed_in, readers, packed }
+        let (schedule, readers, packed) = Default::default();
+        Self { expressions: Expressions::new(), schedule, fusion, readers, packed }
     }
 
     /// The parts of a row-major array that fills `slot`.
@@ -140,16 +138,17 @@ impl Fuser {
         let (device, slot) = (request.device, request.slot());
         self.schedule.wait_for(task, self.providers(&admission, after));
         self.schedule.set_writer(slot, task);
-        self.packed.extend((request.targets.len() > 1).then_some(slot));
+        if request.targets.len() > 1 && request.targets[0].index.is_none() {
+            self.packed.insert(slot);
+        }
         self.schedule.kernel_mut(task).add(&self.expressions, cone, request, admission);
         self.readers.extend(cone.loads.iter().map(|&load| (load, task)));
-        let computed = cone.members.iter().filter(|&&id| !self.expressions.is_leaf(device, id));
-        self.computed_in.extend(computed.map(|&id| ((device, id), task)));
+        cone.members.iter().for_each(|&id| self.expressions.set_kernel(device, id, task));
     }
 
     /// The kernel that last computed `id`, if kernels may be merged.
     fn kernel_of(&self, device: DeviceId, id: Id) -> Option<(TaskId, &OpenKernel)> {
-        let task = *self.computed_in.get(&(device, id)).filter(|_| self.fusion == Fusion::On)?;
+        let task = self.expressions.kernel(device, id).filter(|_| self.fusion == Fusion::On)?;
         Some((task, self.schedule.kernel(task)?))
     }
 
@@ -231,11 +230,11 @@ impl Fuser {
     fn relative(&self, request: &Request, after: &[TaskId]) -> Option<TaskId> {
         let (device, positions) = (request.device, count(&request.domain));
         let cone = self.expressions.cone(device, &request.roots());
-        let workers = cone.members.iter().filter_map(|&id| self.computed_in.get(&(device, id)));
+        let workers = cone.members.iter().filter_map(|&id| self.expressions.kernel(device, id));
         let whole = cone.loads.iter().filter(|&&at| self.expressions.load(at).is_whole(positions));
         let readers = whole.filter_map(|load| self.readers.get(load));
         let neighbour = self.schedule.writers(request.slot()).last();
-        let related = self.latest_first(workers.chain(readers).chain(neighbour).copied());
+        let related = self.latest_first(workers.chain(readers.chain(neighbour).copied()));
         let admits =
             |&task: &TaskId| self.admit(task, request, &cone, after, Size::MERGED).is_some();
         related.into_iter().find(admits)

@@ -18,6 +18,9 @@ use crate::scalar::builder::Builder;
 use crate::scalar::program::{Id, Kind, Op, Output};
 use crate::shape::{Shape, count};
 
+/// The most positions that a kernel treats as a single row, which one thread or warp works through.
+const MAX_ONE_ROW: usize = 256;
+
 pub(in crate::plan) struct OpenKernel {
     pub device: DeviceId,
     /// No axis has length 1.
@@ -59,7 +62,12 @@ impl OpenKernel {
     /// The sets of axes that its rows run along, or still could.
     pub(super) fn possible_rows(&self) -> impl Iterator<Item = AxisMask> {
         let other = self.rows.axes.as_ref().filter(|_| !self.rows.is_fixed).map(complement);
-        self.rows.axes.clone().into_iter().chain(other)
+        self.rows.axes.clone().or_else(|| self.one_row()).into_iter().chain(other)
+    }
+
+    /// All the axes, if the domain is so small that its totals are best kept in registers.
+    fn one_row(&self) -> Option<AxisMask> {
+        (2..=MAX_ONE_ROW).contains(&count(&self.domain)).then(|| smallvec![true; self.domain.len()])
     }
 
     fn is_strided(&self, row: &AxisMask) -> bool {
@@ -119,6 +127,8 @@ impl OpenKernel {
             let target = self.target_behind(expressions.load(load))?;
             if let Some(axes) = self.targets[target].reduced() {
                 rows = rows.along(axes)?;
+            } else if let SinkKind::Total(_) = self.targets[target].sink.kind {
+                rows = rows.along(self.one_row()?)?;
             }
             forwarded.push((load, target));
         }
@@ -131,11 +141,16 @@ impl OpenKernel {
 
     /// The target that writes, at each position or for its row, the element that `load` reads there.
     fn target_behind(&self, load: &Load) -> Option<usize> {
-        let (Source::Array(view), 0) = (&load.source, load.epoch) else { return None };
-        let layout = view.layout.with_rank(self.domain.len());
+        let (slot, layout) = match (&load.source, load.epoch) {
+            (Source::Array(view), 0) => (view.slot, view.layout.with_rank(self.domain.len())),
+            (&Source::Number(slot), 0) => {
+                (slot, Layout::row_major(&[]).with_rank(self.domain.len()))
+            }
+            _ => return None,
+        };
         self.targets.iter().position(|Target { parts, dtype, sink, .. }| {
-            matches!(sink.kind, SinkKind::Store | SinkKind::Reduce(_))
-                && (sink.view.slot, &sink.view.layout) == (view.slot, &layout)
+            !matches!(sink.kind, SinkKind::Scatter { .. })
+                && (sink.view.slot, &sink.view.layout) == (slot, &layout)
                 && (*dtype, parts.len()) == (load.dtype, load.dtype.parts())
         })
     }
@@ -192,7 +207,9 @@ impl OpenKernel {
     fn forward(&mut self, target: usize, part: u8) -> Id {
         let value = self.targets[target].parts[usize::from(part)];
         match self.targets[target].sink.kind {
-            SinkKind::Reduce(reduction) => self.along_row(Source::Row(reduction), value),
+            SinkKind::Reduce(reduction) | SinkKind::Total(reduction) => {
+                self.along_row(Source::Row(reduction), value)
+            }
             _ => value,
         }
     }
@@ -265,11 +282,16 @@ impl OpenKernel {
 fn arranged(mut kernel: Kernel) -> Kernel {
     let has_rows = kernel.has_rows();
     let Kernel { dims, reduced, sources, sinks, .. } = &mut kernel;
+    let read = sources.iter().filter(|source| source.layout().is_some());
+    let looks_up = read.map(|source| matches!(source, Source::Lookup(_)));
+    let scatters = sinks.iter().map(|sink| matches!(sink.kind, SinkKind::Scatter { .. }));
+    let is_indexed: Vec<bool> = looks_up.chain(scatters).collect();
     let read = sources.iter_mut().filter_map(Source::layout_mut);
     let mut layouts: Vec<&mut Layout> =
         read.chain(sinks.iter_mut().map(|sink| &mut sink.view.layout)).collect();
     layouts.iter_mut().for_each(|layout| **layout = layout.with_rank(dims.len()));
-    let mut order = sweep_order(dims, &layouts);
+    let accesses: Vec<_> = layouts.iter().map(|layout| &**layout).zip(is_indexed).collect();
+    let mut order = sweep_order(dims, &accesses);
     order.sort_by_key(|&axis| has_rows && reduced[axis]);
     layouts.iter_mut().for_each(|layout| **layout = layout.permute(&order));
     let (lengths, classes): (Shape, AxisMask) =

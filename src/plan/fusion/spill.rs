@@ -48,11 +48,8 @@ impl Fuser {
     }
 
     pub(super) fn size(&self, device: DeviceId, roots: &[Id]) -> Size {
-        let Cone { members, loads } = self.expressions.cone(device, roots);
-        let weight = |id| match self.computed_in.contains_key(&(device, id)) {
-            true => 1,
-            false => Size::NEW_INSTRUCTION,
-        };
+        let Cone { members, loads } = self.expressions.unordered_cone(device, roots);
+        let weight = |id| self.expressions.kernel(device, id).map_or(Size::NEW_INSTRUCTION, |_| 1);
         Size::of(&self.expressions, members.into_iter().map(weight).sum(), loads)
     }
 
@@ -188,10 +185,10 @@ impl Fuser {
         let (expressions, round_trip) = (&self.expressions, Figures::of(device).round_trip);
         let partner = partner.and_then(|task| self.schedule.kernel(task));
         let is_history = |id| {
-            self.computed_in.contains_key(&(device, id)) && !partner.is_some_and(|own| own.has(id))
+            expressions.kernel(device, id).is_some() && !partner.is_some_and(|own| own.has(id))
         };
         let is_heavy = |&id: &Id| {
-            let cone = expressions.cone(device, &[id]);
+            let cone = expressions.unordered_cone(device, &[id]);
             let is_costly = self.cost(device, &cone) > round_trip;
             (is_costly || self.streams(cone.loads, positions).len() > 2)
                 && self.can_store_where_computed(device, id)

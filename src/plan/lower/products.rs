@@ -7,6 +7,7 @@ use crate::device_id::DeviceId;
 use crate::graph::{Meta, Reduction};
 use crate::plan::fusion::{MAX_TINY, is_short};
 use crate::plan::reindex::{Movement, Reindex};
+use crate::plan::usage::swap_of_last_axes;
 use crate::plan::{Fusion, Layout, Matmul, Matrices, Step, View};
 use crate::scalar::program::Parts;
 use crate::scalar::table::Binary;
@@ -29,6 +30,12 @@ fn pieces(m: usize, n: usize, k: usize) -> usize {
     let wanted = FULL_TILES / (m.div_ceil(TILE) * n.div_ceil(TILE));
     let fits = |&pieces: &usize| k.is_multiple_of(pieces) && k / pieces >= MIN_PIECE;
     (wanted / 2 + 1..=wanted).rev().find(fits).unwrap_or(1)
+}
+
+impl Matrices {
+    fn transposed(self) -> Self {
+        Self { row_stride: self.column_stride, column_stride: self.row_stride, ..self }
+    }
 }
 
 impl Lowering<'_> {
@@ -65,6 +72,19 @@ impl Lowering<'_> {
                 &result.with_shape(&[1, m, n][..]),
             );
             return self.plus(result, sum, total);
+        }
+        if self.usage[value].is_transposed && total.is_none() {
+            // (AB)ᵀ = BᵀAᵀ is written as its user wants it.
+            let axes = swap_of_last_axes(result.shape.len());
+            let turned =
+                result.with_shape(axes.iter().map(|&at| result.shape[at]).collect::<Shape>());
+            let (left, right, output) = (right.transposed(), left.transposed(), self.slot(result));
+            let product =
+                Matmul { dtype, batch, m: n, n: m, k, left, right, output, accumulate: false };
+            let parts = self.step(Step::Matmul(product), output, &turned);
+            let back = Reindex::new(&turned.shape, &result.shape, Movement::Permute(axes));
+            let parts = self.fuser.expressions.reindex(result.device, &parts, &back);
+            return parts.expect("any layout can be permuted");
         }
         let output = match total {
             None => self.slot(result),
