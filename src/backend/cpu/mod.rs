@@ -1,7 +1,6 @@
 //! The CPU back end. A run finishes before it returns, so there is never anything to wait for.
 
 mod fft;
-mod indexed;
 mod kernel;
 mod math;
 mod matmul;
@@ -21,7 +20,7 @@ use super::counters::Tally;
 use super::interface::{Backend, Executable, Fault, Frame};
 use super::pool::Pool;
 use crate::error::Result;
-use crate::plan::{Fft, Indexed, Matmul, Scan, Slot, Step};
+use crate::plan::{Fft, Matmul, Scan, Slot, Step};
 
 static CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu {
     name: format!("{} CPU", std::env::consts::ARCH),
@@ -71,14 +70,15 @@ impl Backend for Cpu {
         &self.tally
     }
 
-    fn prepare(&'static self, steps: &[Step], _: &[Slot]) -> Result<Box<dyn Executable>> {
+    fn prepare(&'static self, steps: &[Step], slots: &[Slot]) -> Result<Box<dyn Executable>> {
         let mut budget = kernel::Budget::default();
         let prepare = |step: &Step| match step {
-            Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel, &mut budget)),
+            Step::Kernel(kernel) => {
+                Prepared::Kernel(kernel::Launch::new(kernel, slots, &mut budget))
+            }
             Step::Matmul(product) => Prepared::Matmul(product.clone()),
             Step::Fft(transform) => Prepared::Fft(transform.clone()),
-            Step::Gather(gather) => Prepared::Gather(gather.clone()),
-            Step::ScatterAdd(scatter) => Prepared::ScatterAdd(scatter.clone()),
+            Step::Gather(_) | Step::ScatterAdd(_) => unreachable!("the planner makes neither"),
             Step::Scan(scan) => Prepared::Scan(scan.clone()),
         };
         Ok(Box::new(Steps(steps.iter().map(prepare).collect())))
@@ -116,8 +116,6 @@ enum Prepared {
     Kernel(kernel::Launch),
     Matmul(Matmul),
     Fft(Fft),
-    Gather(Indexed),
-    ScatterAdd(Indexed),
     Scan(Scan),
 }
 
@@ -125,7 +123,7 @@ struct Steps(Vec<Prepared>);
 
 impl Executable for Steps {
     unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
-        for (number, step) in self.0.iter().enumerate() {
+        for step in &self.0 {
             CPU.tally.launches.fetch_add(1, Ordering::Relaxed);
             // SAFETY: the caller vouches for the frame, which is all that each step asks.
             unsafe {
@@ -133,10 +131,6 @@ impl Executable for Steps {
                     Prepared::Kernel(launch) => launch.run(frame)?,
                     Prepared::Matmul(product) => matmul::run(product, frame)?,
                     Prepared::Fft(transform) => fft::run(transform, frame)?,
-                    Prepared::Gather(step) => indexed::gather(step, frame)
-                        .map_err(|index| Fault::index(number, step, index))?,
-                    Prepared::ScatterAdd(step) => indexed::scatter_add(step, frame)
-                        .map_err(|index| Fault::index(number, step, index))?,
                     Prepared::Scan(scan) => scan::run(scan, frame)?,
                 }
             }

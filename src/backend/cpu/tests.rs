@@ -272,26 +272,6 @@ fn a_scan_runs_backwards_down_columns() {
 }
 
 #[test]
-fn indices_repeat_and_count_from_the_end() {
-    let step = Indexed {
-        dtype: DType::I64,
-        dims: [3, 2][..].into(),
-        dense: view(0, 0, &[2, 1]),
-        indices: view(1, 0, &[1, 0]),
-        table: view(2, 0, &[0, 1]),
-        stride: 2,
-        len: 3,
-        wraps: true,
-        site: crate::error::Site { operation: "take", location: std::panic::Location::caller() },
-    };
-    let mut arrays = [vec![0i64; 6], vec![2, 0, -1], vec![1, 2, 3, 4, 5, 6]];
-    run(Step::Gather(step.clone()), &mut arrays.each_mut());
-    assert_eq!(arrays[0], [5, 6, 1, 2, 5, 6]);
-    run(Step::ScatterAdd(step), &mut arrays.each_mut());
-    assert_eq!(arrays[2], [2, 4, 3, 4, 15, 18]);
-}
-
-#[test]
 fn narrower_vectors_give_the_same_kernels_transforms_and_products() {
     at_each_level(|| {
         a_transposed_operand_is_copied_and_summed_along_either_axis();

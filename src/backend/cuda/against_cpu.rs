@@ -70,7 +70,7 @@ fn run(
             let bases: Vec<_> =
                 buffers.iter().map(|b| b.address).chain([&raw const *number as usize]).collect();
             let outcome = executable.run(Frame { slots: &slots, bases: &bases });
-            outcome.map_err(|fault| (fault.step, fault.error.message().to_owned()))?;
+            outcome.map_err(|fault| (fault.call, fault.error.message().to_owned()))?;
         }
         buffers
             .iter()

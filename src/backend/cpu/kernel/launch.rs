@@ -2,291 +2,359 @@
 
 use std::sync::Arc;
 
-use smallvec::smallvec;
-
+use super::access::{Access, Target, bundle};
+use super::geometry::{Scattered, Sides, partition};
+use super::indexed::Indexed;
 use super::native::{Budget, Native};
-use super::reduce::{self, ACCUMULATOR, Reducer};
-use super::routine::BLOCK;
-use super::tape::{Tape, lane_size};
-use super::tiling::{Cursor, Pattern, SHORT, Tiling, split_axis};
-use super::transfer::{self, Transfer};
+use super::reduce::ACCUMULATOR;
+use super::schedule::{Buffer, Origin, Outline, Schedule, Work};
+use super::stage::{Emit, Fetch, Input, Pass, Stage};
+use super::tape::lane_size;
+use super::tiling::{LANES, LINES, Place, Side, Span};
+use crate::backend::cpu::memory::CACHE_LINE;
 use crate::backend::cpu::threads;
-use crate::backend::interface::Frame;
-use crate::plan::{Kernel, Layout, Sink, SinkKind, SlotId, Source, View};
-use crate::scalar::program::{Kind, Op, Output};
-use crate::shape::{Shape, Strides, count, row_major};
-
-/// The fewest tiles of a group that are worth accumulators of their own.
-const MIN_CHUNK: usize = 16;
+use crate::graph::Reduction;
+use crate::plan::{Check, Kernel, Layout, Sink, SinkKind, Slot, Source, Table, View, cost};
+use crate::scalar::program::Kind;
+use crate::shape::{Strides, count, row_major};
 
 /// A kernel that is ready to run.
 pub(in crate::backend::cpu) struct Launch {
-    pub(super) tape: Arc<Tape>,
-    pub(super) native: Option<Arc<Native>>,
-    pub(super) tiling: Tiling,
-    /// The elements in a row of a tile.
-    pub(super) width: usize,
-    pub(super) loads: Vec<Move>,
-    pub(super) stores: Vec<Move>,
-    pub(super) totals: Folds,
-    pub(super) reductions: Folds,
-    pub(super) tasks: usize,
-    /// How many tasks share each group. If that is 1, a task takes several whole groups.
-    pub(super) chunks: usize,
-    pub(super) fetches: Vec<Fetch>,
+    pub(super) sides: [Side; 3],
+    /// How many parts tasks cut the lanes and the lines into.
+    pub(super) parts: [usize; 2],
+    /// The side that a task's outer loop runs along.
+    pub(super) outer: usize,
+    pub(super) loads: Vec<Access>,
+    /// Each with the span of what it fills.
+    pub(super) steps: Vec<(Span, Step)>,
+    pub(super) stores: Vec<Access>,
+    /// Each with the number of its table.
+    pub(super) scatters: Vec<(usize, Indexed)>,
+    pub(super) tables: Vec<Scattered>,
+    /// By the side that they keep.
+    pub(super) folds: [Vec<Fold>; 3],
+    /// For each operand that is fetched ahead, its position among the loads and then the stores,
+    /// and the bytes to its next tile. Their places follow those of the buffers.
+    pub(super) fetches: Vec<(usize, isize)>,
+    /// Each buffer's own memory, within a task's scratch.
+    pub(super) buffers: Vec<Place>,
+    /// Where the stages' own scratch starts, and where it ends.
+    pub(super) scratch: [usize; 2],
+    /// The strides that number the domain's positions.
+    pub(super) order: Strides,
 }
 
-/// An operand whose next tile is fetched while this one is computed.
-pub(super) struct Fetch {
-    /// Its position among the streams.
-    pub operand: usize,
-    /// The bytes in an element.
-    pub size: usize,
+/// A part of the work on a tile, between its loads and its stores.
+pub(super) enum Step {
+    Pass(Pass),
+    Check { source: usize, check: Check, from: usize, to: usize },
+    Lookup(Indexed),
+    Running { kind: Kind, is_along: bool, reverse: bool, from: usize, to: usize },
 }
 
-/// Where an operand's tiles are.
-pub(super) struct Stream {
-    /// `None` for an index, whose addresses are its values.
-    slot: Option<SlotId>,
-    /// In bytes, as are the strides, which run along the grid of tiles.
-    offset: usize,
-    strides: Strides,
-    /// The stride along the grid's fastest axis.
-    pub step: isize,
-    pub pattern: Pattern,
-    /// The bytes in an element.
-    size: usize,
-}
-
-impl Stream {
-    pub fn start(&self, frame: Frame<'_>) -> Option<usize> {
-        self.slot.map(|slot| frame.address(slot) + self.offset)
-    }
-
-    #[inline]
-    pub fn tile(&self, frame: Frame<'_>, cursor: &Cursor<'_>) -> usize {
-        self.start(frame).unwrap_or(self.offset).wrapping_add_signed(cursor.offset(&self.strides))
-    }
-}
-
-/// The load of an input, or the store of an output or of one part of it.
-pub(super) struct Move {
-    pub stream: Stream,
-    pub transfer: Transfer,
-    pub values: [usize; 2],
-    /// The bytes in a lane of those values.
-    pub lane: usize,
-    /// Whether routines can work on the operand's memory itself, for a tile of whole blocks.
-    pub direct: bool,
-}
-
-/// The reduction of one part of an output.
+/// The reduction of one part of an output. Its one field's buffer has the accumulators.
 pub(super) struct Fold {
-    pub reducer: &'static dyn Reducer,
-    pub value: usize,
-    /// Its pattern gives each accumulator its element.
-    pub stream: Stream,
+    pub reduction: Reduction,
+    pub access: Access,
 }
 
-/// Reductions along the same axes. Each has an accumulator for every element that a tile keeps.
-pub(super) struct Folds {
-    pub each: Vec<Fold>,
-    /// Gives each of a tile's elements its accumulator.
-    pub pattern: Pattern,
-    /// The lengths of a row's axes, with 1 for those that are reduced.
-    row: Shape,
-    keeps_rows: bool,
-    /// The bytes that one fold's accumulators take.
-    pub pitch: usize,
-}
-
-impl Folds {
-    fn new(dims: &[usize], tiling: &Tiling, reduced: impl Fn(usize) -> bool) -> Self {
-        let inner = tiling.split + 1..dims.len();
-        let row: Shape = inner.clone().map(|a| if reduced(a) { 1 } else { dims[a] }).collect();
-        let mut strides = row_major(&row);
-        strides.iter_mut().zip(inner.clone()).filter(|x| reduced(x.1)).for_each(|x| *x.0 = 0);
-        let keeps_rows = !reduced(tiling.split);
-        let pitch = if keeps_rows { count(&row) as isize } else { 0 };
-        let pattern = Pattern::new(pitch, &dims[inner], &strides);
-        let mut folds = Self { each: Vec::new(), pattern, row, keeps_rows, pitch: 0 };
-        folds.pitch = folds.kept(tiling.rows) * ACCUMULATOR;
-        folds
-    }
-
-    /// How many accumulators each fold uses for a tile of `rows` rows.
-    pub fn kept(&self, rows: usize) -> usize {
-        count(&self.row) * if self.keeps_rows { rows } else { 1 }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.each.len() * self.pitch
-    }
+/// The span over which a sink takes its output, and how. `row` is the side of the reduced axes.
+fn demand(sink: &Sink, row: usize) -> (Span, Emit) {
+    let emit = match sink.kind {
+        SinkKind::Store | SinkKind::Scatter { .. } => Emit::Write,
+        SinkKind::Reduce(reduction) => Emit::Fold(reduction, Span::of(1 - row)),
+        SinkKind::Across(reduction) => Emit::Fold(reduction, Span::of(row)),
+        SinkKind::Total(reduction) => Emit::Fold(reduction, Span::Neither),
+    };
+    (if sink.per_row { Span::of(1 - row) } else { Span::Both }, emit)
 }
 
 impl Launch {
-    pub fn new(kernel: &Kernel, budget: &mut Budget) -> Self {
-        let banded = banded(kernel);
-        let kernel = banded.as_ref().unwrap_or(kernel);
-        let Kernel { dims, program, .. } = kernel;
-        let split = split_axis(dims);
-        let constant = Layout::new(0, vec![0; dims.len()]);
-        let sources = || {
-            kernel.sources.iter().map(|source| match source {
-                Source::Array(view) => (Some(view.slot), &view.layout),
-                Source::Number(slot) => (Some(*slot), &constant),
-                Source::Index(layout) => (None, layout),
-                _ => unreachable!("the planner makes no other"),
-            })
+    pub fn new(kernel: &Kernel, slots: &[Slot], budget: &mut Budget) -> Self {
+        let mut sides = Sides::new(kernel);
+        let origin = |source: &Source| match source {
+            Source::Number(_) => Origin::Loaded(Span::Neither),
+            Source::Array(View { layout, .. }) | Source::Index(layout) | Source::Inside(layout) => {
+                Origin::Loaded(sides.span(layout))
+            }
+            Source::Checked(_) => Origin::Checked,
+            Source::Lookup(table) => Origin::Lookup(sides.span(&table.view.layout)),
+            Source::Row(reduction) => Origin::Row(*reduction, Span::of(1 - sides.row)),
+            Source::Running { .. } => Origin::Running,
         };
-        let is_uniform = |layout: &Layout| layout.strides[split..].iter().all(|&step| step == 0);
-        let tape = Tape::cached(program, sources().map(|(_, at)| is_uniform(at)).collect());
-        let reduced = |axis: usize| kernel.reduced[axis];
-        let tiling = Tiling::new(dims, reduced, tape.capacity);
+        let schedule = Schedule::cached(Outline {
+            program: kernel.program.clone(),
+            sources: kernel.sources.iter().map(origin).collect(),
+            sinks: kernel.sinks.iter().map(|sink| demand(sink, sides.row)).collect(),
+            is_compiled: budget.allows(&kernel.program, count(&kernel.dims)),
+        });
+        let mut binder = Binder::new(kernel, &schedule, &sides);
+        binder.copy_overwritten(slots);
 
-        let cycles = count(dims).div_ceil(BLOCK).saturating_mul(tape.cycles);
-        let wanted = threads::task_count(tiling.groups * tiling.group_len, cycles);
-        let chunks = wanted.div_ceil(tiling.groups).min(tiling.group_len / MIN_CHUNK).max(1);
-        let mut launch = Self {
-            width: count(&dims[split + 1..]),
-            loads: Vec::with_capacity(kernel.sources.len()),
-            stores: Vec::new(),
-            totals: Folds::new(dims, &tiling, |_| true),
-            reductions: Folds::new(dims, &tiling, reduced),
-            tasks: if chunks > 1 { tiling.groups * chunks } else { wanted.min(tiling.groups) },
-            chunks,
-            fetches: Vec::new(),
-            tape,
-            native: None,
-            tiling,
+        let cycles = binder.cycles(&sides.sides);
+        let tasks = threads::task_count(usize::MAX, cycles);
+        let stages = || schedule.work.iter().filter_map(Work::stage);
+        let is_full = |buffer: &(usize, &Buffer)| buffer.1.span == Span::Both;
+        let full = schedule.buffers.iter().enumerate().filter(is_full);
+        let bytes = full.filter(|x| !binder.is_direct(x.0)).map(|x| lane_size(x.1.kind)).sum();
+        let is_partial = |span| matches!(span, Span::Lanes | Span::Lines);
+        let shares_lines = schedule.buffers.iter().any(|buffer| is_partial(buffer.span));
+        sides.fit(kernel, bytes, shares_lines, tasks);
+
+        let Binder { loads, stores, scatters, folds, .. } = binder;
+        let Sides { sides, row, .. } = sides;
+        let tables = Scattered::all(kernel, &sides);
+        let table = |x: &Indexed| tables.iter().position(|table| table.slot == x.slot());
+        let scatters =
+            scatters.into_iter().map(|x| (table(&x).expect("it is listed"), x)).collect();
+        // What is computed for each lane alone costs a task about as much as an accumulator.
+        let is_hoisted = |stage: &&Arc<Stage>| stage.span == Span::Lanes;
+        let hoisted: usize = stages().filter(is_hoisted).map(|stage| stage.outputs.len()).sum();
+        let mut kept = folds.each_ref().map(|folds| folds.len() * ACCUMULATOR);
+        kept[LANES] += hoisted * ACCUMULATOR;
+        let outer = match kept {
+            [0, ..] => LINES,
+            [_, 0, _] => LANES,
+            _ if folds[LANES].is_empty() || sides[LINES].len() >= sides[LANES].len() => LINES,
+            _ => LANES,
         };
-        for (input, (slot, layout)) in sources().enumerate() {
-            let (dtype, values) = (program.inputs[input], launch.tape.inputs[input]);
-            let size = if slot.is_some() { dtype.size() } else { 1 };
-            let stream = launch.stream(slot, layout, size, &dims[split + 1..]);
-            let (load, _) = transfer::select(Kind::of(dtype), dtype.parts());
-            let transfer = if slot.is_some() { load } else { transfer::enumerate };
-            let direct = slot.is_some() && is_direct(&stream, Kind::of(dtype), dtype.parts());
-            let lane = lane_size(Kind::of(dtype));
-            launch.loads.push(Move { stream, transfer, values, lane, direct });
-        }
-        for (sink, output) in kernel.sinks.iter().zip(&program.outputs) {
-            launch.add_sink(kernel, sink, output);
-        }
-        // Fetching ahead pays if the operands are too large for a core's own caches, and there is
-        // enough arithmetic to hide it behind.
-        if count(dims) >= 1 << 17 && launch.tape.cycles >= 100 {
-            let fetch = |(operand, stream): (usize, &Stream)| {
-                let is_dense = stream.slot.is_some() && stream.pattern == Pattern::Line(1);
-                (is_dense && stream.step != 0).then_some(Fetch { operand, size: stream.size })
-            };
-            launch.fetches = launch.streams().enumerate().filter_map(fetch).collect();
-        }
-        if budget.allows(program, count(dims)) {
-            let sizes = launch.fetches.iter().map(|fetch| fetch.size).collect();
-            launch.native = Native::cached(program, &launch.tape, sizes);
-        }
+        let mut launch = Self {
+            parts: partition(&sides, kept, &tables, tasks, cycles),
+            outer,
+            sides,
+            loads,
+            steps: Vec::with_capacity(schedule.work.len()),
+            stores,
+            scatters,
+            tables,
+            folds,
+            fetches: Vec::new(),
+            buffers: Vec::new(),
+            scratch: [0; 2],
+            order: row_major(&kernel.dims),
+        };
+        launch.add_steps(kernel, &schedule, row);
+        launch.allocate(&schedule.buffers);
         launch
     }
 
-    /// Those of the loads, and then those of the stores.
-    pub(super) fn streams(&self) -> impl Iterator<Item = &Stream> {
-        self.loads.iter().chain(&self.stores).map(|operand| &operand.stream)
+    /// Chooses the operands to fetch ahead, and shares them among the stages by their costs.
+    ///
+    /// That pays if they are too large for a core's own caches, and there is enough arithmetic to
+    /// hide it behind.
+    fn share_fetches(&mut self, kernel: &Kernel, schedule: &Schedule) -> Vec<Vec<Fetch>> {
+        let weight = |work: &Work| {
+            let stage = work.stage().filter(|x| x.span == Span::Both && x.precision.is_some());
+            stage.map_or(0, |stage| stage_cost(stage))
+        };
+        let mut weights: Vec<usize> = schedule.work.iter().map(weight).collect();
+        let (mut shares, total) = (vec![vec![]; weights.len()], weights.iter().sum::<usize>());
+        if count(&kernel.dims) < 1 << 17 || total < 16 {
+            return shares;
+        }
+        let inner = 1 - self.outer;
+        let side = if self.sides[inner].tiles > 1 { inner } else { self.outer };
+        let is_dense = |access: &Access| {
+            let dense = access.fields.len() * access.kind.dtype().size();
+            matches!(access.target, Target::Slot(_))
+                && access.span == Span::Both
+                && access.walks[LANES].step == dense as isize
+                && access.walks.iter().all(|walk| walk.is_even)
+        };
+        let operands = self.loads.iter().chain(&self.stores).enumerate().filter(|x| is_dense(x.1));
+        let bytes: usize = operands.clone().map(|x| x.1.walks[LANES].step as usize).sum();
+        for (operand, access) in operands {
+            let size = access.walks[LANES].step as usize;
+            let idlest =
+                (0..weights.len()).rev().max_by_key(|&at| weights[at]).expect("one has cost");
+            weights[idlest] = weights[idlest].saturating_sub(total * size / bytes).max(1);
+            shares[idlest].push(Fetch { place: schedule.buffers.len() + self.fetches.len(), size });
+            self.fetches.push((operand, access.walks[side].advance(&self.sides[side])));
+        }
+        shares
     }
 
-    /// The stream of `size`-byte elements, where a row of a tile has the lengths `row`.
-    fn stream(&self, slot: Option<SlotId>, layout: &Layout, size: usize, row: &[usize]) -> Stream {
-        let (Layout { offset, strides, .. }, split) = (layout, self.tiling.split);
-        let grid = self.tiling.strides(strides, size);
-        Stream {
-            slot,
-            size,
-            offset: *offset as usize * size,
-            step: grid[self.tiling.fastest],
-            strides: grid,
-            pattern: Pattern::new(strides[split], row, &strides[split + 1..]),
-        }
-    }
-
-    fn add_sink(&mut self, kernel: &Kernel, Sink { view, kind: fate, .. }: &Sink, output: &Output) {
-        let (kind, parts) = (Kind::of(output.dtype), output.parts.len());
-        let (slot, size) = (Some(view.slot), kind.dtype().size());
-        let row = &kernel.dims[self.tiling.split + 1..];
-        if *fate == SinkKind::Store && parts <= 2 {
-            let stream = self.stream(slot, &view.layout, size * parts, row);
-            let values = [output.parts[0].index(), output.parts[parts - 1].index()];
-            // Only a routine's result can be written in place, and only to one place.
-            let op = kernel.program.instructions[values[0]].op;
-            let direct = is_direct(&stream, kind, parts)
-                && !matches!(op, Op::Input { .. } | Op::Literal(_))
-                && !self.stores.iter().any(|store| store.direct && store.values == values);
-            let transfer = transfer::select(kind, parts).1;
-            return self.stores.push(Move {
-                stream,
-                transfer,
-                values,
-                lane: lane_size(kind),
-                direct,
-            });
-        }
-        for (part, value) in output.parts.iter().map(|id| id.index()).enumerate() {
-            let strides: Strides = match fate {
-                SinkKind::Total(_) => smallvec![0; kernel.dims.len()],
-                _ => view.layout.strides.iter().map(|stride| stride * parts as isize).collect(),
+    fn add_steps(&mut self, kernel: &Kernel, schedule: &Schedule, row: usize) {
+        let shares = self.share_fetches(kernel, schedule);
+        for (work, fetches) in schedule.work.iter().zip(shares) {
+            let &Work::Derive { source, part, from, to } = work else {
+                let stage = work.stage().expect("there is no other work");
+                let [lanes, lines] = stage.span.sides().map(|side| &self.sides[side]);
+                let is_worthwhile = lanes.len() * lines.len() >= 256;
+                let native = is_worthwhile
+                    .then(|| Native::cached(stage, lanes.capacity(), &fetches))
+                    .flatten();
+                let extent = [lanes.capacity(), lines.capacity()];
+                let pass = Pass::new(stage.clone(), native, fetches, extent);
+                self.steps.push((stage.span, Step::Pass(pass)));
+                continue;
             };
-            let layout = Layout::new(view.layout.offset * parts as isize + part as isize, strides);
-            match *fate {
-                SinkKind::Store => self.stores.push(Move {
-                    stream: self.stream(slot, &layout, size, row),
-                    transfer: transfer::select(kind, 1).1,
-                    values: [value; 2],
-                    lane: lane_size(kind),
-                    direct: false,
-                }),
-                SinkKind::Reduce(reduction) | SinkKind::Total(reduction) => {
-                    let is_total = matches!(fate, SinkKind::Total(_));
-                    let row = if is_total { &self.totals.row } else { &self.reductions.row };
-                    let stream = self.stream(slot, &layout, size, row);
-                    let folds = if is_total { &mut self.totals } else { &mut self.reductions };
-                    folds.each.push(Fold {
-                        reducer: reduce::select(kind, reduction),
-                        value,
-                        stream,
-                    });
+            let Buffer { span, kind, .. } = schedule.buffers[to];
+            let step = match &kernel.sources[source] {
+                &Source::Checked(check) => Step::Check { source, check, from, to },
+                &Source::Running { reverse } => {
+                    Step::Running { kind, is_along: row == LANES, reverse, from, to }
                 }
-                _ => unreachable!("the planner makes no other"),
+                Source::Lookup(Table { view, stride }) => {
+                    let dtype = kernel.program.inputs[source];
+                    let lookup = Indexed {
+                        access: Access::of_part(
+                            &self.sides,
+                            view,
+                            [part, dtype.parts()],
+                            (to, kind, span),
+                        ),
+                        index: Input::new(from, Kind::I64, schedule.buffers[from].span, span),
+                        stride: stride * dtype.size() as isize,
+                    };
+                    // An earlier lookup at the same index can do this one too.
+                    let absorbs = |(_, step): &mut (Span, Step)| {
+                        if let Step::Lookup(earlier) = step {
+                            earlier.absorb(&lookup)
+                        } else {
+                            false
+                        }
+                    };
+                    if self.steps.iter_mut().any(absorbs) {
+                        continue;
+                    }
+                    Step::Lookup(lookup)
+                }
+                _ => unreachable!("no other source is work of its own"),
+            };
+            self.steps.push((span, step));
+        }
+    }
+
+    /// Lays out a task's scratch: the places, the buffers, and what the stages need.
+    fn allocate(&mut self, buffers: &[Buffer]) {
+        let mut is_needed = vec![true; buffers.len()];
+        for access in self.loads.iter().chain(&self.stores) {
+            is_needed[access.fields[0].buffer] &= !access.is_direct || access.has_edges();
+        }
+        let places = buffers.len() + self.fetches.len();
+        let mut end = (places * size_of::<Place>()).next_multiple_of(CACHE_LINE);
+        for (buffer, is_needed) in buffers.iter().zip(is_needed) {
+            let [width, lines] = buffer.span.sides().map(|side| self.sides[side].capacity());
+            let pitch = (width * lane_size(buffer.kind)).next_multiple_of(CACHE_LINE);
+            self.buffers.push(Place { address: end, pitch: pitch as isize });
+            // The extra line keeps buffers from lying a power of two apart.
+            end += if is_needed { (pitch * lines) | CACHE_LINE } else { 0 };
+        }
+        let bytes = |(_, step): &(Span, Step)| match step {
+            Step::Pass(pass) => pass.scratch_bytes(),
+            _ => 0,
+        };
+        self.scratch = [end, end + self.steps.iter().map(bytes).max().unwrap_or(0)];
+    }
+}
+
+/// Of one position, in additions on 32 bits.
+fn stage_cost(stage: &Stage) -> usize {
+    let arithmetic = stage.program.instructions.iter().map(|&x| cost::CPU.cost(x)).sum::<usize>();
+    arithmetic + stage.inputs.len() + stage.outputs.len()
+}
+
+/// Ties a schedule's buffers to a kernel's operands.
+struct Binder<'a> {
+    schedule: &'a Schedule,
+    loads: Vec<Access>,
+    stores: Vec<Access>,
+    scatters: Vec<Indexed>,
+    folds: [Vec<Fold>; 3],
+}
+
+impl<'a> Binder<'a> {
+    fn new(kernel: &Kernel, schedule: &'a Schedule, Sides { sides, row, .. }: &Sides) -> Self {
+        let (mut loads, mut stores) =
+            (Vec::with_capacity(schedule.loads.len()), Vec::<Access>::new());
+        let (mut scatters, mut folds) = (Vec::<Indexed>::new(), [vec![], vec![], vec![]]);
+        for &(source, part, buffer) in &schedule.loads {
+            let Buffer { span, kind, .. } = schedule.buffers[buffer];
+            let (buffer, part) =
+                ((buffer, kind, span), [part, kernel.program.inputs[source].parts()]);
+            let access = match &kernel.sources[source] {
+                Source::Array(view) => Access::of_part(sides, view, part, buffer),
+                &Source::Number(slot) => {
+                    let view = View { slot, layout: Layout::new(0, Strides::new()) };
+                    Access::of_part(sides, &view, part, buffer)
+                }
+                Source::Index(layout) => Access::new(sides, Target::Index, (layout, 1), buffer),
+                Source::Inside(layout) => Access::new(sides, Target::Inside, (layout, 1), buffer),
+                _ => unreachable!("a derived source is not loaded"),
+            };
+            bundle(&mut loads, access);
+        }
+        let outputs = kernel.program.outputs.iter().zip(&schedule.outputs);
+        for (sink, (output, buffers)) in kernel.sinks.iter().zip(outputs) {
+            let (kind, parts) = (Kind::of(output.dtype), buffers.len());
+            for (part, &buffer) in buffers.iter().enumerate() {
+                let Buffer { span, is_computed, .. } = schedule.buffers[buffer];
+                let mut access =
+                    Access::of_part(sides, &sink.view, [part, parts], (buffer, kind, span));
+                match (sink.kind, demand(sink, *row).1) {
+                    (_, Emit::Fold(reduction, kept)) => {
+                        folds[kept.sides()[0]].push(Fold { reduction, access });
+                    }
+                    (SinkKind::Scatter { stride, index }, _) => {
+                        let index = schedule.outputs[index][0];
+                        let index =
+                            Input::new(index, Kind::I64, schedule.buffers[index].span, span);
+                        let stride = stride * output.dtype.size() as isize;
+                        let scatter = Indexed { access, index, stride };
+                        if !scatters.iter_mut().any(|earlier| earlier.absorb(&scatter)) {
+                            scatters.push(scatter);
+                        }
+                    }
+                    _ => {
+                        // Only a stage's result can be written in place, and only to one place.
+                        let is_taken = |x: &Access| x.is_direct && x.fields[0].buffer == buffer;
+                        access.is_direct &= is_computed && !stores.iter().any(is_taken);
+                        bundle(&mut stores, access);
+                    }
+                }
             }
         }
+        Self { schedule, loads, stores, scatters, folds }
     }
-}
 
-/// The same kernel in bands one block wide, if an operand is transposed in the last two axes.
-/// Tiles are then nearly square, and use the whole of each cache line that they touch.
-fn banded(kernel: &Kernel) -> Option<Kernel> {
-    let &[.., height, width] = &kernel.dims[..] else { return None };
-    let down = kernel.dims.len() - 2;
-    let is_transposed = |view: &View| {
-        view.layout.strides[down].abs() == 1 && view.layout.strides[down + 1].abs() >= 16
-    };
-    let is_wanted = kernel.sinks.iter().any(|sink| is_transposed(&sink.view))
-        || kernel.sources.iter().any(|from| matches!(from, Source::Array(v) if is_transposed(v)));
-    if !is_wanted || height < BLOCK || width < SHORT || !width.is_multiple_of(BLOCK) {
-        return None;
+    /// Has each input that an output overwrites copied before the work on a tile.
+    fn copy_overwritten(&mut self, slots: &[Slot]) {
+        let start = |access: &Access, offset: isize| match access.target {
+            Target::Slot(slot) => {
+                Some((slots[slot].base, slots[slot].offset as isize + access.offset + offset))
+            }
+            _ => None,
+        };
+        for load in self.loads.iter_mut().filter(|load| load.is_direct) {
+            let own = start(load, 0);
+            let covers = |x: &Access| x.fields.iter().any(|field| start(x, field.offset) == own);
+            load.is_direct = !self.stores.iter().any(covers);
+        }
     }
-    let mut kernel = kernel.clone();
-    kernel.dims[down + 1] = BLOCK;
-    kernel.dims.insert(down, width / BLOCK);
-    kernel.reduced.insert(down, kernel.reduced[down + 1]);
-    let sources = kernel.sources.iter_mut().filter_map(|source| match source {
-        Source::Array(View { layout, .. }) | Source::Index(layout) => Some(layout),
-        _ => None,
-    });
-    for layout in sources.chain(kernel.sinks.iter_mut().map(|sink| &mut sink.view.layout)) {
-        layout.strides.insert(down, layout.strides[down + 1] * BLOCK as isize);
-    }
-    Some(kernel)
-}
 
-fn is_direct(stream: &Stream, kind: Kind, parts: usize) -> bool {
-    stream.pattern == Pattern::Line(1) && parts == 1 && kind != Kind::Bool
+    /// Whether a buffer is always an operand's own memory.
+    fn is_direct(&self, buffer: usize) -> bool {
+        let mut all = self.loads.iter().chain(&self.stores);
+        all.any(|x| x.is_direct && !x.walks[0].has_edges() && x.fields[0].buffer == buffer)
+    }
+
+    /// About how many cycles the kernel takes.
+    fn cycles(&self, sides: &[Side; 3]) -> usize {
+        /// Costs are in additions, this many of which take a cycle.
+        const RATE: usize = 8;
+        let positions =
+            |span: Span| span.sides().map(|side| sides[side].len()).iter().product::<usize>();
+        let work = self.schedule.work.iter().map(|work| match *work {
+            Work::Stage(ref stage) => (stage.span, stage_cost(stage)),
+            Work::Derive { to, .. } => (self.schedule.buffers[to].span, RATE),
+        });
+        let moves = self.loads.iter().chain(&self.stores).map(|x| (x.span, 2 * x.fields.len()));
+        let scatters =
+            self.scatters.iter().map(|x| (x.access.span, 2 * RATE * x.access.fields.len()));
+        let costs = work.chain(moves).chain(scatters);
+        costs.fold(0, |sum, (span, cost)| positions(span).saturating_mul(cost).saturating_add(sum))
+            / RATE
+    }
 }

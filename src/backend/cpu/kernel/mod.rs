@@ -1,12 +1,21 @@
-//! Fused kernels: a scalar program is interpreted over tiles that stay in the first-level cache,
-//! with one vectorised loop for each instruction. Where it can be, a large kernel is compiled.
+//! Fused kernels. The domain is seen as a matrix of *lines* and *lanes*, and is cut into tiles that
+//! stay in the caches. A kernel's program is split into stages, which pass values in buffers of
+//! one tile. A stage is one compiled loop where it can be, and is otherwise interpreted, with one
+//! vectorised loop for each instruction.
 
+mod access;
+mod geometry;
+mod indexed;
 mod launch;
 mod native;
 mod reduce;
 mod routine;
 mod run;
+mod schedule;
+mod stage;
 mod tape;
+#[cfg(test)]
+mod tests;
 mod tiling;
 mod transfer;
 

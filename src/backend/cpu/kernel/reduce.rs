@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::routine::BLOCK;
-use super::tiling::Pattern;
+use super::tiling::Place;
 use crate::backend::cpu::memory::{slice, slice_mut};
 use crate::backend::cpu::vectorized;
 use crate::graph::Reduction;
@@ -70,19 +70,28 @@ fn maximum<T: PartialOrd>(a: T, b: T) -> T {
     if (a > b) | (a != a) { a } else { b }
 }
 
-/// One reduction of one type. Each method works on `len` elements, at addresses that the caller
-/// vouches for.
+/// The kind of the accumulators for `kind`.
+pub(super) fn wide(kind: Kind) -> Kind {
+    if kind == Kind::F32 { Kind::F64 } else { kind }
+}
+
+/// One reduction of one type. The caller vouches for each method's addresses and lengths. An
+/// extent is a width and a number of lines.
 pub(super) trait Reducer: Sync {
     /// Empties accumulators.
     unsafe fn clear(&self, accumulators: usize, len: usize);
-    /// Folds each of `values` into the accumulator that `pattern` gives it.
-    unsafe fn fold(&self, accumulators: usize, values: usize, pattern: &Pattern, len: usize);
-    /// Folds `others` into `accumulators`, one for one.
-    unsafe fn merge(&self, accumulators: usize, others: usize, len: usize);
-    /// Writes accumulators to the elements that `pattern` gives them.
-    unsafe fn finish(&self, accumulators: usize, first: usize, pattern: &Pattern, len: usize);
+    /// Empties partial results, which have the elements' own type.
+    unsafe fn clear_narrow(&self, partials: usize, len: usize);
+    unsafe fn has_nan(&self, values: usize, len: usize) -> bool;
+    /// Folds each line into the one accumulator that `accumulators` has for it.
+    unsafe fn along(&self, accumulators: Place, values: Place, extent: [usize; 2]);
+    /// Folds each lane into its own accumulator.
+    unsafe fn down(&self, accumulators: usize, values: Place, extent: [usize; 2]);
+    /// Turns accumulators into elements, which may start at the same address.
+    unsafe fn narrow(&self, accumulators: usize, elements: usize, len: usize);
 }
 
+#[inline]
 pub(super) fn select(kind: Kind, reduction: Reduction) -> &'static dyn Reducer {
     fn of<T: Summand>(reduction: Reduction) -> &'static dyn Reducer {
         match reduction {
@@ -156,53 +165,106 @@ impl<T: Summand, const REDUCTION: u8> Reducer for Fold<T, REDUCTION> {
         unsafe { slice_mut::<T::Wide>(accumulators, len) }.fill(Self::identity());
     }
 
-    unsafe fn fold(&self, accumulators: usize, values: usize, pattern: &Pattern, len: usize) {
+    unsafe fn clear_narrow(&self, partials: usize, len: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe { slice_mut::<T>(partials, len) }.fill(Self::identity());
+    }
+
+    unsafe fn has_nan(&self, values: usize, len: usize) -> bool {
+        // SAFETY: passed on to the caller.
+        let values = unsafe { slice::<T>(values, len) };
+        vectorized(
+            #[inline(always)]
+            || values.iter().fold(false, |found, x| found | x.partial_cmp(x).is_none()),
+        )
+    }
+
+    unsafe fn along(&self, accumulators: Place, values: Place, [width, lines]: [usize; 2]) {
         vectorized(
             #[inline(always)]
             // SAFETY: passed on to the caller.
             move || unsafe {
-                let (accumulators, values) = (accumulators as *mut T::Wide, values as *const T);
-                let (pitch, width) = match *pattern {
-                    Pattern::Line(0) => (0, len),
-                    Pattern::Repeats { pitch, width } => (pitch, width),
-                    // A few long columns: each is summed in a register.
-                    Pattern::Table { pitch: 0, ref offsets } if offsets.len() < 8 => {
-                        let values = slice::<T>(values as usize, len);
-                        for (column, &offset) in offsets.iter().enumerate() {
-                            let accumulator = accumulators.offset(offset);
-                            let column = values[column..].iter().step_by(offsets.len());
-                            *accumulator =
-                                column.map(|x| x.widen()).fold(*accumulator, Self::combine);
-                        }
-                        return;
-                    }
-                    _ => {
-                        return pattern.for_each(len, |index, offset| {
-                            let accumulator = accumulators.offset(offset);
-                            *accumulator =
-                                Self::combine(*accumulator, (*values.add(index)).widen());
-                        });
-                    }
-                };
-                for (row, values) in slice(values as usize, len).chunks(width).enumerate() {
-                    let accumulator = accumulators.offset(row as isize * pitch);
-                    *accumulator = Self::combine(*accumulator, Self::collapse(values));
+                for line in 0..lines {
+                    let own = accumulators.line(line) as *mut T::Wide;
+                    *own = Self::combine(*own, Self::collapse(slice(values.line(line), width)));
                 }
             },
         );
     }
 
-    unsafe fn merge(&self, accumulators: usize, others: usize, len: usize) {
-        // SAFETY: passed on to the caller.
-        let (ours, theirs) = unsafe { (slice_mut(accumulators, len), slice(others, len)) };
-        ours.iter_mut().zip(theirs).for_each(|(a, b)| *a = Self::combine::<T::Wide>(*a, *b));
+    unsafe fn down(&self, accumulators: usize, values: Place, [width, lines]: [usize; 2]) {
+        vectorized(
+            #[inline(always)]
+            // SAFETY: passed on to the caller.
+            move || unsafe {
+                let accumulators = slice_mut::<T::Wide>(accumulators, width);
+                for line in 0..lines {
+                    for (own, x) in
+                        accumulators.iter_mut().zip(slice::<T>(values.line(line), width))
+                    {
+                        *own = Self::combine(*own, x.widen());
+                    }
+                }
+            },
+        );
     }
 
-    unsafe fn finish(&self, accumulators: usize, first: usize, pattern: &Pattern, len: usize) {
-        let (accumulators, first) = (accumulators as *const T::Wide, first as *mut T);
-        // SAFETY: passed on to the caller.
-        pattern.for_each(len, |index, offset| unsafe {
-            first.offset(offset).write(T::narrow(accumulators.add(index).read()));
-        });
+    unsafe fn narrow(&self, accumulators: usize, elements: usize, len: usize) {
+        let (from, to) = (accumulators as *const T::Wide, elements as *mut T);
+        vectorized(
+            #[inline(always)]
+            // SAFETY: passed on to the caller. An element never lies over a later accumulator.
+            move || (0..len).for_each(|at| unsafe { to.add(at).write(T::narrow(*from.add(at))) }),
+        );
     }
+}
+
+/// The inclusive running sums of a tile, along its lines if `is_along` and otherwise down its lanes.
+///
+/// # Safety
+/// Both places hold the extent, and they do not overlap.
+pub(super) unsafe fn running_sums<T: Summand>(
+    [from, to]: [Place; 2],
+    [width, lines]: [usize; 2],
+    is_along: bool,
+    reverse: bool,
+) {
+    /// Sums that advance together, to hide the latency of an addition.
+    const TOGETHER: usize = 4;
+
+    let advance = |sum: &mut T::Wide, lane: usize, line: usize| {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            *sum = sum.plus((*(from.line(line) as *const T).add(lane)).widen());
+            (to.line(line) as *mut T).add(lane).write(T::narrow(*sum));
+        }
+    };
+    let order = |len: usize| (0..len).map(move |at| if reverse { len - 1 - at } else { at });
+    vectorized(
+        #[inline(always)]
+        move || {
+            if is_along {
+                let grouped = lines - lines % TOGETHER;
+                for top in (0..grouped).step_by(TOGETHER) {
+                    let mut sums = [T::Wide::ZERO; TOGETHER];
+                    for lane in order(width) {
+                        (0..TOGETHER).for_each(|at| advance(&mut sums[at], lane, top + at));
+                    }
+                }
+                for line in grouped..lines {
+                    let mut sum = T::Wide::ZERO;
+                    order(width).for_each(|lane| advance(&mut sum, lane, line));
+                }
+                return;
+            }
+            for left in (0..width).step_by(4 * BLOCK) {
+                let sums = &mut [T::Wide::ZERO; 4 * BLOCK][..(4 * BLOCK).min(width - left)];
+                for line in order(lines) {
+                    for (at, sum) in sums.iter_mut().enumerate() {
+                        advance(sum, left + at, line);
+                    }
+                }
+            }
+        },
+    );
 }

@@ -122,12 +122,12 @@ fn mended<T: Number, B: Copy>(
     std::array::from_fn(|at| if block[at].is_nan() { formula(a[at], b[at]) } else { block[at] })
 }
 
-/// The routine for an instruction of `program`, unless it is an input or a literal.
-pub(super) fn select(program: &Program, instruction: Instruction) -> Option<&'static dyn Routine> {
+/// The routine for an instruction of `program`, which is not an input or a literal.
+pub(super) fn select(program: &Program, instruction: Instruction) -> &'static dyn Routine {
     use Kind::{Bool, F32, F64, I64};
 
-    Some(match (instruction.op, instruction.kind) {
-        (Op::Input { .. } | Op::Derived { .. } | Op::Literal(_), _) => return None,
+    match (instruction.op, instruction.kind) {
+        (Op::Input { .. } | Op::Derived { .. } | Op::Literal(_), _) => unreachable!("it is given"),
         (Op::Unary(function, _), F32) => unary::<f32>(function),
         (Op::Unary(function, _), F64) => unary::<f64>(function),
         (Op::Unary(function, _), _) => integer_unary(function),
@@ -165,7 +165,7 @@ pub(super) fn select(program: &Program, instruction: Instruction) -> Option<&'st
             (F64, F64) | (I64, I64) => lanes!(|x: i64| x),
             (_, Bool) => unreachable!("a cast to a mask is a comparison"),
         },
-    })
+    }
 }
 
 fn unary<T: Number>(function: Unary) -> &'static dyn Routine {

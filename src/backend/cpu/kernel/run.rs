@@ -1,255 +1,367 @@
 //! Runs a kernel: tasks walk their tiles, and what they have accumulated is combined in order.
 
-use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
 
-use super::launch::{Fetch, Folds, Launch, Move, Stream};
-use super::native::Native;
-use super::routine::BLOCK;
-use super::tiling::Cursor;
-use super::transfer::pad;
-use crate::backend::cpu::memory::{CACHE_LINE, slice_mut, with_scratch};
+use parking_lot::Mutex;
+
+use super::geometry::Scattered;
+use super::indexed::{self, add_table};
+use super::launch::{Fold, Launch, Step};
+use super::reduce::{self, ACCUMULATOR, running_sums, wide};
+use super::tiling::{LANES, LINES, POINT, Place, Span, Tile};
+use super::transfer::Field;
+use crate::backend::cpu::memory::{CACHE_LINE, slice, slice_mut, with_scratch};
 use crate::backend::cpu::{CPU, threads};
-use crate::backend::interface::Frame;
+use crate::backend::interface::{Fault, Frame};
 use crate::error::Result;
+use crate::plan::Check;
+use crate::scalar::program::Kind;
+
+/// An index that was out of range.
+struct BadIndex {
+    /// The number of its source, and its position in the domain. The least is reported.
+    rank: (usize, isize),
+    check: Check,
+    index: i64,
+}
+
+/// One run of a launch.
+struct Job<'a> {
+    launch: &'a Launch,
+    frame: Frame<'a>,
+    /// For each side, the accumulators that no task can finish alone: one *record* for each part
+    /// of the other sides.
+    records: [Place; 3],
+    /// The private copies of the shared tables, for each task but the first.
+    copies: Place,
+    fault: Mutex<Option<BadIndex>>,
+}
 
 impl Launch {
+    fn tasks(&self) -> usize {
+        self.parts[LANES] * self.parts[LINES]
+    }
+
+    /// How many records the folds that keep `side` have. With none, tasks finish them.
+    fn record_count(&self, side: usize) -> usize {
+        let count = if side == POINT { self.tasks() } else { self.parts[1 - side] };
+        let is_local = count == 1 && (side != 1 - self.outer || self.sides[side].tiles == 1);
+        if is_local || self.folds[side].is_empty() { 0 } else { count }
+    }
+
+    /// Each table that tasks have copies of, and its offset among one task's copies.
+    fn shared_tables(&self) -> impl Iterator<Item = (usize, &Scattered, Range<usize>)> {
+        let shared = self.tables.iter().enumerate().filter(|(_, x)| x.is_shared(self.parts));
+        shared.scan(0, |end, (number, table)| {
+            let start = *end;
+            *end += table.reach.len().next_multiple_of(CACHE_LINE);
+            Some((number, table, start..*end))
+        })
+    }
+
     /// # Safety
     /// As for `Executable::run`.
-    pub unsafe fn run(&self, frame: Frame<'_>) -> Result<()> {
-        // A task's record holds the accumulators that it cannot finish alone.
-        let shared = if self.chunks > 1 { self.reductions.bytes() } else { 0 };
-        let record = if self.tasks > 1 { self.totals.bytes() + shared } else { 0 };
-        let records = (record > 0).then(|| CPU.pool.allocate(self.tasks * record)).transpose()?;
-        let record_of = |task: usize| records.as_ref().map_or(0, |all| all.address + task * record);
+    pub unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
+        let mut bytes = 0;
+        let mut reserve = |count: usize, each: usize| {
+            let (address, pitch) = (bytes, each.next_multiple_of(CACHE_LINE));
+            bytes += count * pitch;
+            Place { address, pitch: pitch as isize }
+        };
+        let mut records = [Place::default(); 3];
+        for side in (0..3).filter(|&side| self.record_count(side) > 0) {
+            let each = self.folds[side].len() * self.sides[side].len() * ACCUMULATOR;
+            records[side] = reserve(self.record_count(side), each);
+        }
+        let mut copies =
+            reserve(self.tasks() - 1, self.shared_tables().last().map_or(0, |x| x.2.end));
+        let memory = (bytes > 0).then(|| CPU.pool.allocate(bytes)).transpose()?;
+        for place in records.iter_mut().chain([&mut copies]) {
+            place.address += memory.as_ref().map_or(0, |memory| memory.address);
+        }
 
-        let places = self.tape.registers.len();
-        let registers = (places * size_of::<usize>()).next_multiple_of(CACHE_LINE);
-        let spills = self.native.as_ref().map_or(0, |native| native.spill_bytes);
-        let accumulators = registers + self.tape.bytes + spills;
-        let scratch_bytes = accumulators + self.totals.bytes() + self.reductions.bytes();
-        threads::for_each(self.tasks, |task| {
-            // SAFETY: the scratch is laid out above, the record is this task's, and the caller
-            // vouches for the frame.
-            with_scratch(scratch_bytes, |scratch| unsafe {
-                let accumulators = scratch + accumulators;
-                Worker::new(self, frame, slice_mut(scratch, places), scratch + registers)
-                    .run(task, accumulators);
-                if record > 0 {
-                    (accumulators as *const u8).copy_to(record_of(task) as *mut u8, record);
-                }
+        let job = Job { launch: self, frame, records, copies, fault: Mutex::new(None) };
+        // SAFETY: the launch laid the scratch out, and the caller vouches for the frame.
+        threads::for_each(self.tasks(), |task| {
+            with_scratch(self.scratch[1], |scratch| unsafe {
+                Worker::new(&job, task, scratch).run()
             })
         })?;
-
-        let combine = |folds: &Folds, offset: usize, first: usize, tasks: usize, group: usize| {
-            let cursor = Cursor::new(&self.tiling.grid, group * self.tiling.group_len);
-            let len = folds.kept(self.tiling.rows_at(&cursor));
-            let accumulators = record_of(first) + offset;
-            // SAFETY: every task has filled its record, and has ended.
-            unsafe {
-                for task in first + 1..first + tasks {
-                    folds.merge(accumulators, record_of(task) + offset, len);
-                }
-                folds.finish(accumulators, len, frame, &cursor);
-            }
-        };
-        if record > 0 {
-            combine(&self.totals, 0, 0, self.tasks, 0);
+        if bytes > 0 {
+            // SAFETY: every task has filled its records and its copies, and has ended.
+            unsafe { job.merge() }?;
         }
-        for group in 0..if shared > 0 { self.tiling.groups } else { 0 } {
-            combine(&self.reductions, self.totals.bytes(), group * self.chunks, self.chunks, group);
+        match job.fault.into_inner() {
+            Some(BadIndex { check, index, .. }) => Err(Fault::checked(&check, index)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Job<'_> {
+    /// The accumulators of fold number `fold` from position `first` of `side` on, in each record.
+    fn accumulators(&self, side: usize, fold: usize, first: usize) -> Place {
+        let offset = (fold * self.launch.sides[side].len() + first) * ACCUMULATOR;
+        Place { address: self.records[side].address + offset, ..self.records[side] }
+    }
+
+    /// Combines the records and the copies, each in the order of the tasks.
+    unsafe fn merge(&self) -> Result<()> {
+        let launch = self.launch;
+        for side in (0..3).filter(|&side| launch.record_count(side) > 0) {
+            let (folds, records) = (&launch.folds[side], launch.record_count(side));
+            let (tiles, cycles) =
+                (launch.sides[side].tiles, records * self.records[side].pitch as usize / 8);
+            threads::for_ranges(folds.len() * tiles, cycles, |items| {
+                let mut tile = Tile::new(&launch.sides);
+                for item in items {
+                    tile.seek(side, item % tiles);
+                    let (fold, cut) = (&folds[item / tiles], &tile.cuts[side]);
+                    let first = self.accumulators(side, item / tiles, cut.first);
+                    let others = Place { address: first.line(1), ..first };
+                    let reducer = reduce::select(wide(fold.access.kind), fold.reduction);
+                    // SAFETY: these accumulators and their elements are this item's alone.
+                    unsafe {
+                        reducer.down(first.address, others, [cut.len, records - 1]);
+                        fold.finish(self.frame, &tile, first.address);
+                    }
+                }
+                Result::<()>::Ok(())
+            })?;
+        }
+        for (_, table, own) in launch.shared_tables() {
+            /// The bytes of a table that take all their copies before the next ones do.
+            const STRIP: usize = 8 << 10;
+            let (bytes, copies) = (table.reach.len(), launch.tasks() - 1);
+            let to = self.frame.address(table.slot) + table.reach.start;
+            threads::for_ranges(bytes.div_ceil(STRIP), copies * bytes / 8, |strips| {
+                for (strip, copy) in strips.flat_map(|x| (0..copies).map(move |copy| (x, copy))) {
+                    let range = strip * STRIP..bytes.min((strip + 1) * STRIP);
+                    // SAFETY: the strip is this item's alone, in the table and in each copy.
+                    unsafe { add_table(table.kind, self.copies.line(copy) + own.start, to, range) };
+                }
+                Result::<()>::Ok(())
+            })?;
         }
         Ok(())
     }
 }
 
-/// Each method takes the address of `self.bytes()` bytes of accumulators, and has the safety
-/// conditions of the `Reducer` method that it calls for every fold.
-impl Folds {
+impl Fold {
     unsafe fn clear(&self, accumulators: usize, len: usize) {
-        for (index, fold) in self.each.iter().enumerate() {
-            // SAFETY: passed on to the caller.
-            unsafe { fold.reducer.clear(accumulators + index * self.pitch, len) };
-        }
+        // SAFETY: passed on to the caller.
+        unsafe { reduce::select(self.access.kind, self.reduction).clear(accumulators, len) };
     }
 
-    unsafe fn fold(&self, accumulators: usize, places: &[usize], len: usize) {
-        for (index, fold) in self.each.iter().enumerate() {
-            let own = accumulators + index * self.pitch;
-            // SAFETY: passed on to the caller.
-            unsafe { fold.reducer.fold(own, places[fold.value], &self.pattern, len) };
+    /// Writes a tile's accumulators to their elements, and leaves them spoilt.
+    unsafe fn finish(&self, frame: Frame<'_>, tile: &Tile<'_>, accumulators: usize) {
+        let (reducer, len) =
+            (reduce::select(self.access.kind, self.reduction), tile.extent(self.access.span)[0]);
+        let place = Place { address: accumulators, pitch: 0 };
+        // SAFETY: passed on to the caller.
+        unsafe {
+            reducer.narrow(accumulators, accumulators, len);
+            self.access.store(frame, tile, &[Field { offset: 0, buffer: 0 }], &[place]);
         }
     }
-
-    unsafe fn merge(&self, accumulators: usize, others: usize, len: usize) {
-        for (index, fold) in self.each.iter().enumerate() {
-            let own = index * self.pitch;
-            // SAFETY: passed on to the caller.
-            unsafe { fold.reducer.merge(accumulators + own, others + own, len) };
-        }
-    }
-
-    unsafe fn finish(&self, accumulators: usize, len: usize, frame: Frame<'_>, tile: &Cursor<'_>) {
-        for (index, fold) in self.each.iter().enumerate() {
-            let (own, first) = (accumulators + index * self.pitch, fold.stream.tile(frame, tile));
-            // SAFETY: passed on to the caller.
-            unsafe { fold.reducer.finish(own, first, &fold.stream.pattern, len) };
-        }
-    }
-}
-
-/// The state of one input during a task.
-struct Input {
-    /// Whether it is read where it lies, which an input that an output overwrites is not.
-    direct: bool,
-    is_uniform: bool,
-    /// The address and length of the tile in its register.
-    loaded: (usize, usize),
 }
 
 /// One task in progress.
 struct Worker<'a> {
+    job: &'a Job<'a>,
     launch: &'a Launch,
-    frame: Frame<'a>,
-    places: &'a mut [usize],
-    /// The address of the first register.
-    registers: usize,
-    inputs: SmallVec<[Input; 12]>,
-    /// The address of each stream's tile, and its step to the next.
-    tiles: SmallVec<[(usize, isize); 16]>,
-    /// The address of the tile that each fetch asks for.
-    upcoming: SmallVec<[usize; 12]>,
-    /// Whether the uniform values need computing.
-    stale: bool,
-    native: Option<&'a Native>,
+    task: usize,
+    /// Which part of the lanes and of the lines it has.
+    part: [usize; 2],
+    scratch: usize,
+    /// Those of the buffers, and then those of the tiles that are fetched ahead.
+    places: &'a mut [Place],
+    tile: Tile<'a>,
+    /// One bit for each step whose compiled loop has given up. Distant steps share a bit.
+    gave_up: u64,
 }
 
 impl<'a> Worker<'a> {
-    unsafe fn new(
-        launch: &'a Launch,
-        frame: Frame<'a>,
-        places: &'a mut [usize],
-        registers: usize,
-    ) -> Self {
-        // SAFETY: the caller gives the tape its registers.
-        unsafe { launch.tape.start(places, registers) };
-        let is_overwritten = |load: &Move| {
-            launch.stores.iter().any(|store| store.stream.start(frame) == load.stream.start(frame))
-        };
-        let input = |(load, &is_uniform): (&Move, &bool)| Input {
-            direct: load.direct && !is_overwritten(load),
-            is_uniform,
-            loaded: (0, 0),
-        };
+    #[inline]
+    unsafe fn new(job: &'a Job<'a>, task: usize, scratch: usize) -> Self {
+        let launch = job.launch;
+        // SAFETY: the places come first in the scratch.
+        let places = unsafe { slice_mut(scratch, launch.buffers.len() + launch.fetches.len()) };
+        for (place, own) in places.iter_mut().zip(&launch.buffers) {
+            *place = Place { address: scratch + own.address, ..*own };
+        }
+        let across = launch.parts[LANES];
+        let part = if across == 1 { [0, task] } else { [task % across, task / across] };
         Self {
+            job,
             launch,
-            frame,
+            task,
+            part,
+            scratch,
             places,
-            registers,
-            inputs: launch.loads.iter().zip(&launch.tape.uniform).map(input).collect(),
-            tiles: SmallVec::new(),
-            upcoming: smallvec![0; launch.fetches.len()],
-            stale: true,
-            native: launch.native.as_deref(),
+            tile: Tile::new(&launch.sides),
+            gave_up: 0,
         }
     }
 
-    /// Runs a task's tiles. `totals` is the address of the accumulators: the totals' come first.
-    unsafe fn run(&mut self, task: usize, totals: usize) {
-        let &Launch { ref tiling, ref reductions, tasks, chunks, .. } = self.launch;
-        let groups = match chunks {
-            1 => threads::share(tiling.groups, tasks, task),
-            _ => task / chunks..task / chunks + 1,
+    unsafe fn run(&mut self) {
+        let launch = self.launch;
+        let (outer, inner) = (launch.outer, 1 - launch.outer);
+        let tiles = |side: usize| match (launch.sides[side].tiles, launch.parts[side]) {
+            (tiles, 1) => 0..tiles,
+            (tiles, parts) => threads::share(tiles, parts, self.part[side]),
         };
-        let members = threads::share(tiling.group_len, chunks, task % chunks);
-        let mut cursor = Cursor::new(&tiling.grid, groups.start * tiling.group_len + members.start);
-        let partials = totals + self.launch.totals.bytes();
-        // SAFETY: the accumulators fit a tile, and the cursor stays on this task's tiles.
+        let (outer_tiles, inner_tiles) = (tiles(outer), tiles(inner));
+        // SAFETY: the tiles, the records and the copies are this task's.
         unsafe {
-            self.launch.totals.clear(totals, 1);
-            for _ in groups {
-                let kept = reductions.kept(tiling.rows_at(&cursor));
-                reductions.clear(partials, kept);
-                for member in members.clone() {
-                    let len = tiling.rows_at(&cursor) * self.launch.width;
-                    self.locate(&cursor);
-                    self.compute(len);
-                    self.launch.totals.fold(totals, self.places, len);
-                    reductions.fold(partials, self.places, len);
-                    if chunks == 1 && member + 1 == members.end {
-                        reductions.finish(partials, kept, self.frame, &cursor);
+            if self.task > 0 && self.job.copies.pitch > 0 {
+                let copies = self.job.copies;
+                slice_mut::<u8>(copies.line(self.task - 1), copies.pitch as usize).fill(0);
+            }
+            self.open(POINT, true);
+            // `None` before the first tile, where even what never varies is computed.
+            let mut moved = None;
+            for major in outer_tiles.clone() {
+                self.tile.seek(outer, major);
+                self.open(outer, true);
+                for minor in inner_tiles.clone() {
+                    if moved.is_none() || inner_tiles.len() > 1 {
+                        self.tile.seek(inner, minor);
+                        self.open(inner, major == outer_tiles.start);
+                        moved = moved.map(|moved: Span| moved.with(Span::of(inner)));
                     }
-                    cursor.advance();
+                    self.compute(moved);
+                    moved = Some(Span::Neither);
                 }
+                self.close(outer);
+                moved = Some(Span::of(outer));
             }
-            if tasks == 1 {
-                self.launch.totals.finish(totals, 1, self.frame, &cursor);
+            self.close(inner);
+            self.close(POINT);
+        }
+    }
+
+    /// Finds the accumulators that keep the tile's part of `side`, and empties them if `is_new`.
+    #[inline]
+    unsafe fn open(&mut self, side: usize, is_new: bool) {
+        let cut = &self.tile.cuts[side];
+        for (number, fold) in self.launch.folds[side].iter().enumerate() {
+            let place = &mut self.places[fold.access.fields[0].buffer];
+            if self.job.records[side].pitch > 0 {
+                let record = if side == POINT { self.task } else { self.part[1 - side] };
+                place.address = self.job.accumulators(side, number, cut.first).line(record);
+            }
+            if is_new {
+                // SAFETY: the buffer, or the record, has an accumulator for each position.
+                unsafe { fold.clear(place.address, cut.len) };
             }
         }
     }
 
-    /// Finds each stream's tile at `cursor`, which has advanced by one if there was a tile before.
-    fn locate(&mut self, cursor: &Cursor<'_>) {
-        if self.tiles.is_empty() || !self.launch.tiling.follows(cursor) {
-            let tile = |stream: &Stream| (stream.tile(self.frame, cursor), stream.step);
-            self.tiles = self.launch.streams().map(tile).collect();
-        } else {
-            self.tiles.iter_mut().for_each(|(at, step)| *at = at.wrapping_add_signed(*step));
+    /// Finishes the folds that keep `side`, unless they have records.
+    #[inline]
+    unsafe fn close(&mut self, side: usize) {
+        for fold in self.launch.folds[side].iter().filter(|_| self.job.records[side].pitch == 0) {
+            let accumulators = self.places[fold.access.fields[0].buffer].address;
+            // SAFETY: no other task has these elements.
+            unsafe { fold.finish(self.job.frame, &self.tile, accumulators) };
         }
     }
 
-    /// Loads, computes and stores the tile of `len` elements that was located.
-    unsafe fn compute(&mut self, len: usize) {
-        let Launch { tape, loads, stores, fetches, .. } = self.launch;
-        let (is_whole, tiles) = (len.is_multiple_of(BLOCK), &self.tiles[..]);
-        let register = |value: usize| self.registers + tape.registers[value];
-        for ((load, input), &(first, _)) in loads.iter().zip(&mut self.inputs).zip(tiles) {
-            if input.direct && is_whole {
-                self.places[load.values[0]] = first;
-                continue;
-            }
-            self.places[load.values[0]] = register(load.values[0]);
-            let len = if input.is_uniform { BLOCK } else { len };
-            if input.loaded != (first, len) {
-                input.loaded = (first, len);
-                self.stale |= input.is_uniform;
-                let registers = load.values.map(register);
-                // SAFETY: the tile is in the operand's view, and the registers hold it.
-                unsafe {
-                    (load.transfer)(first, registers, &load.stream.pattern, len);
-                    registers.into_iter().for_each(|register| pad(register, load.lane, len));
-                }
-            }
-        }
-        let stores = || stores.iter().zip(&tiles[loads.len()..]);
-        for (store, &(first, _)) in stores().filter(|(store, _)| store.direct) {
-            self.places[store.values[0]] = if is_whole { first } else { register(store.values[0]) };
-        }
-        let upcoming = &mut self.upcoming[..];
-        for (next, fetch) in upcoming.iter_mut().zip(fetches) {
-            let (first, step) = tiles[fetch.operand];
-            *next = first.wrapping_add_signed(step);
-        }
-        // SAFETY: each place is a register, or a tile of whole blocks in an operand. An input that
-        // is overwritten has been copied, and the spills follow the registers.
+    /// Loads, computes and stores the tile. What varies along no side that `moved` is as it was.
+    unsafe fn compute(&mut self, moved: Option<Span>) {
+        let (launch, frame, tile, scratch) =
+            (self.launch, self.job.frame, &self.tile, self.scratch);
+        let places = &mut *self.places;
+        let is_stale = |span: Span| moved.is_none_or(|moved| span as u8 & moved as u8 != 0);
+        let own = |buffer: usize| Place {
+            address: scratch + launch.buffers[buffer].address,
+            ..launch.buffers[buffer]
+        };
+        // SAFETY: each place is a buffer or a tile of an operand, and an input that is overwritten
+        // is copied. Each step comes after those that fill its operands.
         unsafe {
-            if std::mem::take(&mut self.stale) {
-                tape.refresh(self.places);
+            for load in launch.loads.iter().filter(|load| is_stale(load.span)) {
+                load.load(frame, tile, places, own);
             }
-            // Data that made the compiled loop give up once is likely to do so again.
-            self.native = self.native.filter(|native| {
-                native.run(self.places, self.registers, self.registers + tape.bytes, len, upcoming)
-            });
-            if self.native.is_none() {
-                let memory = |(&at, fetch): (&usize, &Fetch)| at..at.wrapping_add(len * fetch.size);
-                let upcoming: SmallVec<[_; 12]> =
-                    upcoming.iter().zip(fetches).map(memory).collect();
-                tape.run(self.places, len, &upcoming);
+            for store in launch.stores.iter().filter(|store| store.is_direct) {
+                places[store.fields[0].buffer] = store.place(store.base(frame), tile);
+            }
+            for (number, &(operand, advance)) in launch.fetches.iter().enumerate() {
+                let access = launch
+                    .loads
+                    .get(operand)
+                    .unwrap_or_else(|| &launch.stores[operand - launch.loads.len()]);
+                let base = access.base(frame).wrapping_add_signed(advance);
+                places[launch.buffers.len() + number] = access.place(base, tile);
+            }
+            for (number, (span, step)) in
+                launch.steps.iter().enumerate().filter(|x| is_stale(x.1.0))
+            {
+                let extent = tile.extent(*span);
+                match *step {
+                    Step::Pass(ref pass) => {
+                        let mut gave_up = self.gave_up >> (number % 64) & 1 == 1;
+                        pass.run(places, scratch + launch.scratch[0], extent, &mut gave_up);
+                        self.gave_up |= u64::from(gave_up) << (number % 64);
+                    }
+                    Step::Check { source, check, from, to } => {
+                        if !indexed::check(&check, [places[from], places[to]], extent) {
+                            self.job.report(source, check, tile, *span, places[from]);
+                        }
+                    }
+                    Step::Lookup(ref lookup) => {
+                        lookup.look_up(lookup.access.base(frame), tile, places)
+                    }
+                    Step::Running { kind, is_along, reverse, from, to } => {
+                        let sum = match kind {
+                            Kind::F32 => running_sums::<f32>,
+                            Kind::F64 => running_sums::<f64>,
+                            _ => running_sums::<i64>,
+                        };
+                        sum([places[from], places[to]], extent, is_along, reverse);
+                    }
+                }
+            }
+            for store in launch.stores.iter().filter(|store| !store.is_direct) {
+                store.store(frame, tile, &store.fields, places);
+            }
+            for (table, scatter) in &launch.scatters {
+                let copy = launch.shared_tables().find(|x| x.0 == *table && self.task > 0);
+                let base = copy.map_or(scatter.access.base(frame), |(_, table, own)| {
+                    let start = self.job.copies.line(self.task - 1) + own.start;
+                    start.wrapping_add_signed(scatter.access.offset - table.reach.start as isize)
+                });
+                scatter.scatter(base, tile, places);
             }
         }
-        for (store, &(first, _)) in stores().filter(|(store, _)| !(store.direct && is_whole)) {
-            let values = store.values.map(|value| self.places[value]);
-            // SAFETY: the tile is in the operand's view, and no other task's.
-            unsafe { (store.transfer)(first, values, &store.stream.pattern, len) };
+    }
+}
+
+impl Job<'_> {
+    /// Notes the first of a tile's bad indices, unless an earlier one is known.
+    #[cold]
+    unsafe fn report(
+        &self,
+        source: usize,
+        check: Check,
+        tile: &Tile<'_>,
+        span: Span,
+        indices: Place,
+    ) {
+        let ([inner, outer], [width, lines]) = (span.sides(), tile.extent(span));
+        let mut first = self.fault.lock();
+        for line in 0..lines {
+            // SAFETY: the place holds the tile.
+            let indices = unsafe { slice::<i64>(indices.line(line), width) }.iter().enumerate();
+            for (lane, &index) in indices.filter(|x| indexed::checked(&check, *x.1).is_none()) {
+                let order = &self.launch.order;
+                let rank =
+                    (source, tile.offset(inner, lane, order) + tile.offset(outer, line, order));
+                if first.as_ref().is_none_or(|first| rank < first.rank) {
+                    *first = Some(BadIndex { rank, check, index });
+                }
+            }
         }
     }
 }

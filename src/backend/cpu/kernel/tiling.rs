@@ -1,75 +1,271 @@
 //! Cuts a kernel's domain into tiles, and finds an operand's elements in each.
 //!
-//! A tile holds some *rows*: consecutive indices of the *split* axis, each with all of the axes
-//! after it. So a long last axis is cut into runs, and short ones are gathered into one tile.
+//! The domain's axes are shared between two *sides*. Vectors run along the *lanes*, and the other
+//! side counts *lines*. A layout's offset is a sum of one term for each side.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::routine::BLOCK;
+use crate::plan::{Edge, EdgeKind, Layout};
 use crate::shape::{Shape, Strides, count};
 
-/// Trailing axes with fewer elements than this are too short to make a tile.
-pub(super) const SHORT: usize = 128;
+/// The numbers of the sides. The third has one position, and stands in where there is no side.
+pub(super) const LANES: usize = 0;
+pub(super) const LINES: usize = 1;
+pub(super) const POINT: usize = 2;
 
-/// The axis of `dims` that tiles cut.
-pub(super) fn split_axis(dims: &[usize]) -> usize {
-    (0..dims.len()).rfind(|&axis| count(&dims[axis..]) >= SHORT).unwrap_or(0)
+/// The sides along which a value varies. Each comes after those that it contains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Span {
+    Neither,
+    Lanes,
+    Lines,
+    Both,
 }
 
-/// The grid of tiles. Its reduced axes come last, so that the tiles of a *group*, which all
-/// reduce into the same elements, follow each other.
-pub(super) struct Tiling {
+impl Span {
+    pub fn new(lanes: bool, lines: bool) -> Self {
+        [[Self::Neither, Self::Lines], [Self::Lanes, Self::Both]][lanes as usize][lines as usize]
+    }
+
+    pub fn of(side: usize) -> Self {
+        Self::new(side == LANES, side == LINES)
+    }
+
+    pub fn has(self, side: usize) -> bool {
+        self as usize >> side & 1 == 1
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self::new(self.has(LANES) || other.has(LANES), self.has(LINES) || other.has(LINES))
+    }
+
+    /// The side along which a buffer of such values is contiguous, and the side of its lines.
+    #[inline]
+    pub fn sides(self) -> [usize; 2] {
+        [[POINT, POINT], [LANES, POINT], [LINES, POINT], [LANES, LINES]][self as usize]
+    }
+}
+
+/// Where a tile of one value is: its first element, and the bytes from one line to the next.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct Place {
+    pub address: usize,
+    pub pitch: isize,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn line(self, line: usize) -> usize {
+        self.address.wrapping_add_signed(line as isize * self.pitch)
+    }
+}
+
+/// Some of the domain's axes, in row-major order. A tile takes consecutive indices of the *split*
+/// axis, each with all of the axes after it.
+pub(super) struct Side {
+    /// The domain's axis for each of `dims`. A side without any has one of length 1.
+    pub axes: Shape,
+    pub dims: Shape,
     pub split: usize,
-    /// The rows in a full tile.
-    pub rows: usize,
-    /// The domain's axis for each axis of the grid.
-    axes: Shape,
-    pub grid: Shape,
-    /// The last axis of the grid that has several tiles.
-    pub fastest: usize,
-    /// Where the split axis is in the grid, and its length in the domain.
-    cut: (usize, usize),
-    pub groups: usize,
-    pub group_len: usize,
+    /// The positions for each index of the split axis.
+    unit: usize,
+    /// The indices of the split axis in a full tile.
+    indices: usize,
+    pub tiles: usize,
 }
 
-impl Tiling {
-    /// Even tiles of at most `capacity` elements, in whole blocks where possible.
-    pub fn new(dims: &[usize], reduced: impl Fn(usize) -> bool, capacity: usize) -> Self {
-        let split = split_axis(dims);
-        let (len, width) = (dims[split], count(&dims[split + 1..]));
-        let unit = BLOCK >> width.trailing_zeros().min(BLOCK.ilog2());
-        let unit = if unit * width <= capacity { unit } else { 1 };
-        let most = capacity / width / unit * unit;
-        let rows = len.div_ceil(len.div_ceil(most)).next_multiple_of(unit).min(len);
+/// One tile's part of a side.
+#[derive(Clone, Default)]
+pub(super) struct Cut {
+    /// Its first index on each axis up to the split one.
+    position: Shape,
+    /// How many of the side's positions come before it.
+    pub first: usize,
+    pub len: usize,
+}
 
-        let mut axes: Shape = (0..=split).collect();
-        axes.sort_by_key(|&axis| reduced(axis));
-        let tiles = |&axis: &usize| if axis == split { len.div_ceil(rows) } else { dims[axis] };
-        let grid: Shape = axes.iter().map(tiles).collect();
-        let (kept, summed) = grid.split_at(axes.partition_point(|&axis| !reduced(axis)));
-        let (groups, group_len) = (count(kept), count(summed));
-        let cut = (axes.iter().position(|&axis| axis == split).expect("it was listed"), len);
-        let fastest = grid.iter().rposition(|&tiles| tiles > 1).unwrap_or(0);
-        Self { split, rows, axes, grid, fastest, cut, groups, group_len }
+impl Side {
+    /// Splits the last axis that has at least `least` positions from there on, or else the first.
+    pub fn new(domain: &[usize], axes: Shape, least: usize) -> Self {
+        let dims: Shape =
+            if axes.is_empty() { smallvec![1] } else { axes.iter().map(|&a| domain[a]).collect() };
+        let split = (0..dims.len()).rfind(|&axis| count(&dims[axis..]) >= least).unwrap_or(0);
+        let (unit, tiles) = (count(&dims[split + 1..]), count(&dims[..split]));
+        Self { indices: dims[split], axes, dims, split, unit, tiles }
     }
 
-    /// The steps between neighbouring tiles along each axis of the grid, times `size`.
-    pub fn strides(&self, strides: &[isize], size: usize) -> Strides {
-        let scale = |axis| if axis == self.split { self.rows * size } else { size } as isize;
-        self.axes.iter().map(|&axis| strides[axis] * scale(axis)).collect()
+    /// Makes even tiles of about `most` positions, in whole blocks where possible.
+    pub fn fit(&mut self, most: usize) {
+        let len = self.dims[self.split];
+        let whole = BLOCK >> self.unit.trailing_zeros().min(BLOCK.ilog2());
+        let whole = if whole * self.unit <= most { whole } else { 1 };
+        let most = (most / self.unit / whole * whole).max(1);
+        self.indices = len.div_ceil(len.div_ceil(most)).next_multiple_of(whole).min(len);
+        self.tiles = count(&self.dims[..self.split]) * len.div_ceil(self.indices);
     }
 
-    /// Whether the tile at `cursor` is one step along the fastest axis from the one before it.
+    pub fn len(&self) -> usize {
+        count(&self.dims)
+    }
+
+    /// The positions in a full tile.
+    pub fn capacity(&self) -> usize {
+        self.indices * self.unit
+    }
+
     #[inline]
-    pub fn follows(&self, cursor: &Cursor<'_>) -> bool {
-        cursor.position[self.fastest] > 0
+    pub fn cut(&self, tile: usize) -> Cut {
+        let len = self.dims[self.split];
+        let mut position = Shape::new();
+        let mut start = tile * self.indices;
+        let mut first = start;
+        if self.split > 0 {
+            let across = len.div_ceil(self.indices);
+            position = Cursor::new(&self.dims[..self.split], tile / across).position;
+            start = tile % across * self.indices;
+            first = tile / across * len + start;
+        }
+        position.push(start);
+        Cut { position, first: first * self.unit, len: self.indices.min(len - start) * self.unit }
+    }
+}
+
+/// Evenly spaced elements of a tile, along one side.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    /// Its first position in the tile.
+    pub start: usize,
+    pub len: usize,
+    /// Of its first element, or `None` outside the window.
+    pub offset: Option<isize>,
+}
+
+pub(super) type Runs = SmallVec<[Run; 4]>;
+
+/// One side's term of a layout.
+#[derive(PartialEq)]
+pub(super) struct Walk {
+    strides: Strides,
+    edges: Vec<Edge>,
+    /// The first axis that steps evenly through all the axes after it, which have no edges.
+    even: usize,
+    /// Between neighbours in a run.
+    pub step: isize,
+    /// Whether a tile that meets no edge is one run.
+    pub is_even: bool,
+}
+
+impl Walk {
+    /// Its offsets are those of `layout`, times `scale`.
+    pub fn new(side: &Side, layout: &Layout, scale: isize) -> Self {
+        let mut strides: Strides = side.axes.iter().map(|&a| layout.strides[a] * scale).collect();
+        strides.resize(side.dims.len(), 0);
+        let own = |edge: &Edge| {
+            let axis = side.axes.iter().position(|&axis| axis == edge.axis)?;
+            let kind = match edge.kind {
+                EdgeKind::Jump(jump) => EdgeKind::Jump(jump * scale),
+                kind => kind,
+            };
+            Some(Edge { axis, at: edge.at, kind })
+        };
+        let edges: Vec<Edge> = layout.edges.iter().filter_map(own).collect();
+        let nests = |axis: usize| {
+            strides[axis - 1] == strides[axis] * side.dims[axis] as isize
+                && edges.iter().all(|edge| edge.axis != axis)
+        };
+        let even = (1..strides.len()).rfind(|&axis| !nests(axis)).unwrap_or(0);
+        Self { step: strides[strides.len() - 1], is_even: even <= side.split, strides, edges, even }
     }
 
-    /// The rows in the tile at `cursor`.
+    pub fn has_edges(&self) -> bool {
+        !self.edges.is_empty()
+    }
+
+    /// Of the tile's first element, if there are no edges.
     #[inline]
-    pub fn rows_at(&self, cursor: &Cursor<'_>) -> usize {
-        self.rows.min(self.cut.1 - cursor.position[self.cut.0] * self.rows)
+    pub fn offset(&self, cut: &Cut) -> isize {
+        cut.position.iter().zip(&self.strides).map(|(&index, stride)| index as isize * stride).sum()
+    }
+
+    /// From one tile to the next, along the split axis.
+    pub fn advance(&self, side: &Side) -> isize {
+        self.strides[side.split] * side.indices as isize
+    }
+
+    /// The runs that make up a tile, in order.
+    #[inline]
+    pub fn runs(&self, side: &Side, cut: &Cut) -> Runs {
+        let mut runs = Runs::new();
+        match self.is_even && !self.has_edges() {
+            true => runs.push(Run { start: 0, len: cut.len, offset: Some(self.offset(cut)) }),
+            false => self.descend(side, cut, 0, 0, &mut runs),
+        }
+        runs
+    }
+
+    /// Adds the runs of the axes from `axis` on, where those before it contribute `base`.
+    fn descend(&self, side: &Side, cut: &Cut, axis: usize, base: isize, runs: &mut Runs) {
+        let (mut from, end, each) = match cut.position.get(axis) {
+            Some(&index) if axis < side.split => (index, index + 1, cut.len),
+            Some(&index) => (index, index + cut.len / side.unit, side.unit),
+            None => (0, side.dims[axis], count(&side.dims[axis + 1..])),
+        };
+        while from < end {
+            let (mut to, mut offset, mut is_inside) = (end, base, true);
+            for edge in self.edges.iter().filter(|edge| edge.axis == axis) {
+                let is_passed = edge.at <= from;
+                to = if is_passed { to } else { to.min(edge.at) };
+                match edge.kind {
+                    EdgeKind::Start => is_inside &= is_passed,
+                    EdgeKind::End => is_inside &= !is_passed,
+                    EdgeKind::Jump(jump) => offset += if is_passed { jump } else { 0 },
+                }
+            }
+            let at = |index: usize| offset + index as isize * self.strides[axis];
+            if !is_inside || axis >= self.even.max(side.split) {
+                let start = runs.last().map_or(0, |run| run.start + run.len);
+                let offset = is_inside.then(|| at(from));
+                runs.push(Run { start, len: (to - from) * each, offset });
+            } else {
+                (from..to).for_each(|index| self.descend(side, cut, axis + 1, at(index), runs));
+            }
+            from = to;
+        }
+    }
+}
+
+/// One tile of the domain.
+pub(super) struct Tile<'a> {
+    pub sides: &'a [Side; 3],
+    pub cuts: [Cut; 3],
+}
+
+impl<'a> Tile<'a> {
+    /// The first one.
+    #[inline]
+    pub fn new(sides: &'a [Side; 3]) -> Self {
+        Self { sides, cuts: [sides[LANES].cut(0), sides[LINES].cut(0), sides[POINT].cut(0)] }
+    }
+
+    #[inline]
+    pub fn seek(&mut self, side: usize, tile: usize) {
+        self.cuts[side] = self.sides[side].cut(tile);
+    }
+
+    /// The width and the lines of its values of `span`.
+    #[inline]
+    pub fn extent(&self, span: Span) -> [usize; 2] {
+        let [inner, outer] = span.sides();
+        [self.cuts[inner].len, self.cuts[outer].len]
+    }
+
+    /// The offset that the domain's `strides` give the position `at` of `side`.
+    pub fn offset(&self, side: usize, at: usize, strides: &[isize]) -> isize {
+        let Side { axes, dims, .. } = &self.sides[side];
+        let strides: Strides = axes.iter().map(|&axis| strides[axis]).collect();
+        Cursor::new(dims, self.cuts[side].first + at).offset(&strides)
     }
 }
 
@@ -102,62 +298,5 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn offset(&self, strides: &[isize]) -> isize {
         self.position.iter().zip(strides).map(|(&index, stride)| index as isize * stride).sum()
-    }
-}
-
-/// The offsets of a tile's elements from its first.
-#[derive(PartialEq)]
-pub(super) enum Pattern {
-    /// Evenly spaced.
-    Line(isize),
-    /// Rows of `width` neighbours, `pitch` apart.
-    Runs { pitch: isize, width: usize },
-    /// Rows that repeat one element `width` times.
-    Repeats { pitch: isize, width: usize },
-    /// Rows with any offsets.
-    Table { pitch: isize, offsets: Box<[isize]> },
-}
-
-impl Pattern {
-    /// For rows `pitch` apart, each of which has the axes `dims` and their `strides`.
-    pub fn new(pitch: isize, dims: &[usize], strides: &[isize]) -> Self {
-        let width = count(dims);
-        let mut cursor = Cursor::new(dims, 0);
-        let mut next = || (cursor.offset(strides), cursor.advance()).0;
-        let offsets: SmallVec<[isize; SHORT]> = (0..width).map(|_| next()).collect();
-        let step = offsets.get(1).copied().unwrap_or(pitch);
-        let is_even = offsets.iter().zip(0..).all(|(&offset, index)| offset == index * step);
-        match step {
-            _ if is_even && pitch == width as isize * step => Self::Line(step),
-            1 if is_even && width >= 8 => Self::Runs { pitch, width },
-            0 if is_even => Self::Repeats { pitch, width },
-            _ => Self::Table { pitch, offsets: offsets[..].into() },
-        }
-    }
-
-    /// Calls `visit` with the index and the offset of each of the first `len` elements, which make
-    /// whole rows. Each case is a loop of its own, so that the regular ones are vectorised.
-    #[inline(always)]
-    pub fn for_each(&self, len: usize, mut visit: impl FnMut(usize, isize)) {
-        macro_rules! rows {
-            ($pitch:expr, $width:expr, |$column:pat_param| $offset:expr) => {{
-                let (mut first, mut start) = (0, 0);
-                while first < len {
-                    for column in 0..$width {
-                        let $column = column;
-                        visit(first + column, start + $offset);
-                    }
-                    (first, start) = (first + $width, start + $pitch);
-                }
-            }};
-        }
-        match *self {
-            Self::Line(0) => rows!(0, len, |_| 0),
-            Self::Line(1) => rows!(0, len, |column| column as isize),
-            Self::Line(step) => rows!(0, len, |column| column as isize * step),
-            Self::Runs { pitch, width } => rows!(pitch, width, |column| column as isize),
-            Self::Repeats { pitch, width } => rows!(pitch, width, |_| 0),
-            Self::Table { pitch, ref offsets } => rows!(pitch, offsets.len(), |at| offsets[at]),
-        }
     }
 }

@@ -1,32 +1,58 @@
-//! Copies a tile between memory and registers, which hold one part of each element, side by side.
+//! Copies rectangles of elements between memory and buffers, which hold one field of each element.
 
-use super::routine::{BLOCK, Mask};
-use super::tiling::Pattern;
-use crate::backend::cpu::memory::slice_mut;
+use super::routine::Mask;
+use super::tiling::Place;
+use crate::backend::cpu::transpose::transpose;
 use crate::backend::cpu::vectorized;
 use crate::scalar::program::Kind;
 
-/// Takes the address of the tile's first element, the registers of its one or two parts, and the
-/// tile's pattern and length.
-///
-/// # Safety
-/// The pattern stays within the operand, and the registers hold that length.
-pub(super) type Transfer = unsafe fn(usize, [usize; 2], &Pattern, usize);
+/// A real value that is moved with others: its distance in bytes from the element's address, and
+/// its buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    pub offset: isize,
+    pub buffer: usize,
+}
 
-/// The load and the store for elements of one or two parts.
-pub(super) fn select(kind: Kind, parts: usize) -> (Transfer, Transfer) {
-    match (kind, parts) {
-        (Kind::Bool, _) => (load::<u8, 1>, store::<u8, 1>),
-        (Kind::F32, 1) => (load::<u32, 1>, store::<u32, 1>),
-        (Kind::F32, _) => (load::<u32, 2>, store::<u32, 2>),
-        (Kind::F64 | Kind::I64, 1) => (load::<u64, 1>, store::<u64, 1>),
-        (Kind::F64 | Kind::I64, _) => (load::<u64, 2>, store::<u64, 2>),
+/// A part of a tile whose elements are evenly spaced along both sides.
+#[derive(Clone, Copy)]
+pub(super) struct Patch {
+    /// Its first element, and the bytes from one line to the next.
+    pub memory: Place,
+    /// The bytes from one lane to the next.
+    pub step: isize,
+    /// Its first lane and line in the tile.
+    pub corner: [usize; 2],
+    /// Its width and its lines.
+    pub extent: [usize; 2],
+}
+
+impl Patch {
+    /// Where it starts in a buffer of `T`.
+    #[inline(always)]
+    pub fn within<T>(&self, buffer: Place) -> Place {
+        Place { address: buffer.line(self.corner[1]) + self.corner[0] * size_of::<T>(), ..buffer }
     }
 }
 
-/// How memory holds a part.
-trait Stored: Copy {
-    type Lane;
+/// Moves some fields of a patch. They are in order of their offsets, the first of which is 0.
+///
+/// # Safety
+/// The patch lies within its operand, and the fields' places hold it.
+pub(super) type Transfer = unsafe fn(Patch, &[Field], &[Place]);
+
+/// The load and the store.
+pub(super) fn select(kind: Kind) -> [Transfer; 2] {
+    match kind {
+        Kind::Bool => [transfer::<u8, true>, transfer::<u8, false>],
+        Kind::F32 => [transfer::<u32, true>, transfer::<u32, false>],
+        Kind::F64 | Kind::I64 => [transfer::<u64, true>, transfer::<u64, false>],
+    }
+}
+
+/// How memory holds a field.
+pub(super) trait Stored: Copy {
+    type Lane: Copy;
     fn unpack(self) -> Self::Lane;
     fn pack(lane: Self::Lane) -> Self;
 }
@@ -54,65 +80,173 @@ stored! {
     u64 as u64: |x| x, x;
 }
 
-macro_rules! transfer {
-    ($name:ident: |$part:ident, $lane:ident| $copy:expr) => {
-        unsafe fn $name<T: Stored, const PARTS: usize>(
-            first: usize,
-            registers: [usize; 2],
-            pattern: &Pattern,
-            len: usize,
-        ) {
-            vectorized(
-                #[inline(always)]
-                move || {
-                    let (first, registers) = (first as *mut T, registers);
-                    pattern.for_each(
-                        len,
-                        #[inline(always)]
-                        |index, offset| {
-                            for part in 0..PARTS {
-                                // SAFETY: the caller vouches for both sides.
-                                unsafe {
-                                    let $part = first.offset(offset * PARTS as isize).add(part);
-                                    let $lane = (registers[part] as *mut T::Lane).add(index);
-                                    $copy
-                                }
-                            }
-                        },
-                    );
-                },
-            );
+unsafe fn transfer<T: Stored, const LOADS: bool>(patch: Patch, fields: &[Field], places: &[Place]) {
+    let size = size_of::<T>() as isize;
+    let is_at = |(field, at): (&Field, isize)| field.offset == at * size;
+    let is_packed = patch.step == fields.len() as isize * size && fields.iter().zip(0..).all(is_at);
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match fields.len() {
+            2 if is_packed => packed::<T, 2, LOADS>(patch, fields, places),
+            3 if is_packed => packed::<T, 3, LOADS>(patch, fields, places),
+            4 if is_packed => packed::<T, 4, LOADS>(patch, fields, places),
+            _ => fields.iter().for_each(|field| {
+                let address = patch.memory.address.wrapping_add_signed(field.offset);
+                let memory = Place { address, ..patch.memory };
+                let buffer = patch.within::<T::Lane>(places[field.buffer]);
+                strided::<T, LOADS>(memory, patch.step / size, buffer, patch.extent);
+            }),
         }
-    };
+    }
 }
-transfer!(load: |part, lane| lane.write(part.read().unpack()));
-transfer!(store: |part, lane| part.write(T::pack(lane.read())));
 
-/// Fills the rest of a register's last block with its first lane. What was left there could be NaN
-/// or subnormal, and so slow the tile down.
+#[inline(always)]
+unsafe fn copy<T: Stored, const LOADS: bool>(element: *mut T, lane: *mut T::Lane) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if LOADS {
+            lane.write(element.read().unpack())
+        } else {
+            element.write(T::pack(lane.read()))
+        }
+    }
+}
+
+/// Elements of exactly `N` fields, side by side. With `N` constant, this compiles to shuffles.
+unsafe fn packed<T: Stored, const N: usize, const LOADS: bool>(
+    patch: Patch,
+    fields: &[Field],
+    places: &[Place],
+) {
+    let buffers: [Place; N] =
+        std::array::from_fn(|at| patch.within::<T::Lane>(places[fields[at].buffer]));
+    vectorized(
+        #[inline(always)]
+        move || {
+            for line in 0..patch.extent[1] {
+                let elements = patch.memory.line(line) as *mut T;
+                let lanes: [_; N] =
+                    std::array::from_fn(|at| buffers[at].line(line) as *mut T::Lane);
+                for at in 0..patch.extent[0] {
+                    for (field, lanes) in lanes.iter().enumerate() {
+                        // SAFETY: passed on to the caller.
+                        unsafe { copy::<T, LOADS>(elements.add(at * N + field), lanes.add(at)) };
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// One field, whose elements are `step` apart.
+unsafe fn strided<T: Stored, const LOADS: bool>(
+    memory: Place,
+    step: isize,
+    buffer: Place,
+    [width, lines]: [usize; 2],
+) {
+    let size = size_of::<T>();
+    let is_plain = size == size_of::<T::Lane>();
+    if is_plain && step > 1 && memory.pitch == size as isize && buffer.pitch > 0 && lines >= 4 {
+        let (elements, lanes) = (memory.address as *mut T, buffer.address as *mut T);
+        let (step, pitch) = (step as usize, buffer.pitch as usize / size);
+        // SAFETY: passed on to the caller.
+        return unsafe {
+            match LOADS {
+                true => transpose(elements, step, lanes, pitch, [width, lines]),
+                false => transpose(lanes, pitch, elements, step, [lines, width]),
+            }
+        };
+    }
+    vectorized(
+        #[inline(always)]
+        move || {
+            // Each regular step has a loop of its own, which is vectorised.
+            macro_rules! each {
+                ($step:expr) => {
+                    for line in 0..lines {
+                        let elements = memory.line(line) as *mut T;
+                        let lanes = buffer.line(line) as *mut T::Lane;
+                        for at in 0..width {
+                            copy::<T, LOADS>(elements.offset(at as isize * $step), lanes.add(at));
+                        }
+                    }
+                };
+            }
+            // SAFETY: passed on to the caller.
+            unsafe {
+                match step {
+                    1 if is_plain => {
+                        let (from, to) = if LOADS { (memory, buffer) } else { (buffer, memory) };
+                        for line in 0..lines {
+                            copy_lanes(from.line(line), to.line(line), width * size);
+                        }
+                    }
+                    0 if LOADS => {
+                        for line in 0..lines {
+                            let lane = (memory.line(line) as *const T).read().unpack();
+                            fill(buffer.line(line), width, lane);
+                        }
+                    }
+                    1 => each!(1),
+                    -1 => each!(-1),
+                    _ => each!(step),
+                }
+            }
+        },
+    );
+}
+
+/// Copies a multiple of four bytes. The last piece overlaps the one before it, so that a short
+/// line needs no loop over what remains.
 ///
 /// # Safety
-/// The register holds `len` lanes of `size` bytes, in whole blocks.
-#[inline]
-pub(super) unsafe fn pad(register: usize, size: usize, len: usize) {
-    fn fill<T: Copy>(lanes: &mut [T], len: usize) {
-        let first = lanes[0];
-        lanes[len..].fill(first);
+/// Both ranges are valid, and they do not overlap.
+#[inline(always)]
+pub(super) unsafe fn copy_lanes(from: usize, to: usize, bytes: usize) {
+    #[inline(always)]
+    unsafe fn piece<const N: usize>(from: usize, to: usize, at: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe { ((from + at) as *const u8).copy_to_nonoverlapping((to + at) as *mut u8, N) };
     }
+    macro_rules! ends {
+        ($size:literal) => {{
+            piece::<$size>(from, to, 0);
+            piece::<$size>(from, to, bytes - $size);
+        }};
+    }
+    // SAFETY: each piece lies within the ranges.
+    unsafe {
+        match bytes {
+            ..8 => piece::<4>(from, to, 0),
+            8..16 => ends!(8),
+            16..32 => ends!(16),
+            32..=64 => ends!(32),
+            65..=128 => ends!(64),
+            _ => (from as *const u8).copy_to_nonoverlapping(to as *mut u8, bytes),
+        }
+    }
+}
+
+/// # Safety
+/// `to` holds `len` lanes.
+#[inline(always)]
+pub(super) unsafe fn fill<T: Copy>(to: usize, len: usize, lane: T) {
+    // SAFETY: passed on to the caller.
+    (0..len).for_each(|at| unsafe { (to as *mut T).add(at).write(lane) });
+}
+
+/// Repeats the lane of `size` bytes at `from`.
+///
+/// # Safety
+/// `to` holds `len` such lanes.
+#[inline(always)]
+pub(super) unsafe fn fill_lanes(from: usize, to: usize, size: usize, len: usize) {
     // SAFETY: passed on to the caller.
     unsafe {
         match size {
-            4 => fill::<u32>(slice_mut(register, len.next_multiple_of(BLOCK)), len),
-            _ => fill::<u64>(slice_mut(register, len.next_multiple_of(BLOCK)), len),
+            4 => fill(to, len, *(from as *const u32)),
+            _ => fill(to, len, *(from as *const u64)),
         }
     }
-}
-
-/// The load of an index: each element is its own offset, counted from `first`.
-pub(super) unsafe fn enumerate(first: usize, registers: [usize; 2], pattern: &Pattern, len: usize) {
-    let lanes = registers[0] as *mut i64;
-    // SAFETY: the register holds `len` integers.
-    pattern.for_each(len, |index, offset| unsafe {
-        lanes.add(index).write(first as isize as i64 + offset as i64);
-    });
 }

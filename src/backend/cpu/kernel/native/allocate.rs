@@ -1,5 +1,7 @@
 //! Gives a trace's values registers. When none is free, the value that is needed last goes.
 
+use smallvec::SmallVec;
+
 use super::trace::{Code, Home, Node, Trace};
 
 #[derive(Clone, Copy)]
@@ -31,12 +33,13 @@ pub(super) enum Action {
 #[derive(Default)]
 pub(super) struct Body {
     pub actions: Vec<Action>,
+    /// How many values are spilled at once, at most.
     pub spills: usize,
 }
 
 /// The actions that carry out `trace` with this many registers, at least 4.
 pub(super) fn allocate(trace: &Trace, registers: usize) -> Body {
-    let mut uses = vec![vec![]; trace.nodes.len()];
+    let mut uses = vec![SmallVec::new(); trace.nodes.len()];
     for (position, node) in trace.nodes.iter().enumerate().rev() {
         match node {
             Node::Read(_) => {}
@@ -45,7 +48,8 @@ pub(super) fn allocate(trace: &Trace, registers: usize) -> Body {
         }
     }
     let homes = vec![None; uses.len()];
-    let mut state = Allocator { body: Body::default(), held: vec![None; registers], homes, uses };
+    let held = vec![None; registers];
+    let mut state = Allocator { body: Body::default(), held, homes, uses, free: Vec::new() };
     for (position, node) in trace.nodes.iter().enumerate() {
         match *node {
             Node::Read(home) => state.homes[position] = Some(home),
@@ -53,7 +57,7 @@ pub(super) fn allocate(trace: &Trace, registers: usize) -> Body {
             Node::Write(home, value) => {
                 let from = state.fetch(value, &[]);
                 state.body.actions.push(Action::Store { to: home, from });
-                state.homes[value] = Some(home);
+                state.homes[value].get_or_insert(home);
                 state.release(&[value]);
             }
         }
@@ -68,7 +72,9 @@ struct Allocator {
     /// For each value, where memory has a copy.
     homes: Vec<Option<Home>>,
     /// For each value, the nodes that have yet to read it, the nearest last.
-    uses: Vec<Vec<usize>>,
+    uses: Vec<SmallVec<[usize; 2]>>,
+    /// The spill slots whose values are dead.
+    free: Vec<usize>,
 }
 
 impl Allocator {
@@ -95,10 +101,14 @@ impl Allocator {
             let commutes = matches!(code, Code::Add | Code::Mul | Code::And | Code::Xor);
             let is_swapped = commutes && self.register(first).is_none();
             let (first, last) = if is_swapped { (last, first) } else { (first, last) };
-            a = self.fetch(first, operands);
+            a = if code == Code::Widen { 0 } else { self.fetch(first, operands) };
             b = self.locate(last);
+            // A spill must not take the slot of an operand that is about to be read.
+            let free = self.free.len();
             self.release(operands);
+            let freed = self.free.split_off(free);
             to = self.vacate(&[]);
+            self.free.extend(freed);
         }
         self.body.actions.push(Action::Compute { code, to, a, b });
         self.held[to] = (!self.uses[position].is_empty()).then_some(position);
@@ -138,8 +148,9 @@ impl Allocator {
         let registers = 0..self.held.len();
         let register = registers.max_by_key(|&at| worth(self.held[at])).expect("there are some");
         if let Some(value) = self.held[register].take().filter(|&x| self.homes[x].is_none()) {
-            let home = Home::Spill(self.body.spills);
-            self.body.spills += 1;
+            let slot = self.free.pop().unwrap_or(self.body.spills);
+            self.body.spills = self.body.spills.max(slot + 1);
+            let home = Home::Spill(slot);
             self.body.actions.push(Action::Store { to: home, from: register });
             self.homes[value] = Some(home);
         }
@@ -150,8 +161,14 @@ impl Allocator {
     fn release(&mut self, operands: &[usize]) {
         for &value in operands {
             self.uses[value].pop();
-            if let Some(register) = self.register(value).filter(|_| self.uses[value].is_empty()) {
+            if !self.uses[value].is_empty() {
+                continue;
+            }
+            if let Some(register) = self.register(value) {
                 self.held[register] = None;
+            }
+            if let Some(Home::Spill(slot)) = self.homes[value] {
+                self.free.push(slot);
             }
         }
     }

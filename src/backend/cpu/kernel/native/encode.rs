@@ -1,19 +1,8 @@
-//! Turns a loop's actions into x86-64 machine code.
-//!
-//! The function takes the places in `rdi`, the tape's registers in `rsi`, the upcoming tiles in
-//! `rdx`, the bytes in a tile in `rcx`, the constants in `r8` and room for spills in `r9`. `r10`
-//! counts the bytes that are done, and `rax` points into a tile. It never touches the stack.
+//! Spells x86-64 instructions, in VEX for AVX2 and in EVEX for AVX-512.
 
 use super::Vectors;
-use super::allocate::{Action, Location};
-use super::trace::{Code, Home, Trace};
-use crate::backend::cpu::memory::CACHE_LINE;
+use super::trace::Code;
 use crate::scalar::real::Compare;
-
-const RAX: usize = 0;
-const RSI: usize = 6;
-const R8: usize = 8;
-const R9: usize = 9;
 
 /// The mask register that AVX-512 compares into.
 const K1: usize = 1;
@@ -27,132 +16,94 @@ struct Opcode(u8, u8, u8);
 const BLEND: Opcode = Opcode(1, 3, 0x4A);
 const TEST: Opcode = Opcode(1, 2, 0x0E);
 
-/// `vfmadd213`, the one VEX instruction here that takes its precision from the `W` bit.
+/// `vfmadd213` and `vpermpd`, the only VEX instructions here that take their precision from the `W` bit.
 const FMA: Opcode = Opcode(1, 2, 0xA8);
+const GATHER_HALVES: Opcode = Opcode(1, 3, 0x01);
+
+/// `vpmovsxdq`, whose operand is half a vector.
+const WIDEN: Opcode = Opcode(1, 2, 0x25);
 
 /// An instruction's last operand.
 #[derive(Clone, Copy)]
-enum Operand {
+pub(super) enum Operand {
     Register(usize),
-    /// A general register, and an offset from it.
+    /// A general register other than `rsp` and `r12`, and an offset from it.
     Memory(usize, usize),
 }
 
-/// The constants and the code, and the offset of the function in them. Each pass through its main
-/// loop takes `ways` vectors, and a second loop takes those that remain.
-pub(super) fn assemble(
-    trace: &Trace,
-    actions: &[Action],
-    ways: usize,
-    fetches: &[usize],
-    vectors: Vectors,
-) -> (Vec<u8>, usize) {
-    let mut code = Vec::new();
-    for bits in &trace.constants {
-        code.extend(bits.to_le_bytes()[..trace.lane].iter().cycle().take(vectors.bytes()));
-    }
-    let give_up = code.len();
-    let mut assembler = Assembler { code, vectors, lane: trace.lane, ways, give_up };
-    assembler.leave(false);
-    let entry = assembler.code.len();
-    assembler.bytes(&[0x45, 0x31, 0xD2]); // xor r10d, r10d
-    assembler.repeat(actions, fetches);
-    if ways > 1 {
-        assembler.ways = 1;
-        assembler.repeat(actions, &[]);
-    }
-    assembler.leave(true);
-    (assembler.code, entry)
+/// Machine code, for vectors whose lanes have `lane` bytes.
+pub(super) struct Encoder {
+    pub code: Vec<u8>,
+    pub vectors: Vectors,
+    pub lane: usize,
+    /// The offset that a failed [`Code::Check`] jumps to.
+    pub give_up: usize,
 }
 
-struct Assembler {
-    code: Vec<u8>,
-    vectors: Vectors,
-    lane: usize,
-    ways: usize,
-    /// The offset of the code that returns `false`.
-    give_up: usize,
-}
-
-impl Assembler {
-    fn bytes(&mut self, bytes: &[u8]) {
+impl Encoder {
+    pub fn bytes(&mut self, bytes: &[u8]) {
         self.code.extend_from_slice(bytes);
     }
 
     /// An instruction that ends in a 32-bit number.
-    fn with_number(&mut self, bytes: &[u8], number: usize) {
+    pub fn with_number(&mut self, bytes: &[u8], number: usize) {
         self.bytes(bytes);
         self.bytes(&(number as u32).to_le_bytes());
     }
 
-    fn jump(&mut self, opcode: &[u8], target: usize) {
+    pub fn jump(&mut self, opcode: &[u8], target: usize) {
         self.with_number(opcode, target.wrapping_sub(self.code.len() + opcode.len() + 4));
     }
 
-    fn leave(&mut self, result: bool) {
-        self.with_number(&[0xB8], result.into()); // mov eax, result
-        self.bytes(&[0xC5, 0xF8, 0x77, 0xC3]); // vzeroupper; ret
+    /// A jump forwards. Returns what [`Self::land`] needs.
+    pub fn leap(&mut self, opcode: &[u8]) -> usize {
+        self.with_number(opcode, 0);
+        self.code.len()
     }
 
-    /// A loop that runs while `self.ways` vectors remain.
-    fn repeat(&mut self, actions: &[Action], fetches: &[usize]) {
-        let (top, step) = (self.code.len(), self.ways * self.vectors.bytes());
-        self.with_number(&[0x49, 0x8D, 0x82], step); // lea rax, [r10 + step]
-        self.bytes(&[0x48, 0x39, 0xC8]); // cmp rax, rcx
-        self.with_number(&[0x0F, 0x87], 0); // ja end
-        let start = self.code.len();
-        // Fetches are spread over the body, since a burst of them would stall it.
-        let mut pending = fetches.iter().enumerate().peekable();
-        for (position, &action) in actions.iter().enumerate() {
-            let is_due =
-                |(index, _): &(usize, _)| index * actions.len() / fetches.len() <= position;
-            while let Some((index, size)) = pending.next_if(is_due) {
-                self.fetch(index, size / self.lane, step);
-            }
-            self.action(action);
-        }
-        self.with_number(&[0x49, 0x81, 0xC2], step); // add r10, step
-        self.jump(&[0xE9], top); // jmp top
-        let distance = (self.code.len() - start) as u32;
-        self.code[start - 4..start].copy_from_slice(&distance.to_le_bytes());
+    /// Makes a leap end here.
+    pub fn land(&mut self, leap: usize) {
+        let distance = (self.code.len() - leap) as u32;
+        self.code[leap - 4..leap].copy_from_slice(&distance.to_le_bytes());
     }
 
-    /// Fetches this pass's part of an upcoming tile, each of whose elements has `lanes` lanes.
-    fn fetch(&mut self, index: usize, lanes: usize, step: usize) {
-        self.with_number(&[0x48, 0x8B, 0x82], index * 8); // mov rax, [rdx + 8·index]
-        (0..lanes).for_each(|_| self.bytes(&[0x4C, 0x01, 0xD0])); // add rax, r10
-        for offset in (0..lanes * step).step_by(CACHE_LINE) {
-            self.with_number(&[0x0F, 0x18, 0x90], offset); // prefetcht1 [rax + offset]
-        }
+    pub fn load(&mut self, to: usize, from: Operand) {
+        self.vector(self.float(0x10), to, 0, from);
     }
 
-    /// Carries out `action` for each way, in that way's own registers.
-    fn action(&mut self, action: Action) {
-        let location = match action {
-            Action::Move { from, .. } => from,
-            Action::Store { to, .. } => Location::Memory(to),
-            Action::Compute { b, .. } => b,
+    pub fn store(&mut self, to: Operand, from: usize) {
+        self.vector(self.float(0x11), from, 0, to);
+    }
+
+    /// Stores the low half of a register.
+    pub fn store_half(&mut self, to: Operand, from: usize) {
+        self.sized(self.float(0x11), [from, 0], to, self.vectors.bytes() / 2, self.lane == 8);
+    }
+
+    /// Fills a register with the `size` bytes in memory at `from`.
+    pub fn broadcast(&mut self, to: usize, from: usize, size: usize) {
+        let (opcode, bytes) = (Opcode(1, 2, 0x17 + size as u8 / 4), self.vectors.bytes());
+        self.sized(opcode, [to, 0], Operand::Memory(from, 0), bytes, size == 8);
+    }
+
+    /// Joins all the lanes of register 0 by `code`, and stores the result as an `f64` at `rax`.
+    pub fn collapse(&mut self, code: Code) {
+        // Each shuffle swaps neighbouring groups of lanes: vshuff32x4 or vperm2f128, then vshufps or pd.
+        let halves: &[_] = match self.vectors {
+            Vectors::Avx512 => &[(Opcode(1, 3, 0x23), 0x4E), (Opcode(1, 3, 0x23), 0xB1)],
+            Vectors::Avx2 => &[(Opcode(1, 3, 0x06), 1)],
         };
-        if let Location::Memory(Home::Tile(place)) = location {
-            self.with_number(&[0x48, 0x8B, 0x87], place * 8); // mov rax, [rdi + 8·place]
-            self.bytes(&[0x4C, 0x01, 0xD0]); // add rax, r10
+        let within: &[u8] = if self.lane == 8 { &[0x55] } else { &[0x4E, 0xB1] };
+        let shuffle = self.float(0xC6);
+        for (opcode, order) in halves.iter().copied().chain(within.iter().map(|&x| (shuffle, x))) {
+            self.vector(opcode, 1, 0, Operand::Register(0));
+            self.code.push(order);
+            self.compute(code, 0, 0, Operand::Register(1));
         }
-        let (ways, size) = (self.ways, self.vectors.bytes());
-        for way in 0..ways {
-            let own = |register: usize| register * ways + way;
-            let operand = match location {
-                Location::Register(register) => Operand::Register(own(register)),
-                Location::Memory(Home::Constant(index)) => Operand::Memory(R8, index * size),
-                Location::Memory(Home::Uniform(offset)) => Operand::Memory(RSI, offset),
-                Location::Memory(Home::Tile(_)) => Operand::Memory(RAX, way * size),
-                Location::Memory(Home::Spill(index)) => Operand::Memory(R9, own(index) * size),
-            };
-            match action {
-                Action::Move { to, .. } => self.vector(self.float(0x10), own(to), 0, operand),
-                Action::Store { from, .. } => self.vector(self.float(0x11), own(from), 0, operand),
-                Action::Compute { code, to, a, .. } => self.compute(code, own(to), own(a), operand),
-            }
+        if self.lane == 4 {
+            self.bytes(&[0xC5, 0xFA, 0x5A, 0xC0]); // vcvtss2sd xmm0, xmm0, xmm0
         }
+        self.bytes(&[0xC5, 0xFB, 0x11, 0x00]); // vmovsd [rax], xmm0
     }
 
     /// The `ps` or `pd` form of a basic float instruction.
@@ -160,12 +111,12 @@ impl Assembler {
         Opcode(u8::from(self.lane == 8), 1, byte)
     }
 
-    fn compute(&mut self, code: Code, to: usize, a: usize, b: Operand) {
+    pub fn compute(&mut self, code: Code, to: usize, a: usize, b: Operand) {
         let (is_evex, wide) = (self.vectors == Vectors::Avx512, u8::from(self.lane == 8));
         let integer = |single, double| Opcode(1, 1, if wide == 1 { double } else { single });
         let truth = if is_evex { K1 } else { to };
         let (opcode, [first, second], immediate) = match code {
-            Code::Add => (self.float(0x58), [to, a], None),
+            Code::Add | Code::Accumulate => (self.float(0x58), [to, a], None),
             Code::Sub => (self.float(0x5C), [to, a], None),
             Code::Mul => (self.float(0x59), [to, a], None),
             Code::Div => (self.float(0x5E), [to, a], None),
@@ -182,6 +133,19 @@ impl Assembler {
             // A shift's first field is part of its opcode.
             Code::ShiftLeft(by) => (integer(0x72, 0x73), [6, to], Some(by)),
             Code::ShiftRight(by) => (integer(0x72, 0x73), [2, to], Some(by)),
+            Code::Widen => (WIDEN, [to, 0], None),
+            // vpmovqd, whose operands are the other way round.
+            Code::Narrow if is_evex => {
+                let (opcode, to) = (Opcode(2, 2, 0x35), Operand::Register(to));
+                return self.sized(opcode, [a, 0], to, self.vectors.bytes(), false);
+            }
+            // vshufps takes every other mask, and vpermpd brings them together.
+            Code::Narrow => {
+                self.vector(Opcode(0, 1, 0xC6), to, a, b);
+                self.code.push(0x88);
+                self.vector(GATHER_HALVES, to, 0, Operand::Register(to));
+                return self.code.push(0x08);
+            }
             Code::MulAdd => (FMA, [to, a], None),
             // vpternlog with the truth table of a choice, or vblendv.
             Code::Select if is_evex => (Opcode(1, 3, 0x25), [to, a], Some(0xAC)),
@@ -209,24 +173,48 @@ impl Assembler {
         }
     }
 
-    /// One VEX or EVEX instruction on whole vectors, with its `reg`, `vvvv` and `r/m` fields.
+    /// One instruction on whole vectors, with its `reg`, `vvvv` and `r/m` fields.
     fn vector(&mut self, opcode: Opcode, reg: usize, vvvv: usize, rm: Operand) {
+        self.sized(
+            opcode,
+            [reg, vvvv],
+            rm,
+            self.vectors.bytes(),
+            self.lane == 8 && opcode != WIDEN,
+        );
+    }
+
+    /// The same, on vectors of `bytes` bytes whose lanes may be wide.
+    fn sized(
+        &mut self,
+        opcode: Opcode,
+        [reg, vvvv]: [usize; 2],
+        rm: Operand,
+        bytes: usize,
+        is_wide: bool,
+    ) {
         let Opcode(prefix, map, byte) = opcode;
         let (Operand::Register(base) | Operand::Memory(base, _)) = rm;
+        let is_evex = self.vectors == Vectors::Avx512;
         let inverted = |number: usize, bit: u8| !(number >> bit) as u8 & 1;
         let high = inverted(reg, 3) << 7 | inverted(base, 4) << 6 | inverted(base, 3) << 5 | map;
-        let wide = self.lane == 8 && (self.vectors == Vectors::Avx512 || opcode == FMA);
-        let middle = u8::from(wide) << 7 | (!vvvv as u8 & 15) << 3 | 4 | prefix;
-        match self.vectors {
-            Vectors::Avx2 => self.bytes(&[0xC4, high, middle]),
-            Vectors::Avx512 => {
-                let last = 0x40 | inverted(vvvv, 4) << 3;
-                self.bytes(&[0x62, high | inverted(reg, 4) << 4, middle, last]);
-            }
+        let is_wide = is_wide && (is_evex || opcode == FMA || opcode == GATHER_HALVES);
+        let middle = u8::from(is_wide) << 7 | (!vvvv as u8 & 15) << 3 | prefix;
+        let length = bytes as u8 / 32;
+        if is_evex {
+            let last = length << 5 | inverted(vvvv, 4) << 3;
+            self.bytes(&[0x62, high | inverted(reg, 4) << 4, middle | 4, last]);
+        } else {
+            self.bytes(&[0xC4, high, middle | length << 2]);
         }
         let fields = ((reg & 7) << 3 | base & 7) as u8;
+        // In EVEX, an offset of one byte counts operands and not bytes.
+        let unit = if is_evex { bytes >> u8::from(opcode == WIDEN) } else { 1 };
         match rm {
             Operand::Register(_) => self.bytes(&[byte, 0xC0 | fields]),
+            Operand::Memory(_, offset) if offset % unit == 0 && offset / unit < 128 => {
+                self.bytes(&[byte, 0x40 | fields, (offset / unit) as u8]);
+            }
             Operand::Memory(_, offset) => self.with_number(&[byte, 0x80 | fields], offset),
         }
     }

@@ -1,11 +1,12 @@
-//! Compiles a tape's body to one x86-64 loop, whose values stay in vector registers.
+//! Compiles a stage to one x86-64 loop, whose values and sums stay in vector registers.
 //!
 //! The program is traced through the interpreter's own formulas, so both give the same numbers.
 //! The loop covers the common case only: it takes a chain product for a plain one, and gives up on
-//! a tile where that, or a partial formula, yields NaN. The interpreter runs such tiles, programs
-//! that hold an instruction with no formula, and everything on other processors.
+//! a tile where that, or a partial formula, yields NaN. The interpreter runs such tiles, the
+//! instructions that have no formula, and everything on other processors.
 
 mod allocate;
+mod assemble;
 mod encode;
 #[cfg(test)]
 mod tests;
@@ -17,8 +18,12 @@ use memmap2::{Mmap, MmapMut};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::routine::BLOCK;
-use super::tape::{Tape, Uniformity};
+use self::allocate::{Action, Location, allocate};
+use self::assemble::Loop;
+pub(super) use self::trace::precision;
+use self::trace::{Home, Node, Trace};
+use super::stage::{Emit, Feed, Fetch, Stage};
+use super::tiling::Place;
 use crate::cache::Cache;
 use crate::scalar::program::Program;
 
@@ -26,8 +31,8 @@ use crate::scalar::program::Program;
 const CACHED_BYTES: usize = 16 << 20;
 const PAGE: usize = 4096;
 
-/// The bytes in an element of each operand whose next tile is fetched during this one.
-pub(super) type Fetches = SmallVec<[usize; 12]>;
+/// The most terms that a lane sums in its own precision, before its sum is widened.
+pub(super) const MAX_TERMS: usize = 64;
 
 /// The vectors that code is made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +77,7 @@ impl Budget {
     /// Whether to compile `program` for a kernel of this many elements.
     pub(super) fn allows(&mut self, program: &Arc<Program>, elements: usize) -> bool {
         match elements {
+            _ if Vectors::available().is_none() => false,
             ..512 => false,
             // One run pays for it.
             131_072.. => true,
@@ -93,67 +99,137 @@ pub(super) struct Native {
     entry: usize,
     /// The bytes in a lane.
     lane: usize,
-    /// The bytes of scratch that it needs for values that outnumber the registers.
-    pub spill_bytes: usize,
+    /// The lanes in a vector, and so the fewest in a line.
+    pub min_width: usize,
+    /// The most lanes in a line, if the loop sums along it.
+    pub max_folded_width: usize,
+    pub scratch_bytes: usize,
+    /// Whether a NaN in a sum means that the loop has given up.
+    pub trusts_sums: bool,
+}
+
+/// All that a loop's code depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    program: Arc<Program>,
+    feeds: Vec<Feed>,
+    emits: Vec<Emit>,
+    /// The bytes in an element of each operand that is fetched ahead.
+    fetches: SmallVec<[usize; 4]>,
+    most_ways: usize,
+    vectors: Vectors,
 }
 
 impl Native {
-    pub fn cached(program: &Arc<Program>, tape: &Tape, fetches: Fetches) -> Option<Arc<Self>> {
-        type Key = (Arc<Program>, Uniformity, Fetches, Vectors);
+    /// For lines of about `width` lanes.
+    pub fn cached(stage: &Stage, width: usize, fetches: &[Fetch]) -> Option<Arc<Self>> {
         static LOOPS: LazyLock<Cache<Key, Option<Arc<Native>>>> =
             LazyLock::new(|| Cache::new(CACHED_BYTES));
 
-        let key = (program.clone(), tape.uniform.clone(), fetches, Vectors::available()?);
+        let (float, vectors) = (stage.precision?, Vectors::available()?);
+        let key = Key {
+            program: stage.program.clone(),
+            feeds: stage.inputs.iter().map(|input| input.feed).collect(),
+            emits: stage.outputs.iter().map(|output| output.emit).collect(),
+            fetches: fetches.iter().map(|fetch| fetch.size).collect(),
+            most_ways: 1
+                << (width * float.dtype().size() / vectors.bytes()).checked_ilog2()?.min(2),
+            vectors,
+        };
         LOOPS.get(&key).unwrap_or_else(|| {
-            let native = Self::new(program, tape, &key.2, key.3).map(Arc::new);
+            let native = Self::new(stage, &trace::trace(stage, float), &key).map(Arc::new);
             let code = native.as_ref().map_or(0, |native| native.memory.len());
-            let weight = code + size_of_val(&program.instructions[..]) + PAGE;
+            let weight = code + size_of_val(&stage.program.instructions[..]) + PAGE;
             LOOPS.insert(key, native.clone(), weight);
             native
         })
     }
 
-    fn new(program: &Program, tape: &Tape, fetches: &[usize], vectors: Vectors) -> Option<Self> {
-        let trace = trace::trace(program, tape)?;
+    fn new(stage: &Stage, trace: &Trace, key: &Key) -> Option<Self> {
+        let vectors = key.vectors;
+        let with_ways = |ways: usize| {
+            let registers = vectors.registers() / ways;
+            let pinned = trace.accumulators.len().min((registers - 4) / 2);
+            Loop { trace, body: allocate(trace, registers - pinned), vectors, ways, pinned }
+        };
         // Several vectors go through the loop side by side, to hide each other's latency, unless
-        // too few registers would be left for each.
-        let allocate = |ways: usize| (ways, allocate::allocate(&trace, vectors.registers() / ways));
-        let (ways, body) = [4, 2]
-            .into_iter()
-            .map(allocate)
-            .find(|(_, body)| body.spills <= trace.nodes.len() / 12)
-            .unwrap_or_else(|| allocate(1));
-        let (code, entry) = encode::assemble(&trace, &body.actions, ways, fetches, vectors);
+        // their spills would cost more.
+        let latency = latency(trace);
+        let mut best = with_ways(key.most_ways);
+        while best.ways > 1 && best.body.spills > 0 {
+            let fewer = with_ways(best.ways / 2);
+            if fewer.cycles(latency) >= best.cycles(latency) {
+                break;
+            }
+            best = fewer;
+        }
+        let (code, entry) = best.assemble(stage, &key.fetches);
         let mut memory = MmapMut::map_anon(code.len()).ok()?;
         memory.copy_from_slice(&code);
-        let spill_bytes = body.spills * ways * vectors.bytes();
-        Some(Self { memory: memory.make_exec().ok()?, entry, lane: trace.lane, spill_bytes })
+        let min_width = vectors.bytes() / trace.lane;
+        Some(Self {
+            memory: memory.make_exec().ok()?,
+            entry,
+            lane: trace.lane,
+            min_width,
+            max_folded_width: MAX_TERMS * best.ways * min_width,
+            scratch_bytes: best.scratch_bytes(),
+            trusts_sums: trace.trusts_sums,
+        })
     }
 
-    /// Computes a tile of `len` elements as [`Tape::run`] does, or gives up and returns `false`.
+    /// Computes `lines` lines of `width` lanes, or gives up and returns `false`.
+    ///
+    /// `arguments` has the places of the inputs, the outputs and the fetches, and is left spoilt. A
+    /// fold that keeps the lanes goes on from the partial results in its place, which have the
+    /// lanes' precision. Any other writes one `f64` for each line.
     ///
     /// # Safety
-    /// As for [`Tape::run`], where `places` was started at `registers`. No output lies over an
-    /// input, `spills` holds `self.spill_bytes`, and `upcoming` has an address for each fetch.
+    /// The places hold the extent, which is at least `self.min_width` wide. No output lies over an
+    /// input, and `scratch` holds `self.scratch_bytes`.
     pub unsafe fn run(
         &self,
-        places: &[usize],
-        registers: usize,
-        spills: usize,
-        len: usize,
-        upcoming: &[usize],
+        arguments: &mut [Place],
+        scratch: usize,
+        [width, lines]: [usize; 2],
     ) -> bool {
         #[cfg(target_arch = "x86_64")]
-        type Entry = unsafe extern "sysv64" fn(usize, usize, usize, usize, usize, usize) -> bool;
+        type Entry = unsafe extern "sysv64" fn(*mut Place, usize, usize, usize, *const u8) -> bool;
         #[cfg(not(target_arch = "x86_64"))]
-        type Entry = unsafe fn(usize, usize, usize, usize, usize, usize) -> bool;
+        type Entry = unsafe fn(*mut Place, usize, usize, usize, *const u8) -> bool;
 
-        let (places, upcoming) = (places.as_ptr() as usize, upcoming.as_ptr() as usize);
-        let (constants, bytes) = (self.memory.as_ptr(), len.next_multiple_of(BLOCK) * self.lane);
+        let constants = self.memory.as_ptr();
         // SAFETY: `assemble` put a function with these arguments at `entry`, for this processor.
         unsafe {
             let entry = std::mem::transmute::<*const u8, Entry>(constants.add(self.entry));
-            entry(places, registers, upcoming, bytes, constants as usize, spills)
+            entry(arguments.as_mut_ptr(), scratch, width * self.lane, lines, constants)
         }
+    }
+}
+
+/// The cycles along a trace's longest chain of instructions.
+fn latency(trace: &Trace) -> usize {
+    let mut ready: Vec<usize> = Vec::with_capacity(trace.nodes.len());
+    for node in &trace.nodes {
+        ready.push(match node {
+            Node::Compute(_, operands) => operands.iter().map(|&x| ready[x] + 4).max().unwrap_or(0),
+            _ => 0,
+        });
+    }
+    ready.into_iter().max().unwrap_or(0)
+}
+
+impl Loop<'_> {
+    /// About how many quarters of a cycle a vector takes.
+    fn cycles(&self, latency: usize) -> usize {
+        /// The instructions within which a processor finds work that can overlap.
+        const WINDOW: usize = 100;
+        let cost = |action: &Action| match action {
+            Action::Store { to: Home::Spill(_), .. } | Action::Compute { .. } => 2,
+            Action::Move { from: Location::Register(_), .. } => 0,
+            Action::Store { .. } | Action::Move { .. } => 1,
+        };
+        let overlapping = self.ways + WINDOW / self.body.actions.len();
+        self.body.actions.iter().map(cost).sum::<usize>() + 2 * latency / overlapping
     }
 }

@@ -2,20 +2,22 @@
 
 use bytemuck::Pod;
 
-use super::{BLOCK, Native, Tape, Vectors};
+use super::{Native, Vectors, precision};
+use crate::backend::cpu::kernel::stage::{Emit, Feed, Fetch, Input, Output, Stage};
+use crate::backend::cpu::kernel::tiling::{Place, Span};
 use crate::backend::cpu::math::Number;
 use crate::backend::cpu::math::tests::{arguments, edges, machine_functions};
-use crate::backend::cpu::memory::{slice, with_scratch};
+use crate::backend::cpu::memory::with_scratch;
 use crate::backend::cpu::tests::{at_each_level, program};
 use crate::dtype::Element;
 use crate::scalar::builder::Builder;
 use crate::scalar::integer::Bitwise;
-use crate::scalar::program::{Id, Op};
+use crate::scalar::program::{Id, Kind, Op};
 use crate::scalar::real::Compare;
 use crate::scalar::table::{Binary, Unary};
 
-/// Three blocks are enough for a pass of each loop.
-const LEN: usize = 3 * BLOCK;
+/// Enough for a pass of each loop, and for a last vector that overlaps.
+const LEN: usize = 99;
 
 /// Tiles of edge cases, one pair to a tile, and then of all sorts of numbers, sorted so that some
 /// tiles lie wholly within each formula's range.
@@ -35,39 +37,47 @@ fn compare<T: Number + Pod + Element>(
 ) -> Option<usize> {
     let program =
         program(T::DTYPE, 2, |builder, x| body(builder, x).iter().map(|&y| vec![y]).collect());
-    let tape = Tape::cached(&program, program.inputs.iter().map(|_| false).collect());
-    let native = Native::cached(&program, &tape, [4, 16][..].into())?;
-    let mut places = vec![0; tape.registers.len()];
-    let outputs = |places: &[usize]| -> Vec<f64> {
-        let places = program.outputs.iter().map(|output| places[output.parts[0].index()]);
-        // SAFETY: each output's register holds a tile.
-        places.flat_map(|at| unsafe { slice::<T>(at, LEN) }).map(|&y| y.into()).collect()
-    };
+    let kind = Kind::of(T::DTYPE);
+    let (program, _) =
+        program.excerpt(&program.outputs.iter().map(|x| x.parts[0]).collect::<Vec<_>>(), |_| false);
+    let is_called =
+        |id: &Id| matches!(program.instructions[id.index()].op, Op::Unary(..) | Op::Binary(..));
+    let mut called = (0..program.instructions.len() as u32).map(Id).filter(is_called);
+    called.try_for_each(|id| precision(&program, id).map(drop))?;
+    let (reads, writes) = (program.inputs.len(), program.outputs.len());
+    let inputs = (0..reads).map(|buffer| Input { buffer, kind, feed: Feed::Tile }).collect();
+    let output = |at| Output { emit: Emit::Write, kind, buffer: reads + at, result: None };
+    let stage =
+        Stage::new(program, Span::Both, Some(kind), inputs, (0..writes).map(output).collect());
+    let native =
+        Native::cached(&stage, LEN, &[4, 16].map(|size| Fetch { place: 0, size })).unwrap();
+    let place = |first: *const T| Place { address: first as usize, pitch: 0 };
     let mut finished = 0;
-    // SAFETY: the scratch holds the registers and the spills, and each input has `LEN` elements.
-    with_scratch(tape.bytes + native.spill_bytes, |scratch| unsafe {
-        tape.start(&mut places, scratch);
-        tape.refresh(&places);
+    // SAFETY: the scratch serves either engine, and each place has `LEN` elements.
+    with_scratch(stage.tape.bytes.max(native.scratch_bytes), |scratch| unsafe {
         for start in (0..operands[0].len()).step_by(LEN) {
-            for (input, numbers) in tape.inputs.iter().zip(operands) {
-                places[input[0]] = numbers[start..][..LEN].as_ptr() as usize;
-            }
-            if native.run(&places, scratch, scratch + tape.bytes, LEN, &[0, 0]) {
-                let actual = outputs(&places);
-                tape.run(&places, LEN, &[]);
-                for (at, (y, expected)) in actual.into_iter().zip(outputs(&places)).enumerate() {
+            let [mut actual, mut expected] = [0; 2].map(|_| vec![T::zero(); writes * LEN]);
+            let places = |results: &mut [T]| -> Vec<Place> {
+                let inputs = operands[..reads].iter().map(|x| place(x[start..][..LEN].as_ptr()));
+                let outputs = results.chunks_mut(LEN).map(|y| place(y.as_mut_ptr()));
+                inputs.chain(outputs).chain([Place::default(); 2]).collect()
+            };
+            if native.run(&mut places(&mut actual), scratch, [LEN, 1]) {
+                stage.interpret(&places(&mut expected), scratch, [0, 0], [LEN, 1]);
+                for (at, (y, expected)) in actual.into_iter().zip(expected).enumerate() {
                     let x: [f64; 2] = operands.each_ref().map(|x| x[start + at % LEN].into());
+                    let [y, expected]: [f64; 2] = [y.into(), expected.into()];
                     let is_same =
                         y.to_bits() == expected.to_bits() || y.is_nan() && expected.is_nan();
-                    assert!(is_same, "{y:e} is not {expected:e} at {x:?} in\n{program}");
+                    assert!(is_same, "{y:e} is not {expected:e} at {x:?} in\n{}", stage.program);
                 }
                 finished += 1;
             }
         }
     })
     .unwrap();
-    assert!(finished >= 40, "the loop gave up on all but {finished} tiles of\n{program}");
-    Some(native.spill_bytes)
+    assert!(finished >= 40, "the loop gave up on all but {finished} tiles of\n{}", stage.program);
+    Some(native.scratch_bytes)
 }
 
 /// Runs `test` at each level for which code is made.

@@ -1,4 +1,4 @@
-//! Breaks a tape's body into single vector instructions, by running the formulas on lanes that
+//! Breaks a stage's program into single vector instructions, by running the formulas on lanes that
 //! record what is done to them.
 
 use std::cell::RefCell;
@@ -7,15 +7,14 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::backend::cpu::kernel::tape::Tape;
+use crate::backend::cpu::kernel::stage::{Emit, Feed, Stage};
+use crate::backend::cpu::kernel::tiling::Span;
 use crate::backend::cpu::math::{self, Lane, binary_formulas, methods, unary_formulas};
+use crate::graph::Reduction;
 use crate::scalar::integer::Bitwise;
-use crate::scalar::program::{Id, Kind, Op, Program};
+use crate::scalar::program::{Id, Instruction, Kind, Op, Program};
 use crate::scalar::real::Compare;
 use crate::scalar::table::{Binary, Unary};
-
-/// The longest body that is compiled. The code of a longer one would not stay in the caches.
-const MAX_INSTRUCTIONS: usize = 1024;
 
 /// One instruction. A truth is a lane of all ones or all zeros.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,6 +40,12 @@ pub(super) enum Code {
     /// `c` where `a` is true, and otherwise `b`.
     Select,
     MulAdd,
+    /// Adds the lanes of `a` that no earlier vector has covered to the accumulator `b`.
+    Accumulate,
+    /// From masks of 32 bits in memory to truths of 64.
+    Widen,
+    /// The reverse, into the low half of a register.
+    Narrow,
     /// Gives up on the tile if either operand holds a NaN.
     Check,
 }
@@ -50,10 +55,14 @@ pub(super) enum Code {
 pub(super) enum Home {
     /// By its index among the constants.
     Constant(usize),
-    /// By the offset of its register in the tape.
+    /// An input that is the same all along a line, by its index among those.
     Uniform(usize),
-    /// By its index among the places.
+    /// By its index among the arguments.
     Tile(usize),
+    /// The same, for masks that are half as wide as the lanes.
+    Masks(usize),
+    /// What a line has folded so far, by its index among such folds.
+    Accumulator(usize),
     /// By its index among the spilled values.
     Spill(usize),
 }
@@ -73,6 +82,12 @@ pub(super) struct Trace {
     pub constants: Vec<u64>,
     /// The bytes in a lane.
     pub lane: usize,
+    /// The argument behind each uniform input, and its kind.
+    pub uniforms: Vec<(usize, Kind)>,
+    /// For each fold along a line: its argument, what joins two parts, and the constant it starts at.
+    pub accumulators: Vec<(usize, Code, usize)>,
+    /// Whether a NaN that calls for the interpreter may show in a sum alone.
+    pub trusts_sums: bool,
     /// Equal nodes are shared, so that a sine and a cosine reduce their angle once.
     known: FxHashMap<Node, usize>,
 }
@@ -80,58 +95,94 @@ pub(super) struct Trace {
 // A formula makes its constants out of nothing, so lanes cannot carry the trace with them.
 thread_local!(static TRACE: RefCell<Trace> = RefCell::default());
 
-/// The trace of the tape's body, if it has one precision and a formula for each instruction.
-pub(super) fn trace(program: &Program, tape: &Tape) -> Option<Trace> {
-    let kinds = || tape.body().map(|value| program.instructions[value].kind);
-    let kind =
-        kinds().find(|kind| kind.is_float()).filter(|_| kinds().count() <= MAX_INSTRUCTIONS)?;
-    let record = if kind == Kind::F32 { record::<32> } else { record::<64> };
-    let is_complete = record(program, tape, kind).is_some();
-    let trace = TRACE.take();
-    is_complete.then_some(Trace { lane: kind.dtype().size(), ..trace })
+/// The precision of the loops that can compute `value`, which has floats among its operands or as
+/// its result.
+pub(in crate::backend::cpu::kernel) fn precision(program: &Program, value: Id) -> Option<Kind> {
+    let op = program.instructions[value.index()].op;
+    let kind = match op {
+        Op::Unary(..) | Op::Binary(..) => is_partial(op).map(|_| program.kind(value))?,
+        Op::Select(..) | Op::MulAdd(..) => program.kind(value),
+        Op::Cast(from) if program.kind(from) == Kind::Bool => program.kind(value),
+        Op::Compare(_, a, _) => program.kind(a),
+        _ => return None,
+    };
+    kind.is_float().then_some(kind)
 }
 
-fn record<const BITS: u8>(program: &Program, tape: &Tape, float: Kind) -> Option<()> {
-    // The interpreter's truths have 32 bits, so only a uniform one can be read as wider lanes.
-    let fits = |value: usize| match program.instructions[value].kind {
-        Kind::Bool => BITS == 32 || !tape.varies[value],
-        kind => kind == float,
-    };
-    let watched = watched(program, tape);
-    let mut lanes: Vec<Option<Traced<BITS>>> = vec![None; program.instructions.len()];
+/// Whether a function's formula leaves some arguments out, if it has a formula.
+fn is_partial(op: Op) -> Option<bool> {
+    macro_rules! listed {
+        (
+            complete: $($complete:ident => $_:path),*;
+            partial: $($partial:ident => $__:path),*;
+        ) => {
+            |function| match function {
+                $(Function::$complete)|* => Some(false),
+                $(Function::$partial)|* => Some(true),
+                _ => None,
+            }
+        };
+    }
+    match op {
+        Op::Binary(Binary::Chain, ..) => Some(true),
+        Op::Unary(function, _) => {
+            use Unary as Function;
+            unary_formulas!(listed)(function)
+        }
+        Op::Binary(function, ..) => {
+            use Binary as Function;
+            binary_formulas!(listed)(function)
+        }
+        _ => None,
+    }
+}
+
+/// The trace of a stage whose floats all have the precision `float`. Its arguments are the inputs,
+/// and then the outputs.
+pub(super) fn trace(stage: &Stage, float: Kind) -> Trace {
+    let trusts_sums = if float == Kind::F32 { record::<32>(stage) } else { record::<64>(stage) };
+    Trace { lane: float.dtype().size(), trusts_sums, ..TRACE.take() }
+}
+
+/// Returns whether it trusts the sums.
+fn record<const BITS: u8>(stage: &Stage) -> bool {
+    let Stage { program, inputs, outputs, .. } = stage;
+    let (watched, trusts_sums) = watched(stage);
+    let mut results: Vec<_> = program.outputs.iter().map(|x| x.parts[0].index()).zip(0..).collect();
+    results.sort_unstable();
+    let mut results = results.into_iter().peekable();
+    let mut lanes: Vec<Traced<BITS>> = Vec::with_capacity(program.instructions.len());
     // A NaN in any watched value reaches one of these two.
     let (mut earlier, mut latest) = (None, None);
-    for value in tape.body() {
-        let op = program.instructions[value].op;
-        let operand = |id: &Id| match id.index() {
-            value if lanes[value].is_some() => lanes[value],
-            value if !fits(value) => None,
-            value if tape.varies[value] => Some(Traced::push(Node::Read(Home::Tile(value)))),
-            value => Some(Traced::push(Node::Read(Home::Uniform(tape.registers[value])))),
+    for (value, &Instruction { op, kind }) in program.instructions.iter().enumerate() {
+        let lane = match (op, op.input()) {
+            (Op::Literal(bits), _) if kind == Kind::Bool => Lane::with_bits(bits.0.wrapping_neg()),
+            (Op::Literal(literal), _) => Lane::of(literal.float()),
+            (_, Some(input)) => Traced::read(input, kind, inputs[input].feed),
+            _ => {
+                let operands = op.operands().into_iter().map(|id| lanes[id.index()]);
+                formula(op, &operands.collect::<SmallVec<[_; 3]>>())
+            }
         };
-        let operands = op.operands().iter().map(operand).collect::<Option<SmallVec<[_; 3]>>>()?;
-        let kind = program.instructions[value].kind;
-        let lane =
-            formula(program, op, &operands).filter(|_| kind == float || kind == Kind::Bool)?;
-        lanes[value] = Some(lane);
-        if tape.is_output[value] {
-            fits(value).then(|| Traced::<BITS>::push(Node::Write(Home::Tile(value), lane.0)))?;
+        lanes.push(lane);
+        while let Some((_, output)) = results.next_if(|result| result.0 == value) {
+            lane.emit(inputs.len() + output, kind, outputs[output].emit);
         }
         if watched[value] {
             earlier = earlier.into_iter().chain(latest.replace(lane)).reduce(Add::add);
         }
     }
     latest.map(|latest| Traced::compute(Code::Check, [earlier.unwrap_or(latest), latest]));
-    Some(())
+    trusts_sums
 }
 
 /// `op` on lanes of one precision.
-fn formula<const BITS: u8>(program: &Program, op: Op, x: &[Traced<BITS>]) -> Option<Traced<BITS>> {
+fn formula<const BITS: u8>(op: Op, x: &[Traced<BITS>]) -> Traced<BITS> {
     macro_rules! unary {
         ($($_:ident: $($function:ident => $formula:path),*;)*) => {
             match op {
                 $($(Op::Unary(Unary::$function, _) => $formula(x[0]),)*)*
-                _ => return None,
+                _ => unreachable!("{op:?} has no formula"),
             }
         };
     }
@@ -139,11 +190,11 @@ fn formula<const BITS: u8>(program: &Program, op: Op, x: &[Traced<BITS>]) -> Opt
         ($($_:ident: $($function:ident => $formula:path),*;)*) => {
             match op {
                 $($(Op::Binary(Binary::$function, ..) => $formula(x[0], x[1]),)*)*
-                _ => return None,
+                _ => unreachable!("{op:?} has no formula"),
             }
         };
     }
-    Some(match op {
+    match op {
         Op::Unary(..) => unary_formulas!(unary),
         Op::Binary(Binary::Chain, ..) => x[0] * x[1],
         Op::Binary(..) => binary_formulas!(binary),
@@ -153,46 +204,38 @@ fn formula<const BITS: u8>(program: &Program, op: Op, x: &[Traced<BITS>]) -> Opt
         Op::Compare(comparison, ..) => x[0].is(comparison, x[1]),
         Op::Select(..) => Lane::select(x[0], x[1], x[2]),
         Op::MulAdd(..) => x[0].fma(x[1], x[2]),
-        Op::Cast(from) if program.kind(from) == Kind::Bool => x[0] & Lane::of(1.0),
-        Op::Cast(_) | Op::Bitwise(..) | Op::Derived { .. } | Op::Input { .. } | Op::Literal(_) => {
-            return None;
+        Op::Cast(_) => x[0] & Lane::of(1.0),
+        Op::Bitwise(..) | Op::Derived { .. } | Op::Input { .. } | Op::Literal(_) => {
+            unreachable!("{op:?} has no formula")
         }
-    })
+    }
 }
 
 /// The values to test for NaN: those whose formula is partial, unless a NaN in them is sure to
-/// reach another that is tested.
-fn watched(program: &Program, tape: &Tape) -> Vec<bool> {
+/// reach a sum or another that is tested, and those whose extremes are wanted, since the processor's
+/// minimum drops a NaN. Also returns whether the sums may have to be tested.
+fn watched(Stage { program, outputs, .. }: &Stage) -> (Vec<bool>, bool) {
     use Binary::{Add, Chain, Div, Mul, Sub};
 
     let mut watched = vec![false; program.instructions.len()];
-    let mut is_covered = watched.clone();
-    for value in tape.body().rev() {
-        let op = program.instructions[value].op;
-        macro_rules! is_partial {
-            (complete: $($_:ident => $__:path),*; partial: $($name:ident => $___:path),*;) => {
-                |function| [$(Function::$name),*].contains(&function)
-            };
+    let (mut is_covered, mut trusts_sums) = (watched.clone(), false);
+    for (output, result) in outputs.iter().zip(&program.outputs) {
+        if let Emit::Fold(reduction, _) = output.emit {
+            is_covered[result.parts[0].index()] = true;
+            watched[result.parts[0].index()] |= reduction != Reduction::Sum;
         }
-        let is_partial = match op {
-            Op::Unary(function, _) => {
-                use Unary as Function;
-                unary_formulas!(is_partial)(function)
-            }
-            Op::Binary(function, ..) => {
-                use Binary as Function;
-                function == Chain || binary_formulas!(is_partial)(function)
-            }
-            _ => false,
-        };
-        watched[value] = is_partial && !is_covered[value];
+    }
+    for (value, &Instruction { op, .. }) in program.instructions.iter().enumerate().rev() {
+        let is_partial = is_partial(op) == Some(true);
+        watched[value] |= is_partial && !is_covered[value];
+        trusts_sums |= is_partial && is_covered[value];
         if (is_partial || is_covered[value])
             && let Op::Binary(Add | Sub | Mul | Div | Chain, a, b) = op
         {
             (is_covered[a.index()], is_covered[b.index()]) = (true, true);
         }
     }
-    watched
+    (watched, trusts_sums)
 }
 
 /// The position of a node in this thread's trace.
@@ -214,14 +257,61 @@ impl<const BITS: u8> Traced<BITS> {
     }
 
     fn constant(bits: u64) -> Self {
-        let index = TRACE.with_borrow_mut(|Trace { constants, .. }| {
-            constants.iter().position(|&known| known == bits).unwrap_or_else(|| {
-                constants.push(bits);
-                constants.len() - 1
-            })
-        });
-        Self::push(Node::Read(Home::Constant(index)))
+        Self::push(Node::Read(Home::Constant(constant_index(bits))))
     }
+
+    fn read(argument: usize, kind: Kind, feed: Feed) -> Self {
+        let read = |home| Self::push(Node::Read(home));
+        match feed {
+            Feed::Scalar | Feed::PerLine => read(TRACE.with_borrow_mut(|trace| {
+                trace.uniforms.push((argument, kind));
+                Home::Uniform(trace.uniforms.len() - 1)
+            })),
+            _ if kind == Kind::Bool && BITS == 64 => {
+                Self::compute(Code::Widen, [read(Home::Masks(argument))])
+            }
+            _ => read(Home::Tile(argument)),
+        }
+    }
+
+    fn emit(self, argument: usize, kind: Kind, emit: Emit) {
+        let (home, value) = match emit {
+            Emit::Write if kind == Kind::Bool && BITS == 64 => {
+                (Home::Masks(argument), Self::compute(Code::Narrow, [self]))
+            }
+            Emit::Write => (Home::Tile(argument), self),
+            Emit::Fold(reduction, kept) => {
+                let (code, join, identity) = match reduction {
+                    Reduction::Sum => (Code::Accumulate, Code::Add, 0.0),
+                    Reduction::Min => (Code::Min, Code::Min, f64::INFINITY),
+                    Reduction::Max => (Code::Max, Code::Max, f64::NEG_INFINITY),
+                };
+                let identity = constant_index(bits::<BITS>(identity));
+                let home = match kept {
+                    Span::Lanes => Home::Tile(argument),
+                    _ => TRACE.with_borrow_mut(|trace| {
+                        trace.accumulators.push((argument, join, identity));
+                        Home::Accumulator(trace.accumulators.len() - 1)
+                    }),
+                };
+                (home, Self::compute(code, [self, Self::push(Node::Read(home))]))
+            }
+        };
+        Self::push(Node::Write(home, value.0));
+    }
+}
+
+fn bits<const BITS: u8>(value: f64) -> u64 {
+    if BITS == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
+}
+
+fn constant_index(bits: u64) -> usize {
+    TRACE.with_borrow_mut(|Trace { constants, .. }| {
+        constants.iter().position(|&known| known == bits).unwrap_or_else(|| {
+            constants.push(bits);
+            constants.len() - 1
+        })
+    })
 }
 
 macro_rules! operators {
@@ -250,9 +340,7 @@ impl<const BITS: u8> Lane for Traced<BITS> {
     const BITS: u8 = BITS;
 
     methods! {
-        fn of(value: f64) -> Self = Self::constant(
-            if BITS == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
-        );
+        fn of(value: f64) -> Self = Self::constant(bits::<BITS>(value));
         fn fma(self: Self, factor: Self, term: Self) -> Self =
             Self::compute(Code::MulAdd, [self, factor, term]);
         fn root(self: Self) -> Self = Self::compute(Code::Sqrt, [self]);

@@ -1,0 +1,212 @@
+//! How a launch reaches an operand: the values that share one index map, and their tiles.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::routine::Mask;
+use super::tape::lane_size;
+use super::tiling::{Place, Side, Span, Tile, Walk};
+use super::transfer::{self, Field, Patch, fill};
+use crate::backend::interface::Frame;
+use crate::plan::{Layout, SlotId, View};
+use crate::scalar::program::Kind;
+
+/// What an index map leads to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Target {
+    Slot(SlotId),
+    /// Its own offsets.
+    Index,
+    /// Whether a position is in its window.
+    Inside,
+}
+
+/// A *bundle*: fields at fixed distances from each other, which move together. These are the parts
+/// of a complex number or a packed dual, and the elements of an axis that the planner unrolled.
+pub(super) struct Access {
+    pub target: Target,
+    pub kind: Kind,
+    pub span: Span,
+    /// In bytes, as are the walks, if the target is a slot.
+    pub offset: isize,
+    /// Along the sides of `span`.
+    pub walks: [Walk; 2],
+    /// In order of their offsets, the first of which is 0.
+    pub fields: SmallVec<[Field; 2]>,
+    /// Whether stages work on the operand's own memory, for a tile that meets no edge.
+    pub is_direct: bool,
+}
+
+impl Access {
+    /// Of one buffer, where each step of `layout` counts `scale` times.
+    pub fn new(
+        sides: &[Side; 3],
+        target: Target,
+        (layout, scale): (&Layout, usize),
+        (buffer, kind, span): (usize, Kind, Span),
+    ) -> Self {
+        let walks = span.sides().map(|side| Walk::new(&sides[side], layout, scale as isize));
+        let is_contiguous = walks[0].step == lane_size(kind) as isize || span == Span::Neither;
+        let is_direct = matches!(target, Target::Slot(_))
+            && kind != Kind::Bool
+            && is_contiguous
+            && walks.iter().all(|walk| walk.is_even);
+        let (offset, fields) =
+            (layout.offset * scale as isize, smallvec![Field { offset: 0, buffer }]);
+        Self { target, kind, span, offset, walks, fields, is_direct }
+    }
+
+    /// Of part number `part` of the elements of `view`, which have `parts`.
+    pub fn of_part(
+        sides: &[Side; 3],
+        view: &View,
+        [part, parts]: [usize; 2],
+        buffer: (usize, Kind, Span),
+    ) -> Self {
+        let size = buffer.1.dtype().size();
+        let access =
+            Self::new(sides, Target::Slot(view.slot), (&view.layout, size * parts), buffer);
+        Self { offset: access.offset + (part * size) as isize, ..access }
+    }
+
+    /// Takes in the one field of `other`, if that has the same map and leaves the fields fewer
+    /// than `reach` bytes apart.
+    pub fn absorb(&mut self, other: &Self, reach: usize) -> bool {
+        let (offset, last) =
+            (other.offset - self.offset, self.fields[self.fields.len() - 1].offset);
+        let fits = (self.target, self.kind, self.span) == (other.target, other.kind, other.span)
+            && last.max(offset).abs_diff(offset.min(0)) < reach
+            && self.walks == other.walks;
+        if fits {
+            let at = self.fields.partition_point(|field| field.offset <= offset);
+            self.fields.insert(at, Field { offset, ..other.fields[0] });
+            self.fields.iter_mut().for_each(|field| field.offset -= offset.min(0));
+            self.offset += offset.min(0);
+        }
+        fits
+    }
+
+    /// The address to which the walks' offsets are added.
+    #[inline]
+    pub fn base(&self, frame: Frame<'_>) -> usize {
+        let start = if let Target::Slot(slot) = self.target { frame.address(slot) } else { 0 };
+        start.wrapping_add_signed(self.offset)
+    }
+
+    /// Where the tile starts, if there are no edges.
+    #[inline]
+    pub fn place(&self, base: usize, tile: &Tile<'_>) -> Place {
+        let offset = |which: usize| self.walks[which].offset(&tile.cuts[self.span.sides()[which]]);
+        let offset = match self.span {
+            Span::Neither => 0,
+            Span::Lanes | Span::Lines => offset(0),
+            Span::Both => offset(0) + offset(1),
+        };
+        Place { address: base.wrapping_add_signed(offset), pitch: self.walks[1].step }
+    }
+
+    pub fn has_edges(&self) -> bool {
+        self.walks.iter().any(Walk::has_edges)
+    }
+
+    /// Calls `visit` with each patch of the tile, and whether it is in the window.
+    #[inline(always)]
+    pub fn for_each_patch(&self, base: usize, tile: &Tile<'_>, mut visit: impl FnMut(Patch, bool)) {
+        let ([inner, outer], [across, down]) = (self.span.sides(), &self.walks);
+        let runs = across.runs(&tile.sides[inner], &tile.cuts[inner]);
+        for lines in &down.runs(&tile.sides[outer], &tile.cuts[outer]) {
+            for lanes in &runs {
+                let offset = lanes.offset.zip(lines.offset).map(|(a, b)| a + b);
+                let address = base.wrapping_add_signed(offset.unwrap_or(0));
+                let patch = Patch {
+                    memory: Place { address, pitch: down.step },
+                    step: across.step,
+                    corner: [lanes.start, lines.start],
+                    extent: [lanes.len, lines.len],
+                };
+                visit(patch, offset.is_some());
+            }
+        }
+    }
+
+    /// Brings the tile to `places`. `own` gives a buffer's own memory.
+    ///
+    /// # Safety
+    /// The frame holds the operand, and each field's own memory holds a tile.
+    #[inline]
+    pub unsafe fn load(
+        &self,
+        frame: Frame<'_>,
+        tile: &Tile<'_>,
+        places: &mut [Place],
+        own: impl Fn(usize) -> Place,
+    ) {
+        let (base, first) = (self.base(frame), self.fields[0].buffer);
+        if self.is_direct && !self.has_edges() {
+            return places[first] = self.place(base, tile);
+        }
+        places[first] = own(first);
+        let extent = tile.extent(self.span);
+        self.for_each_patch(base, tile, |patch, is_inside| {
+            let lines = |buffer: Place| (0..patch.extent[1]).map(move |line| buffer.line(line));
+            let width = patch.extent[0];
+            // SAFETY: a patch in the window lies within the operand.
+            unsafe {
+                match self.target {
+                    _ if !is_inside => self.fields.iter().for_each(|field| {
+                        let buffer = places[field.buffer];
+                        match lane_size(self.kind) {
+                            4 => lines(patch.within::<u32>(buffer))
+                                .for_each(|x| fill(x, width, 0u32)),
+                            _ => lines(patch.within::<u64>(buffer))
+                                .for_each(|x| fill(x, width, 0u64)),
+                        }
+                    }),
+                    Target::Slot(_) if self.is_direct && patch.extent == extent => {
+                        places[first] = patch.memory;
+                    }
+                    Target::Slot(_) => transfer::select(self.kind)[0](patch, &self.fields, places),
+                    Target::Inside => {
+                        let lines = lines(patch.within::<Mask>(places[first]));
+                        lines.for_each(|line| fill::<Mask>(line, width, -1));
+                    }
+                    Target::Index => {
+                        for (line, to) in lines(patch.within::<i64>(places[first])).enumerate() {
+                            let mut index = patch.memory.line(line) as isize as i64;
+                            for at in 0..width {
+                                (to as *mut i64).add(at).write(index);
+                                index = index.wrapping_add(patch.step as i64);
+                            }
+                        }
+                    }
+                }
+            }
+        });
+    }
+
+    /// Copies the tile from `places`.
+    ///
+    /// # Safety
+    /// The frame holds the operand, whose tile is this task's, and each field's place holds a tile.
+    pub unsafe fn store(
+        &self,
+        frame: Frame<'_>,
+        tile: &Tile<'_>,
+        fields: &[Field],
+        places: &[Place],
+    ) {
+        let store = transfer::select(self.kind)[1];
+        // SAFETY: passed on to the caller.
+        self.for_each_patch(self.base(frame), tile, |patch, _| unsafe {
+            store(patch, fields, places)
+        });
+    }
+}
+
+/// Adds `access` to a bundle in `list` that it can be moved with, or else as a new one.
+pub(super) fn bundle(list: &mut Vec<Access>, access: Access) {
+    let may_join = matches!(access.target, Target::Slot(_)) && !access.is_direct;
+    let reach = access.walks[0].step.unsigned_abs();
+    if !(may_join && list.iter_mut().any(|x| !x.is_direct && x.absorb(&access, reach))) {
+        list.push(access);
+    }
+}

@@ -1,0 +1,225 @@
+//! Checks indices, looks elements up in tables, and adds into them.
+
+use std::ops::Range;
+
+use super::access::{Access, Target};
+use super::reduce::Summand;
+use super::stage::{Feed, Input};
+use super::tiling::{Place, Tile};
+use super::transfer::{Field, Patch, Stored};
+use crate::backend::cpu::memory::{slice, slice_mut};
+use crate::backend::cpu::vectorized;
+use crate::plan::Check;
+use crate::scalar::program::Kind;
+
+/// The most fields that one loop moves.
+const MAX_FIELDS: usize = 4;
+
+/// The index that `index` stands for, unless it is a fault.
+#[inline(always)]
+pub(super) fn checked(check: &Check, index: i64) -> Option<i64> {
+    let shift = if check.wraps { check.len as i64 } else { 0 };
+    let index = index.wrapping_add(shift & (index >> 63));
+    ((index as u64) < check.len as u64).then_some(index)
+}
+
+/// Brings a tile of indices into range. Returns whether all were valid.
+///
+/// # Safety
+/// Both places hold the extent, and they do not overlap.
+pub(super) unsafe fn check(
+    check: &Check,
+    [from, to]: [Place; 2],
+    [width, lines]: [usize; 2],
+) -> bool {
+    let check = *check;
+    vectorized(
+        #[inline(always)]
+        move || {
+            let mut faults = 0u64;
+            for line in 0..lines {
+                // SAFETY: passed on to the caller.
+                let (from, to) =
+                    unsafe { (slice(from.line(line), width), slice_mut(to.line(line), width)) };
+                for (&from, to) in from.iter().zip(to) {
+                    let index = checked(&check, from);
+                    faults |= u64::from(index.is_none());
+                    *to = index.unwrap_or(0);
+                }
+            }
+            faults == 0
+        },
+    )
+}
+
+/// Fields of a table that one checked index names.
+pub(super) struct Indexed {
+    pub access: Access,
+    pub index: Input,
+    /// The bytes from one index's element to the next.
+    pub stride: isize,
+}
+
+impl Indexed {
+    /// Takes in the field of `other`, if one loop can move both.
+    pub fn absorb(&mut self, other: &Self) -> bool {
+        (self.index.buffer, self.stride) == (other.index.buffer, other.stride)
+            && self.access.fields.len() < MAX_FIELDS
+            && self.access.absorb(&other.access, usize::MAX)
+    }
+
+    pub fn slot(&self) -> usize {
+        let Target::Slot(slot) = self.access.target else { unreachable!("a table is in memory") };
+        slot
+    }
+
+    /// Fills the fields' places from the table, whose access starts at `base`.
+    ///
+    /// # Safety
+    /// The table is valid, the indices are checked, and the places hold the tile.
+    pub unsafe fn look_up(&self, base: usize, tile: &Tile<'_>, places: &[Place]) {
+        unsafe fn of<T: Stored>(this: &Indexed, base: usize, tile: &Tile<'_>, places: &[Place]) {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                let copy = |element: *mut T, lane: *mut T::Lane| lane.write((*element).unpack());
+                this.for_each(base, tile, places, copy);
+            }
+        }
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self.access.kind {
+                Kind::Bool => of::<u8>(self, base, tile, places),
+                Kind::F32 => of::<u32>(self, base, tile, places),
+                Kind::F64 | Kind::I64 => of::<u64>(self, base, tile, places),
+            }
+        }
+    }
+
+    /// Adds the fields' places into the table, whose access starts at `base`.
+    ///
+    /// # Safety
+    /// As for `look_up`, and no other task uses these elements.
+    pub unsafe fn scatter(&self, base: usize, tile: &Tile<'_>, places: &[Place]) {
+        unsafe fn of<T: Summand>(this: &Indexed, base: usize, tile: &Tile<'_>, places: &[Place]) {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                let add = |element: *mut T, lane: *mut T| *element = (*element).plus(*lane);
+                this.for_each(base, tile, places, add);
+            }
+        }
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self.access.kind {
+                Kind::F32 => of::<f32>(self, base, tile, places),
+                Kind::F64 => of::<f64>(self, base, tile, places),
+                Kind::I64 => of::<i64>(self, base, tile, places),
+                Kind::Bool => unreachable!("masks are not summed"),
+            }
+        }
+    }
+
+    /// Calls `visit` with the element and the lane of each field at each position of the tile.
+    unsafe fn for_each<T, L>(
+        &self,
+        base: usize,
+        tile: &Tile<'_>,
+        places: &[Place],
+        visit: impl Fn(*mut T, *mut L) + Copy,
+    ) {
+        let fields = &self.access.fields[..];
+        // SAFETY: passed on to the caller.
+        self.access.for_each_patch(base, tile, |patch, _| unsafe {
+            match (self.index.feed, fields.len()) {
+                (Feed::Scalar | Feed::PerLine, _) => self.by_lines(patch, places, visit),
+                (_, 1) => self.by_lanes::<_, _, 1>(patch, places, visit),
+                (_, 2) => self.by_lanes::<_, _, 2>(patch, places, visit),
+                (_, 3) => self.by_lanes::<_, _, 3>(patch, places, visit),
+                _ => self.by_lanes::<_, _, MAX_FIELDS>(patch, places, visit),
+            }
+        });
+    }
+
+    /// For an index that is constant along each line.
+    unsafe fn by_lines<T, L>(
+        &self,
+        patch: Patch,
+        places: &[Place],
+        visit: impl Fn(*mut T, *mut L),
+    ) {
+        let indices = self.index.at(places, patch.corner[0], patch.corner[1]);
+        let ([width, lines], step) = (patch.extent, patch.step / size_of::<T>() as isize);
+        vectorized(
+            #[inline(always)]
+            // SAFETY: passed on to the caller.
+            move || unsafe {
+                for line in 0..lines {
+                    let shift = *(indices.line(line) as *const i64) as isize * self.stride;
+                    for &Field { offset, buffer } in &self.access.fields {
+                        let first = patch.memory.line(line).wrapping_add_signed(shift + offset);
+                        let lanes = patch.within::<L>(places[buffer]).line(line) as *mut L;
+                        let first = first as *mut T;
+                        if step == 1 {
+                            (0..width).for_each(|at| visit(first.add(at), lanes.add(at)));
+                        } else {
+                            let element = |at: usize| first.offset(at as isize * step);
+                            (0..width).for_each(|at| visit(element(at), lanes.add(at)));
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    unsafe fn by_lanes<T, L, const N: usize>(
+        &self,
+        patch: Patch,
+        places: &[Place],
+        visit: impl Fn(*mut T, *mut L),
+    ) {
+        let (indices, stride) =
+            (self.index.at(places, patch.corner[0], patch.corner[1]), self.stride);
+        for line in 0..patch.extent[1] {
+            let fields: [_; N] = std::array::from_fn(|at| {
+                let Field { offset, buffer } = self.access.fields[at];
+                (offset, patch.within::<L>(places[buffer]).line(line) as *mut L)
+            });
+            let mut first = patch.memory.line(line);
+            // SAFETY: passed on to the caller.
+            unsafe {
+                for (at, &index) in
+                    slice::<i64>(indices.line(line), patch.extent[0]).iter().enumerate()
+                {
+                    let element = first.wrapping_add_signed(index as isize * stride);
+                    for (offset, lanes) in fields {
+                        visit(element.wrapping_add_signed(offset) as *mut T, lanes.add(at));
+                    }
+                    first = first.wrapping_add_signed(patch.step);
+                }
+            }
+        }
+    }
+}
+
+/// Adds the bytes `range` of the table at `from` to those of the one at `to`.
+///
+/// # Safety
+/// Both tables hold the range, and they do not overlap.
+pub(super) unsafe fn add_table(kind: Kind, from: usize, to: usize, range: Range<usize>) {
+    unsafe fn of<T: Summand>(from: usize, to: usize, bytes: usize) {
+        let len = bytes / size_of::<T>();
+        // SAFETY: passed on to the caller.
+        let (from, to) = unsafe { (slice::<T>(from, len), slice_mut::<T>(to, len)) };
+        vectorized(
+            #[inline(always)]
+            || to.iter_mut().zip(from).for_each(|(sum, &term)| *sum = sum.plus(term)),
+        );
+    }
+    let add = match kind {
+        Kind::F32 => of::<f32>,
+        Kind::F64 => of::<f64>,
+        Kind::I64 => of::<i64>,
+        Kind::Bool => unreachable!("masks are not summed"),
+    };
+    // SAFETY: passed on to the caller.
+    unsafe { add(from + range.start, to + range.start, range.len()) };
+}
