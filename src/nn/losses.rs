@@ -46,7 +46,7 @@ fn squared_error(predictions: &Array, targets: &Array) -> Result<Array> {
 /// ```
 #[track_caller]
 pub fn cross_entropy(probabilities: &Array, targets: &Array, weight: impl Into<Array>) -> Array {
-    named("cross_entropy", surprise(&probabilities.ln(), targets, &weight.into()))
+    named("cross_entropy", surprise(&probabilities.ln(), targets, Some(weight.into())))
 }
 
 /// The [`cross_entropy`] of `logits.softmax(-1)`, with weight 1, accurate for logits of any size.
@@ -63,12 +63,12 @@ pub fn cross_entropy(probabilities: &Array, targets: &Array, weight: impl Into<A
 /// ```
 #[track_caller]
 pub fn logit_cross_entropy(logits: &Array, targets: &Array) -> Array {
-    named("logit_cross_entropy", surprise(&logits.log_softmax(-1), targets, &Array::scalar(1.0)))
+    named("logit_cross_entropy", surprise(&logits.log_softmax(-1), targets, None))
 }
 
 /// The cross-entropy of the probabilities whose logarithms are `logs`.
 #[track_caller]
-fn surprise(logs: &Array, targets: &Array, weight: &Array) -> Result<Array> {
+fn surprise(logs: &Array, targets: &Array, weight: Option<Array>) -> Result<Array> {
     let (shape, given) = (logs.shape()?, targets.shape()?);
     ensure!(!shape.is_empty(), Shape, "the predictions need a last axis, of classes");
     let (batch, are_classes) = (&shape[..shape.len() - 1], targets.dtype()? == DType::I64);
@@ -79,17 +79,25 @@ fn surprise(logs: &Array, targets: &Array, weight: &Array) -> Result<Array> {
          {} of shape {given:?}",
         targets.dtype()?
     );
-    let weight = weight.convert_like(logs).broadcast_to(shape);
-    let (logs, shares) = if are_classes {
+    let weight = weight.map(|weight| weight.convert_like(logs).broadcast_to(shape));
+    let terms = if are_classes {
         // Selecting keeps out an Inf or NaN in another class, which multiplying would not.
         let is_target = targets.one_hot(shape[batch.len()], DType::Bool);
-        (is_target.select(logs, 0.0), is_target.select(weight, 0.0))
+        let logs = is_target.select(logs, 0.0);
+        match weight {
+            Some(weight) => weighted(&logs, &is_target.select(weight, 0.0)),
+            None => logs,
+        }
     } else {
-        (logs.clone(), weight * targets)
+        weighted(logs, &weight.map_or_else(|| targets.clone(), |weight| weight * targets))
     };
-    // Only 0·ln 0 is masked, so that a target of 0 keeps its own slope, −ln p.
-    let terms = broadcast([&logs, &shares], |[log, share]| {
-        (share.eq(0.0) & log.eq(f64::NEG_INFINITY)).select(0.0, -share * log)
-    });
-    Ok(terms.sum() / batch.iter().product::<usize>() as f64)
+    Ok((0.0 - terms.sum()) / batch.iter().product::<usize>() as f64)
+}
+
+/// Only 0·ln 0 is masked, so that a share of 0 keeps its own slope, ln p.
+#[track_caller]
+fn weighted(logs: &Array, shares: &Array) -> Array {
+    broadcast([logs, shares], |[log, share]| {
+        (share.eq(0.0) & log.eq(f64::NEG_INFINITY)).select(0.0, share * log)
+    })
 }

@@ -10,10 +10,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::cost::Figures;
 use super::layout::trimmed;
-use super::reindex::{Moved, Reindex};
+use super::reindex::{Moved, Movement, Reindex};
 use super::schedule::TaskId;
 use super::size::Size;
-use super::{Layout, SlotId, Source};
+use super::{Layout, SlotId, Source, Table, View};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
 use crate::scalar::builder::Builder;
@@ -365,6 +365,15 @@ impl Expressions {
             return Some(self.push(op, kind));
         };
         let mut load = Load { shape: how.to.clone(), ..self.load(index as usize).clone() };
+        if let (&Movement::Pick { axis, index }, Source::Array(view)) = (&how.how, &load.source)
+            && let mut layout = view.layout.with_rank(how.to.len())
+            && layout.edges.is_empty()
+            && layout.varies(axis)
+        {
+            let stride = std::mem::take(&mut layout.strides[axis]);
+            load.source = Source::Lookup(Table { view: View { slot: view.slot, layout }, stride });
+            return Some(self.derive(load, index)[usize::from(part)]);
+        }
         let reads_memory = load.source.slot().is_some();
         if let Some(layout) = load.source.layout_mut() {
             match how.apply(layout, reads_memory) {

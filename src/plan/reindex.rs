@@ -2,6 +2,7 @@
 
 use super::layout::{Edge, EdgeKind, Layout};
 use crate::graph::{Region, Strided};
+use crate::scalar::program::Id;
 use crate::shape::{Shape, Strides};
 
 /// A map from the positions of the shape `to` back to those of `from`.
@@ -24,6 +25,11 @@ pub(super) enum Movement {
     },
     /// Into the box that starts at this position. What lies around it is of no concern.
     Place(Shape),
+    /// Takes the position on `axis` from a checked index. Loads that run along it become lookups.
+    Pick {
+        axis: usize,
+        index: Id,
+    },
 }
 
 pub(super) enum Moved {
@@ -74,6 +80,8 @@ impl Reindex {
             }
             Movement::Roll { axis, shift } => self.rolled(layout, *axis, *shift),
             Movement::Place(start) => self.placed(&layout, start, reads_memory),
+            Movement::Pick { axis, .. } if layout.varies(*axis) => Moved::Unfit,
+            Movement::Pick { .. } => Moved::To(layout),
         }
     }
 

@@ -25,6 +25,9 @@ pub(super) struct Usage {
     pub needs_memory: bool,
     /// Whether its only use swaps its last two axes, and is stored.
     pub is_transposed: bool,
+    /// Whether it leads, through elementwise work, to anything but slices and totals, which could
+    /// take it piece by piece.
+    pub is_needed_whole: bool,
     /// Whether a scatter adds into it.
     pub is_scattered_into: bool,
     /// Whether disjoint slices of it, which are all used, make up the whole.
@@ -56,13 +59,15 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
     let mut slices: Vec<Vec<&Region>> = vec![Vec::new(); metas.len()];
     for &output in &*outputs {
         let own = &mut usage[output];
-        (own.uses, own.is_stored, own.needs_memory) = (own.uses + 1, true, true);
+        own.uses += 1;
+        (own.is_stored, own.needs_memory, own.is_needed_whole) = (true, true, true);
     }
     for Entry { call, first, .. } in entries.iter().rev() {
         let results = *first..first + call.results.len();
         if usage[results.clone()].iter().all(|result| result.uses == 0) {
             continue;
         }
+        let is_needed_whole = usage[results.clone()].iter().any(|result| result.is_needed_whole);
         let mut inherited = Contexts::new();
         for result in results {
             let own = std::mem::take(&mut contexts[result]);
@@ -81,6 +86,12 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
             own.is_transposed = own.uses == 0 && is_stored && transposes(&call.primitive);
             own.uses += 1;
             own.needs_memory |= needs_memory;
+            own.is_needed_whole |= match call.primitive {
+                Primitive::Slice(_) => false,
+                Primitive::Reduce(_) => call.results[0].count() > 1,
+                Primitive::Broadcast(_) => is_needed_whole || *from != call.results[0].shape,
+                _ => true,
+            };
             own.is_stored |= call.primitive == Primitive::Barrier;
             own.is_scattered_into |=
                 matches!(call.primitive, Primitive::ScatterAdd(_)) && place == 0;

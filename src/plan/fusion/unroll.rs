@@ -49,7 +49,7 @@ impl Fuser {
         self.size(device, &result).fits(Size::EXPRESSION).then_some(result)
     }
 
-    fn combine(&mut self, reduction: Reduction, a: &[Id], b: &[Id]) -> Parts {
+    pub fn combine(&mut self, reduction: Reduction, a: &[Id], b: &[Id]) -> Parts {
         let function = match reduction {
             Reduction::Sum => Binary::Add,
             Reduction::Min => Binary::Minimum,

@@ -4,14 +4,18 @@ use smallvec::smallvec;
 
 use super::Lowering;
 use crate::dtype::DType;
-use crate::graph::Gather;
+use crate::graph::{Gather, Meta};
 use crate::plan::expressions::Load;
 use crate::plan::flatten::Entry;
 use crate::plan::fusion::{Request, Target};
+use crate::plan::reindex::{Movement, Reindex};
 use crate::plan::{Check, Fusion, Layout, Sink, SinkKind, Source, Table, View};
 use crate::scalar::program::{Id, Kind, Op, Parts};
 use crate::scalar::real::Compare;
 use crate::shape::Strides;
+
+/// A gather takes few elements if its table has this many times more.
+const FEW: usize = 2;
 
 /// The layout that gives each position its own index on `axis`.
 fn positions(rank: usize, axis: usize) -> Layout {
@@ -38,6 +42,9 @@ impl Lowering<'_> {
         {
             return smallvec![index];
         }
+        if let Some(parts) = self.picked(table, result, gather.axis, index) {
+            return parts;
+        }
         let mut view = self.store(table);
         let stride = std::mem::take(&mut view.layout.strides[gather.axis]);
         let load = Load::new(Source::Lookup(Table { view, stride }), &result.shape, result.dtype());
@@ -46,6 +53,21 @@ impl Lowering<'_> {
             Fusion::On => parts,
             Fusion::Off => self.fuser.stored(result.device, parts, result.dtype()),
         }
+    }
+
+    /// A few elements of a lazy table, computed from lookups into what it is made of.
+    fn picked(&mut self, table: usize, result: &Meta, axis: usize, index: Id) -> Option<Parts> {
+        let (whole, device) = (self.meta(table), result.device);
+        // A bad index within the table must fail even where it is not picked.
+        if self.fuser.fusion == Fusion::Off
+            || result.count() > whole.count() / FEW
+            || self.has_check(table)
+        {
+            return None;
+        }
+        let pick = Reindex::new(&whole.shape, &result.shape, Movement::Pick { axis, index });
+        let parts = self.fuser.expressions.reindex(device, &self.values[table], &pick)?;
+        parts.iter().all(|&id| self.fuser.expressions.has_check(id)).then_some(parts)
     }
 
     pub(super) fn scatter_add(&mut self, gather: Gather, entry: &Entry) -> Parts {

@@ -46,7 +46,7 @@ impl Lowering<'_> {
         self.reindexed(value, &Reindex::new(from, to, Movement::Reshape))
     }
 
-    fn has_check(&self, value: usize) -> bool {
+    pub(super) fn has_check(&self, value: usize) -> bool {
         self.values[value].iter().any(|&id| self.fuser.expressions.has_check(id))
     }
 
@@ -70,7 +70,7 @@ impl Lowering<'_> {
         let covered: usize = pieces.iter().map(|(region, _)| count(&region.shape)).sum();
         let background = (covered < result.count()).then_some(background);
         if self.suits_guards(&pieces, value) {
-            return self.guarded(background, &pieces, result);
+            return self.guarded(background, &pieces, value);
         }
         let slot = match background {
             Some(background) => self.in_private_slot(background),
@@ -86,11 +86,12 @@ impl Lowering<'_> {
     }
 
     /// Whether computing a piece at every position costs more than storing it would.
-    fn is_wasteful(&self, piece: usize, whole: &Meta) -> bool {
-        let own = self.meta(piece);
+    fn is_wasteful(&self, piece: usize, overlay: usize) -> bool {
+        let (own, whole) = (self.meta(piece), self.meta(overlay));
         let share = own.count() as f64 / whole.count() as f64;
         let waste = self.fuser.cost_of_copy(own.device, &self.values[piece]) as f64 * (1.0 - share);
-        !cuts_short_axes(&whole.shape, &own.shape)
+        self.usage[overlay].is_needed_whole
+            && !cuts_short_axes(&whole.shape, &own.shape)
             && waste > Figures::of(own.device).round_trip as f64 * share + NEGLIGIBLE_WASTE
     }
 
@@ -100,7 +101,7 @@ impl Lowering<'_> {
         let is_box = |(region, _): &(&Region, usize)| region.step.iter().all(|&step| step == 1);
         let is_short =
             |(region, _): &(&Region, usize)| cuts_short_axes(&whole.shape, &region.shape);
-        let is_cheap = |&(_, piece): &(&Region, usize)| !self.is_wasteful(piece, whole);
+        let is_cheap = |&(_, piece): &(&Region, usize)| !self.is_wasteful(piece, value);
         let suits_long_axes = || {
             pieces.len() <= MAX_GUARDED_PIECES
                 && !self.usage[value].needs_memory
@@ -118,14 +119,15 @@ impl Lowering<'_> {
         &mut self,
         background: Option<usize>,
         pieces: &[(&Region, usize)],
-        whole: &Meta,
+        overlay: usize,
     ) -> Parts {
+        let whole = self.meta(overlay);
         let mut result = background.map(|value| self.values[value].clone());
         for &(Region { start, shape, .. }, piece) in pieces {
             // Around the box, an index would be computed from zeros, and might be out of range.
             let is_shifted =
                 shape.iter().zip(&whole.shape).any(|(&own, &len)| 1 < own && own < len);
-            if self.is_wasteful(piece, whole) || is_shifted && self.has_check(piece) {
+            if self.is_wasteful(piece, overlay) || is_shifted && self.has_check(piece) {
                 self.store(piece);
             }
             let place = Reindex::new(shape, &whole.shape, Movement::Place(start.clone()));
