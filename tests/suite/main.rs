@@ -21,6 +21,7 @@ mod planning;
 mod printing;
 mod programs;
 mod promotion;
+mod released;
 mod surface;
 mod toolkit;
 mod tour;
