@@ -11,6 +11,7 @@ mod files;
 mod foreign;
 mod fourier;
 mod functions;
+mod fusing;
 mod layouts;
 mod limits;
 mod linear;
