@@ -79,17 +79,17 @@ fn surprise(logs: &Array, targets: &Array, weight: Option<Array>) -> Result<Arra
          {} of shape {given:?}",
         targets.dtype()?
     );
-    let weight = weight.map(|weight| weight.convert_like(logs).broadcast_to(shape));
-    let terms = if are_classes {
-        // Selecting keeps out an Inf or NaN in another class, which multiplying would not.
-        let is_target = targets.one_hot(shape[batch.len()], DType::Bool);
-        let logs = is_target.select(logs, 0.0);
-        match weight {
-            Some(weight) => weighted(&logs, &is_target.select(weight, 0.0)),
-            None => logs,
+    let classes = shape[batch.len()];
+    // Selecting keeps out an Inf or NaN in another class, which multiplying would not.
+    let terms = match weight {
+        None if are_classes => targets.one_hot(classes, DType::Bool).select(logs, 0.0),
+        None => weighted(logs, targets),
+        Some(weight) if are_classes => {
+            let is_target = targets.one_hot(classes, DType::Bool);
+            let weight = weight.convert_like(logs).broadcast_to(shape);
+            weighted(&is_target.select(logs, 0.0), &is_target.select(weight, 0.0))
         }
-    } else {
-        weighted(logs, &weight.map_or_else(|| targets.clone(), |weight| weight * targets))
+        Some(weight) => weighted(logs, &(weight.convert_like(logs).broadcast_to(shape) * targets)),
     };
     Ok((0.0 - terms.sum()) / batch.iter().product::<usize>() as f64)
 }

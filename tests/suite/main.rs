@@ -18,6 +18,7 @@ mod linear;
 mod matrices;
 mod motivating;
 mod nvrtc;
+mod passes;
 mod planning;
 mod printing;
 mod programs;
