@@ -4,6 +4,7 @@ use dualcast::{Array, Complex64, DType};
 
 use crate::common::noise_values;
 
+#[derive(Clone)]
 pub struct Dice(u64);
 
 impl Dice {

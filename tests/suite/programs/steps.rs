@@ -1,276 +1,347 @@
-//! Proposes one more step for a program. A proposal may be ill-typed, or out of its domain.
+//! The steps of one operation or a few, by family.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use dualcast::*;
 
-use super::dice::Dice;
+use super::kinds::Takes::{Any, Floats, Ordered};
+use super::kinds::{Kind, kind};
+use super::propose::{Proposer, Step, beside, joint, step};
 use crate::common::MODES;
 use crate::functions::{Function, functions};
 
-type Apply = dyn Fn(&[Array]) -> Array + Send + Sync;
-
-/// Computes one value from all the earlier ones.
-#[derive(Clone)]
-pub struct Step {
-    pub text: String,
-    pub apply: Arc<Apply>,
-    /// The earlier values that it reads.
-    pub operands: Vec<usize>,
-    /// How many transforms it nests.
-    pub depth: usize,
-}
-
-/// `step!(x = i, y = j; a, b => expression)` binds `x` and `y` to the values numbered `i` and `j`.
-/// Its text is the expression, with those numbers and with the choices `a` and `b`.
-macro_rules! step {
-    ($($name:ident = $operand:expr),+; $($choice:ident),* => $body:expr) => {{
-        $(let $name: usize = $operand;)+
-        let bindings = [
-            $(format!("{} = v{}", stringify!($name), $name),)+
-            $(format!("{} = {:?}", stringify!($choice), $choice),)*
-        ];
-        Step {
-            text: format!("{} where {}", stringify!($body), bindings.join(", ")).replace('\n', " "),
-            operands: vec![$($name),+],
-            depth: 0,
-            apply: Arc::new(move |values: &[Array]| {
-                $(let $name = &values[$name];)+
-                $body
-            }),
-        }
-    }};
-}
-
-/// Constants are made on the CPU, and go wherever the program runs.
-fn beside(constant: &Array, x: &Array) -> Array {
-    x.device().map(|device| constant.to(&device)).into()
-}
-
-pub struct Proposer<'a> {
-    pub dice: &'a mut Dice,
-    /// The inputs, and then the result of each of `steps`.
-    pub values: &'a [Array],
-    pub steps: &'a [Step],
-}
-
-impl Proposer<'_> {
-    /// A recent value more often than not, so that chains grow long and values are shared too.
-    fn operand(&mut self) -> usize {
-        let reach = self.dice.pick(&[1, 1, 3, usize::MAX]).min(self.values.len());
-        self.values.len() - 1 - self.dice.below(reach)
-    }
-
-    fn shape(&self, value: usize) -> Vec<usize> {
-        self.values[value].shape().unwrap().into()
-    }
-
-    /// One of the axes of `shape`, and its length.
-    fn axis(&mut self, shape: &[usize]) -> (isize, usize) {
-        let axis = self.dice.below(shape.len().max(1));
-        let from_end = if self.dice.one_in(2) { shape.len() } else { 0 };
-        (axis as isize - from_end as isize, shape.get(axis).copied().unwrap_or(1))
-    }
-
-    pub fn any(&mut self) -> Step {
-        match self.dice.below(20) {
-            0..8 => self.elementwise(),
-            8..12 => self.view(),
-            12..14 => self.reduction(),
-            14..16 => self.rearrangement(),
-            16..18 => self.library_call(),
-            _ => self.nested(),
-        }
-    }
-
-    pub fn elementwise(&mut self) -> Step {
-        static FUNCTIONS: LazyLock<Vec<Function>> =
-            LazyLock::new(|| functions().into_iter().filter(|f| !f.kinds.contains('z')).collect());
-        let [i, j, k] = [self.operand(), self.dice.below(self.values.len()), self.operand()];
-        let c = self.dice.below(2000) as f64 / 1000.0 - 0.9995;
-        match self.dice.below(26) {
-            0 | 1 => step!(x = i, y = j; => x + y),
-            2 | 3 => step!(x = i, y = j; => x * y),
-            4 => step!(x = i, y = j; c => c * x - y),
-            5 => step!(x = i; c => x * Complex64::new(0.5, c)),
-            6 => step!(x = i; c => 1.0 + c + 0.25 * x.re().sin()),
-            7 => step!(x = i, y = j, z = k; c => x.re().gt(c).select(y, z)),
-            8 => {
-                step!(x = i, y = j; c => broadcast([x, y], |[x, y]| x.tanh() * y / (y.abs2() + 2.0 + c)))
-            }
-            9 => step!(x = i, y = j; => {
+pub fn formulas() -> Vec<Kind> {
+    vec![
+        kind("x + y", Any, |p| step!(x = p.x, y = p.partner()? => x + y)),
+        kind("x * y", Any, |p| step!(x = p.x, y = p.partner()? => x * y)),
+        kind("x * y + z", Any, |p| step!(x = p.x, y = p.partner()?, z = p.partner()? => x * y + z)),
+        kind("c * x - y", Any, |p| step!(x = p.x, y = p.partner()?; c = p.number() => c * x - y)),
+        kind(
+            "complex factor",
+            Any,
+            |p| step!(x = p.x; c = p.number() => x * Complex64::new(0.5, c)),
+        ),
+        kind("positive", Any, |p| step!(x = p.x; c = p.number() => 1.0 + c + 0.25 * x.re().sin())),
+        kind(
+            "branch",
+            Any,
+            |p| step!(x = p.x, y = p.partner()?, z = p.partner()?; c = p.number() => x.re().gt(c).select(y, z)),
+        ),
+        kind("broadcast", Any, |p| {
+            step!(x = p.x, y = p.partner()?; c = p.number() => {
+                broadcast([x, y], |[x, y]| x.tanh() * y / (y.abs2() + 2.0 + c))
+            })
+        }),
+        kind("broadcast_many", Any, |p| {
+            step!(x = p.x, y = p.partner()? => {
                 let [p, q, _] = broadcast_many([x, y], |[x, y]| [x * y, x.cos(), y.exp()]);
                 p + q.mean()
-            }),
-            10 => {
-                let dtype = self.dice.pick(&[DType::F64, DType::C128, DType::I64]);
-                step!(x = i; dtype => (2.5 * x).cast(dtype))
-            }
-            11 => step!(x = i, y = j; => x * y.mean().to(&Device::cpu()).cos()),
-            12 => {
-                let (key, shape) = (Key::new(j as u64), self.shape(j));
-                step!(x = i; shape => x + key.uniform(&shape, DType::F64, &x.device().unwrap()))
-            }
-            13 => step!(x = i; => {
+            })
+        }),
+        kind(
+            "cast to real",
+            Ordered,
+            |p| step!(x = p.x; dtype = p.dice.pick(&[DType::F64, DType::I64]) => (2.5 * x).cast(dtype)),
+        ),
+        kind("cast to complex", Any, |p| step!(x = p.x => (2.5 * x).cast(DType::C128))),
+        kind(
+            "number from the host",
+            Any,
+            |p| step!(x = p.x, y = p.operand(|_| true)? => x * y.mean().to(&Device::cpu()).cos()),
+        ),
+        kind("uniform", Any, |p| {
+            let other = p.partner()?;
+            step!(x = p.x; seed = other as u64, shape = p.shape(other).to_vec() => {
+                x + Key::new(seed).uniform(&shape, DType::F64, &x.device().unwrap())
+            })
+        }),
+        kind("custom rule", Any, |p| {
+            step!(x = p.x => {
                 let sinh = Custom::new(|x: &Array| (x.exp() - (-x).exp()).stop_gradient() / 2.0);
                 sinh.tangent(|saved, tangent| saved.argument.cosh() * tangent).call(x).into()
-            }),
-            _ => {
-                let Function { name, kinds, apply } = self.dice.pick(&FUNCTIONS);
-                let operands = [i, j, k][..kinds.len()].to_vec();
-                let (text, read) = (format!("{name} of the values {operands:?}"), operands.clone());
-                let apply = move |values: &[Array]| {
-                    apply(&read.iter().map(|&value| values[value].clone()).collect::<Vec<_>>())
-                };
-                Step { text, apply: Arc::new(apply), operands, depth: 0 }
-            }
-        }
-    }
+            })
+        }),
+    ]
+}
 
-    fn slices(&mut self, shape: &[usize]) -> Vec<Slice> {
-        let count = shape.len() - self.dice.below(shape.len().max(1));
-        let slice = |&len: &usize| {
-            let (start, step) = (self.dice.below(len / 2 + 1), self.dice.pick(&[1, 1, -1, 2, -3]));
-            match self.dice.below(5) {
-                0 => self.dice.below(len.max(1)).into(),
-                1 => Slice::step(start..len - self.dice.below((len - start).max(1)), step),
-                2 => Slice::step(.., step),
-                _ => (..).into(),
-            }
-        };
-        shape[..count].iter().map(slice).collect()
-    }
-
-    fn view(&mut self) -> Step {
-        let i = self.operand();
-        let own = self.shape(i);
-        let ((axis, len), order) = (self.axis(&own), self.dice.shuffled(own.len()));
-        let slices = self.slices(&own);
-        match self.dice.below(10) {
-            0 | 1 => step!(x = i; order => x.permute(&order)),
-            2 | 3 => step!(x = i; slices => x.slice(&*slices)),
-            4 => step!(x = i; axis => x.unsqueeze(axis)),
-            5 => step!(x = i; len => x.reshape([len as isize, -1])),
-            6 => {
-                let shape: Vec<usize> = order.iter().map(|&axis| own[axis]).collect();
-                step!(x = i; shape => x.reshape(&shape))
-            }
-            7 => {
-                let stretch =
-                    |&len: &usize| if len == 1 { self.dice.pick(&[1, 2, 3]) } else { len };
-                let shape: Vec<usize> = [1].iter().chain(&own).map(stretch).collect();
-                step!(x = i; shape => x.broadcast_to(&shape))
-            }
-            8 => step!(x = i; axis => x.flip(axis)),
-            _ => step!(x = i; => beside(&x.to(&Device::cpu()).flatten(), x)),
-        }
-    }
-
-    fn reduction(&mut self) -> Step {
-        let i = self.operand();
-        let own = self.shape(i);
-        let (axes, (axis, _)) = (self.dice.axes(own.len()), self.axis(&own));
-        match self.dice.below(17) {
-            0 => step!(x = i; axes => x.sum_axes(&axes)),
-            1 | 2 => step!(x = i; axes => x.mean_axes(Keep(&axes))),
-            3 => step!(x = i; => x.mean()),
-            4 => step!(x = i; axes => x.max_axes(Keep(&axes))),
-            5 => step!(x = i; axes => x.min_axes(&axes)),
-            6 => step!(x = i; axis => x.cumsum(axis)),
-            7 => step!(x = i; axis => x.cumprod(axis)),
-            8 => step!(x = i; axes => x.prod_axes(&axes)),
-            9 => step!(x = i; axes => x.var_axes(Keep(&axes))),
-            10 => step!(x = i; axes => x.std_axes(&axes)),
-            11 => step!(x = i; axes => x.norm_axes(Keep(&axes))),
-            12 => step!(x = i; axes => x.logsumexp_axes(&axes)),
-            13 => step!(x = i; axis => x.softmax(axis)),
-            14 => step!(x = i; axis => x.log_softmax(axis)),
-            15 => step!(x = i; axis => x.argmax(axis)),
-            _ => step!(x = i; axis => x.gather(axis, x.argmin(axis).unsqueeze(axis))),
-        }
-    }
-
-    fn rearrangement(&mut self) -> Step {
-        let [i, j] = [self.operand(), self.operand()];
-        let own = self.shape(i);
-        let ((axis, len), slices) = (self.axis(&own), self.slices(&own));
-        let (n, narrow) = (self.dice.below(4), |&len: &usize| self.dice.pick(&[len, len, 1]));
-        let spread: Vec<usize> = own.iter().map(narrow).collect();
-        let (indices, list) = (self.dice.indices(&spread, len), self.dice.indices(&[n + 1], len));
-        match self.dice.below(13) {
-            0 => step!(x = i, y = j; slices => x.set_slice(&*slices, y)),
-            1 => step!(x = i, y = j; slices => x.set_slice(&*slices, y.slice(&*slices).sin())),
-            2 => step!(x = i, y = j; slices => x.add_slice(&*slices, y)),
-            3 => step!(x = i; axis, indices => x.gather(axis, beside(&indices, x))),
-            4 => step!(x = i, y = j; axis, indices => x.scatter_add(axis, beside(&indices, x), y)),
-            5 => step!(x = i; axis, list => x.take(axis, beside(&list, x))),
-            6 => step!(x = i, y = j; axis => Array::concat(&[x.clone(), y.clone(), -x], axis)),
-            7 => step!(x = i, y = j; axis => Array::stack(&[x.clone(), y.clone()], axis)),
-            8 => step!(x = i; axis, n => x.pad(axis, n, 1, 0.5)),
-            9 => step!(x = i; axis, n => x.roll(axis, n as isize - 2)),
-            10 => step!(x = i; axis => x.fftshift(axis) - x.ifftshift(axis).conj()),
-            11 => step!(x = i; axis, len => x.argmax(axis).one_hot(len, DType::F64)),
-            _ => step!(x = i; axis => x.split::<2>(axis).into_iter().reduce(|a, b| a * b).unwrap()),
-        }
-    }
-
-    fn library_call(&mut self) -> Step {
-        let [i, j, k] = [self.operand(), self.operand(), self.operand()];
-        let own = self.shape(i);
-        let axes = self.dice.axes(own.len());
-        let resize = |&axis: &usize| self.dice.pick(&[own[axis], own[axis], own[axis] + 1, 2]);
-        let lengths: Vec<usize> = axes.iter().map(resize).collect();
-        let len = lengths.last().copied().unwrap_or(1);
-        let norm = self.dice.pick(&[Norm::Backward, Norm::Ortho, Norm::Ortho, Norm::Forward]);
-        let options = FftAxes::new(axes).lengths(lengths).norm(norm);
-        match self.dice.below(9) {
-            0 => step!(x = i; options => x.fft(options.clone())),
-            1 => step!(x = i; options => x.ifft(options.clone())),
-            2 => step!(x = i; options => x.re().rfft(options.clone())),
-            3 => step!(x = i; len, options => x.irfft(len, options.clone())),
-            4 | 5 => step!(x = i, y = j; => x.matmul(y)),
-            6 => step!(x = i, y = j; => x.matmul(y.transpose())),
-            7 => step!(x = i, y = j, z = k; => x.transpose().matmul(y) + z),
-            _ => step!(x = i, y = j; => x.matmul(y.transpose()) + y.matmul(x.transpose())),
-        }
-    }
-
-    /// A transform of the last few steps, as a function of one value that captures the others.
-    fn nested(&mut self) -> Step {
-        let len = (1 + self.dice.below(4)).min(self.steps.len());
-        let (steps, first) =
-            (self.steps[self.steps.len() - len..].to_vec(), self.values.len() - len);
-        let mut operands: Vec<usize> =
-            steps.iter().flat_map(|step| step.operands.clone()).collect();
-        operands.retain(|&value| value < first);
-        let depth = 1 + steps.iter().map(|step| step.depth).max().unwrap_or(0);
-        if operands.is_empty() || depth > 2 {
-            return self.elementwise();
-        }
-        let argument = self.dice.pick(&operands);
-        let is_small = self.values[argument].size().unwrap() <= 8;
-        let mode = self.dice.pick(&MODES[..if is_small { 4 } else { 3 }]);
-        type Body<'a> = &'a (dyn Fn(&Array) -> Array + Sync);
-        type Transform = fn(Mode, Body<'_>, &Array) -> Result<Array>;
-        let transforms: [(&str, Transform); 6] = [
-            ("grad", |mode, f, x| mode.grad(|x| f(x).re().sin().sum(), x)),
-            ("jvp", |mode, f, x| Ok(mode.jvp(f, x, &(x * x))?.1)),
-            ("vjp", |mode, f, x| mode.vjp(f, x).and_then(|(y, back)| back.call(&y))),
-            ("checkpoint", |_, f, x| checkpoint(f, x)),
-            ("compile", |_, f, x| compile(f).call(x)),
-            ("vmap", |_, f, x| vmap(f, &Array::stack(&[x.clone(), x * x], 0))),
-        ];
-        let (name, transform) = self.dice.pick(&transforms);
-        let apply = move |values: &[Array]| {
-            let body = |x: &Array| {
-                let mut values = values[..first].to_vec();
-                values[argument] = x.clone();
-                steps.iter().for_each(|step| values.push((step.apply)(&values)));
-                values.pop().unwrap()
+/// A kind for each function of the rule table.
+pub fn table_functions() -> Vec<Kind> {
+    let all = functions();
+    let one = |&Function { name, kinds, apply }: &Function| {
+        let takes_complex = all.iter().any(|f| f.name == name && !f.kinds.contains('x'));
+        kind(name, if takes_complex { Any } else { Ordered }, move |p| {
+            let others = (1..kinds.len()).map(|_| p.partner()).collect::<Option<Vec<_>>>()?;
+            let operands = [vec![p.x], others].concat();
+            let (text, read) = (format!("{name} of the values {operands:?}"), operands.clone());
+            let apply = move |values: &[Array]| {
+                apply(&read.iter().map(|&value| values[value].clone()).collect::<Vec<_>>())
             };
-            transform(mode, &body, &values[argument]).into()
-        };
-        let text = format!("{name} in {mode:?} of the last {len} steps, at v{argument}");
-        Step { text, apply: Arc::new(apply), operands, depth }
+            Some(Step { text, apply: Arc::new(apply), operands, depth: 0 })
+        })
+    };
+    all.iter().filter(|f| !f.kinds.contains('z')).map(one).collect()
+}
+
+pub fn views() -> Vec<Kind> {
+    vec![
+        kind(
+            "permute",
+            Any,
+            |p| step!(x = p.x; order = p.dice.shuffled(p.own.len()) => x.permute(&order)),
+        ),
+        kind(
+            "swap_axes",
+            Any,
+            |p| step!(x = p.x; a = p.axis()?, b = p.axis()? => x.swap_axes(a, b)),
+        ),
+        kind("slice", Any, |p| step!(x = p.x; slices = p.slices() => x.slice(&*slices))),
+        kind("slice_axis", Any, |p| {
+            step!(x = p.x; axis = p.filled_axis()?, start = p.dice.below(p.len(axis).min(3)) => {
+                x.slice_axis(axis, start..)
+            })
+        }),
+        kind(
+            "unsqueeze",
+            Any,
+            |p| step!(x = p.x; axis = p.axis().unwrap_or(0) => x.unsqueeze(axis)),
+        ),
+        kind(
+            "reshape to a matrix",
+            Any,
+            |p| step!(x = p.x; len = p.filled_axis().map_or(1, |axis| p.len(axis)) => x.reshape([len as isize, -1])),
+        ),
+        kind("reshape", Any, |p| {
+            let shape: Vec<usize> =
+                p.dice.shuffled(p.own.len()).iter().map(|&axis| p.own[axis]).collect();
+            step!(x = p.x; shape = shape => x.reshape(&shape))
+        }),
+        kind("broadcast_to", Any, |p| {
+            let stretch = |&len: &usize| if len == 1 { p.dice.pick(&[1, 2, 3]) } else { len };
+            let shape: Vec<usize> = [1].iter().chain(p.own).map(stretch).collect();
+            step!(x = p.x; shape = shape => x.broadcast_to(&shape))
+        }),
+        kind("flip", Any, |p| step!(x = p.x; axis = p.axis()? => x.flip(axis))),
+        kind(
+            "through the host",
+            Any,
+            |p| step!(x = p.x => beside(&x.to(&Device::cpu()).flatten(), x)),
+        ),
+    ]
+}
+
+pub fn reductions() -> Vec<Kind> {
+    vec![
+        kind("sum_axes", Any, |p| step!(x = p.x; axes = p.axes() => x.sum_axes(&axes))),
+        kind("mean_axes", Any, |p| step!(x = p.x; axes = p.axes() => x.mean_axes(Keep(&axes)))),
+        kind("mean", Any, |p| step!(x = p.x => x.mean())),
+        kind(
+            "max_axes",
+            Ordered,
+            |p| step!(x = p.x; axes = p.filled_axes()? => x.max_axes(Keep(&axes))),
+        ),
+        kind("min_axes", Ordered, |p| step!(x = p.x; axes = p.filled_axes()? => x.min_axes(&axes))),
+        kind("cumsum", Any, |p| step!(x = p.x; axis = p.axis()? => x.cumsum(axis))),
+        kind("cumprod", Any, |p| step!(x = p.x; axis = p.axis()? => x.cumprod(axis))),
+        kind("prod_axes", Any, |p| step!(x = p.x; axes = p.axes() => x.prod_axes(&axes))),
+        kind("var_axes", Any, |p| step!(x = p.x; axes = p.axes() => x.var_axes(Keep(&axes)))),
+        kind("std_axes", Any, |p| step!(x = p.x; axes = p.axes() => x.std_axes(&axes))),
+        kind("norm_axes", Any, |p| step!(x = p.x; axes = p.axes() => x.norm_axes(Keep(&axes)))),
+        kind(
+            "logsumexp_axes",
+            Ordered,
+            |p| step!(x = p.x; axes = p.axes() => x.logsumexp_axes(&axes)),
+        ),
+        kind("softmax", Ordered, |p| step!(x = p.x; axis = p.axis()? => x.softmax(axis))),
+        kind("log_softmax", Ordered, |p| step!(x = p.x; axis = p.axis()? => x.log_softmax(axis))),
+        kind("argmax", Ordered, |p| step!(x = p.x; axis = p.filled_axis()? => x.argmax(axis))),
+        kind(
+            "argmin",
+            Ordered,
+            |p| step!(x = p.x; axis = p.filled_axis()? => x.gather(axis, x.argmin(axis).unsqueeze(axis))),
+        ),
+    ]
+}
+
+/// A value that broadcasts to the part of `x` that `slices` name.
+fn filling(p: &mut Proposer<'_>, slices: &[Slice]) -> Option<usize> {
+    p.within(p.values[p.x].slice(slices).shape().unwrap())
+}
+
+pub fn rearrangements() -> Vec<Kind> {
+    vec![
+        kind(
+            "set_slice",
+            Any,
+            |p| step!(x = p.x, y = filling(p, &slices)?; slices = p.slices() => x.set_slice(&*slices, y)),
+        ),
+        kind(
+            "set_slice from a slice",
+            Any,
+            |p| step!(x = p.x, y = p.twin()?; slices = p.slices() => x.set_slice(&*slices, y.slice(&*slices).sin())),
+        ),
+        kind(
+            "add_slice",
+            Any,
+            |p| step!(x = p.x, y = filling(p, &slices)?; slices = p.slices() => x.add_slice(&*slices, y)),
+        ),
+        kind(
+            "gather",
+            Any,
+            |p| step!(x = p.x; axis = p.filled_axis()?, indices = p.indices(axis) => x.gather(axis, beside(&indices, x))),
+        ),
+        kind("scatter_add", Any, |p| {
+            let axis = p.filled_axis()?;
+            let (indices, mut updates) = (p.indices(axis), p.own.to_vec());
+            updates[p.place(axis)] = indices.shape().unwrap()[p.place(axis)];
+            step!(x = p.x, y = p.within(&updates)?; axis = axis, indices = indices => {
+                x.scatter_add(axis, beside(&indices, x), y)
+            })
+        }),
+        kind("take", Any, |p| {
+            step!(x = p.x; axis = p.filled_axis()?, count = p.new_len(axis), list = p.list(axis, count) => {
+                x.take(axis, beside(&list, x))
+            })
+        }),
+        kind("concat", Any, |p| {
+            let axis = p.axis()?;
+            let (own, place) = (p.own, p.place(axis));
+            let joins = |shape: &[usize]| {
+                shape.len() == own.len() && (0..own.len()).all(|n| n == place || shape[n] == own[n])
+            };
+            step!(x = p.x, y = p.operand(joins)?; axis = axis => Array::concat(&[x.clone(), y.clone(), -x], axis))
+        }),
+        kind(
+            "stack",
+            Any,
+            |p| step!(x = p.x, y = p.twin()?; axis = p.axis().unwrap_or(0) => Array::stack(&[x.clone(), y.clone()], axis)),
+        ),
+        kind(
+            "pad",
+            Any,
+            |p| step!(x = p.x; axis = p.axis()?, n = p.dice.below(4) => x.pad(axis, n, 1, 0.5)),
+        ),
+        kind(
+            "roll",
+            Any,
+            |p| step!(x = p.x; axis = p.axis()?, n = p.dice.pick(&[-37, -2, -1, 0, 1, 19]) => x.roll(axis, n)),
+        ),
+        kind(
+            "fftshift",
+            Any,
+            |p| step!(x = p.x; axis = p.axis()? => x.fftshift(axis) - x.ifftshift(axis).conj()),
+        ),
+        kind(
+            "one_hot",
+            Ordered,
+            |p| step!(x = p.x; axis = p.filled_axis()?, len = p.len(axis) => x.argmax(axis).one_hot(len, DType::F64)),
+        ),
+        kind("split", Any, |p| {
+            step!(x = p.x; axis = p.axis_where(|len| len % 2 == 0)? => {
+                let [front, back] = x.split(axis);
+                front * back
+            })
+        }),
+    ]
+}
+
+/// Axes to transform, at lengths that may cut or pad them, and the last of those lengths.
+fn fft_axes(p: &mut Proposer<'_>) -> Option<(FftAxes, usize)> {
+    let axes = p.filled_axes()?;
+    let resize = |&axis: &usize| p.dice.pick(&[p.own[axis], p.own[axis], p.own[axis] + 1, 2]);
+    let lengths: Vec<usize> = axes.iter().map(resize).collect();
+    let norm = p.dice.pick(&[Norm::Backward, Norm::Ortho, Norm::Ortho, Norm::Forward]);
+    Some((FftAxes::new(axes).lengths(&lengths).norm(norm), *lengths.last()?))
+}
+
+/// The shape of a product of matrices, or of batches of them.
+fn product(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
+    let ((a, [rows, depth]), (b, [inner, columns])) =
+        (a.split_last_chunk()?, b.split_last_chunk()?);
+    (depth == inner).then_some([joint(a, b)?, vec![*rows, *columns]].concat())
+}
+
+fn transposed(shape: &[usize]) -> Option<Vec<usize>> {
+    let (batch, &[rows, columns]) = shape.split_last_chunk()?;
+    Some([batch, &[columns, rows]].concat())
+}
+
+pub fn library_calls() -> Vec<Kind> {
+    vec![
+        kind("fft", Any, |p| step!(x = p.x; axes = fft_axes(p)?.0 => x.fft(axes.clone()))),
+        kind("ifft", Any, |p| step!(x = p.x; axes = fft_axes(p)?.0 => x.ifft(axes.clone()))),
+        kind("rfft", Any, |p| step!(x = p.x; axes = fft_axes(p)?.0 => x.re().rfft(axes.clone()))),
+        kind(
+            "irfft",
+            Any,
+            |p| step!(x = p.x; axes = fft_axes(p)? => x.irfft(axes.1, axes.0.clone())),
+        ),
+        kind("matmul", Floats, |p| {
+            let (own, depth) = (p.own, *p.own.last()?);
+            let rows = if own.len() == 1 { &[1, depth] } else { own };
+            step!(x = p.x, y = p.operand(|shape| shape == [depth] || product(rows, shape).is_some())? => x.matmul(y))
+        }),
+        kind("matmul by a transpose", Floats, |p| {
+            let own = p.own;
+            let fits = |shape: &[usize]| {
+                transposed(shape).and_then(|shape| product(own, &shape)).is_some()
+            };
+            step!(x = p.x, y = p.operand(fits)? => x.matmul(y.transpose()))
+        }),
+        kind("matmul of a transpose, plus", Floats, |p| {
+            let left = transposed(p.own)?;
+            let right = p.operand(|shape| product(&left, shape).is_some())?;
+            let result = product(&left, p.shape(right))?;
+            let term = p.operand(|shape| joint(shape, &result).is_some())?;
+            step!(x = p.x, y = right, z = term => x.transpose().matmul(y) + z)
+        }),
+        kind("sum of matmuls", Floats, |p| {
+            transposed(p.own)?;
+            step!(x = p.x, y = p.twin()? => x.matmul(y.transpose()) + y.matmul(x.transpose()))
+        }),
+    ]
+}
+
+type Body<'a> = &'a (dyn Fn(&Array) -> Array + Sync);
+type Transform = fn(Mode, Body<'_>, &Array) -> Result<Array>;
+
+pub fn transforms() -> Vec<Kind> {
+    let one =
+        |name, takes, transform: Transform| kind(name, takes, move |p| nested(p, name, transform));
+    vec![
+        one("grad", Floats, |mode, f, x| mode.grad(|x| f(x).re().sin().sum(), x)),
+        one("jvp", Floats, |mode, f, x| Ok(mode.jvp(f, x, &(x * x))?.1)),
+        one("vjp", Floats, |mode, f, x| mode.vjp(f, x).and_then(|(y, back)| back.call(&y))),
+        one("checkpoint", Any, |_, f, x| checkpoint(f, x)),
+        one("compile", Any, |_, f, x| compile(f).call(x)),
+        one("vmap", Any, |_, f, x| vmap(f, &Array::stack(&[x.clone(), x * x], 0))),
+    ]
+}
+
+/// A transform of the last few steps, as a function of one value that captures the others.
+fn nested(p: &mut Proposer<'_>, name: &str, transform: Transform) -> Option<Step> {
+    let len = (1 + p.dice.below(4)).min(p.steps.len());
+    let (steps, first) = (p.steps[p.steps.len() - len..].to_vec(), p.values.len() - len);
+    let mut operands: Vec<usize> = steps.iter().flat_map(|step| step.operands.clone()).collect();
+    operands.retain(|&value| value < first);
+    let depth = 1 + steps.iter().map(|step| step.depth).max()?;
+    let is_fit = |value: &usize| p.takes.allows(p.values[*value].dtype().unwrap());
+    let arguments: Vec<usize> = operands.iter().copied().filter(is_fit).collect();
+    if arguments.is_empty() || depth > 2 {
+        return None;
     }
+    let argument = p.dice.pick(&arguments);
+    let is_small = p.values[argument].size().unwrap() <= 8;
+    let mode = p.dice.pick(&MODES[..if is_small { 4 } else { 3 }]);
+    let lines = steps.iter().zip(first..).map(|(step, value)| format!("v{value} = {}", step.text));
+    let text = format!("{name} in {mode:?} at v{argument} of {:?}", lines.collect::<Vec<_>>());
+    let apply = move |values: &[Array]| {
+        let body = |x: &Array| {
+            let mut values = values[..first].to_vec();
+            values[argument] = x.clone();
+            steps.iter().for_each(|step| values.push((step.apply)(&values)));
+            values.pop().unwrap()
+        };
+        transform(mode, &body, &values[argument]).into()
+    };
+    Some(Step { text, apply: Arc::new(apply), operands, depth })
 }

@@ -1,0 +1,82 @@
+//! The kinds of step, in families, and how often each family is drawn.
+
+use std::sync::LazyLock;
+
+use dualcast::DType;
+
+use super::dice::Dice;
+use super::propose::{Proposer, Step};
+use super::{idioms, steps};
+
+type Propose = dyn Fn(&mut Proposer<'_>) -> Option<Step> + Send + Sync;
+
+pub struct Kind {
+    pub name: &'static str,
+    pub takes: Takes,
+    /// Gives nothing if no values so far have the shapes that it needs.
+    pub propose: Box<Propose>,
+}
+
+pub fn kind(
+    name: &'static str,
+    takes: Takes,
+    propose: impl Fn(&mut Proposer<'_>) -> Option<Step> + Send + Sync + 'static,
+) -> Kind {
+    Kind { name, takes, propose: Box::new(propose) }
+}
+
+/// The types of a step's operands.
+#[derive(Clone, Copy)]
+pub enum Takes {
+    Any,
+    /// All but complex numbers.
+    Ordered,
+    /// Real or complex.
+    Floats,
+    RealFloats,
+}
+
+impl Takes {
+    pub fn allows(self, dtype: DType) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Ordered => !dtype.is_complex(),
+            Self::Floats => dtype.is_float(),
+            Self::RealFloats => dtype.is_float() && !dtype.is_complex(),
+        }
+    }
+}
+
+/// What a program is mostly made of.
+#[derive(Clone, Copy)]
+pub enum Mix {
+    Operations,
+    Formulas,
+    Idioms,
+}
+
+/// Each family, with its weight in each [`Mix`].
+static FAMILIES: LazyLock<[([usize; 3], Vec<Kind>); 8]> = LazyLock::new(|| {
+    [
+        ([4, 130, 2], steps::formulas()),
+        ([4, 110, 1], steps::table_functions()),
+        ([4, 4, 2], steps::views()),
+        ([2, 2, 2], steps::reductions()),
+        ([2, 2, 2], steps::rearrangements()),
+        ([2, 2, 1], steps::library_calls()),
+        ([2, 2, 2], steps::transforms()),
+        ([1, 1, 14], idioms::all()),
+    ]
+});
+
+pub fn all() -> impl Iterator<Item = &'static Kind> {
+    FAMILIES.iter().flat_map(|(_, family)| family)
+}
+
+pub fn draw(dice: &mut Dice, mix: Mix) -> &'static Kind {
+    let lots = FAMILIES
+        .iter()
+        .flat_map(|(weights, family)| std::iter::repeat_n(family, weights[mix as usize]));
+    let family = dice.pick(&lots.collect::<Vec<_>>());
+    &family[dice.below(family.len())]
+}
