@@ -1,10 +1,12 @@
-// The domain of a fused kernel, and a thread's place in it.
+// The domain of a fused kernel, a thread's place in it, and the maps from there to memory.
 //
-// A thread works on a pack of up to LANES positions along the last axis. Packs are numbered by an
-// outer index, over the kept axes, and an inner one, over the reduced axes.
+// A thread works on packs of up to LANES positions along the last axis, and holds PACKS of them at
+// once. Packs are numbered by an outer index, over the kept axes, and an inner one, over the
+// reduced axes.
 //
-// The generated code defines RANK, LANES, the bit mask REDUCED, and the signed and unsigned types
-// Offset and Count. src/backend/cuda/fused.rs fills in the structs that are arguments.
+// The generated code defines RANK, LANES, PACKS, the bit mask REDUCED, and the signed and unsigned
+// types Offset and Count. src/backend/cuda/launch/fused.rs fills in the structs that are arguments,
+// each of which takes whole 8-byte words.
 
 __host__ DEVICE constexpr bool is_reduced(int axis) { return REDUCED >> axis & 1; }
 
@@ -29,24 +31,24 @@ struct Domain {
     u32 aligned;
     // The base-2 logarithm of how many threads of a block share an outer index.
     u32 team_bits;
-    // Where blocks leave partial results for the last one.
-    char* scratch;
-    // One for the totals, then one for each column of the grid.
+    // One for the whole grid, then one for each of its columns.
     u32* tickets;
-
-    // Neighbouring threads go along the last axis, whether it is reduced or kept.
-    DEVICE Team team() const {
-        const int bits = REDUCED ? team_bits : 0;
-        return is_reduced(LAST) ? Team{0, bits} : Team{THREAD_BITS - bits, THREAD_BITS};
-    }
 };
 
 struct Pack {
-    // The position of lane 0.
+    // The position of lane 0, which is in the domain if anything is loaded.
     Offset at[RANK];
     // From one lane to the next.
     Offset step;
+    bool aligned;
+    // Lanes that are not live write nothing, add nothing and report nothing.
     bool live[LANES];
+    // Which of the thread's packs this is.
+    int number;
+
+    DEVICE Offset position(int axis, int lane) const {
+        return at[axis] + (axis == LAST ? lane * step : 0);
+    }
 
     // Sets the reduced axes from an inner index, or the kept ones from an outer index.
     template <bool INNER>
@@ -61,43 +63,90 @@ struct Pack {
             index = rest;
         }
         if (is_reduced(LAST) != INNER) return;
-        at[LAST] *= domain.aligned ? LANES : 1;
-        step = domain.aligned ? 1 : Offset(domain.axes[LAST].length);
+        at[LAST] *= aligned ? LANES : 1;
+        step = aligned ? 1 : Offset(domain.axes[LAST].length);
 #pragma unroll
         for (int lane = 0; lane < LANES; ++lane) {
-            live[lane] = lane == 0 || at[LAST] + lane * step < Offset(domain.last_length);
+            live[lane] = lane == 0 || position(LAST, lane) < Offset(domain.last_length);
         }
     }
 };
 
-// What is known of an operand's stride along the last axis.
-enum Stride { ZERO, UNIT, ANY };
+// What is known of a map along the last axis. It is constant, or an aligned pack is one run of
+// memory that no edge divides, or nothing is known.
+enum Stride { ZERO, DENSE, ANY };
 
-struct Layout {
-    i64 strides[RANK];
-
-    template <Stride STRIDE>
-    DEVICE Offset offset(const Pack& pack, int lane) const {
-        Offset sum = 0;
-#pragma unroll
-        for (int axis = 0; axis < LAST; ++axis) sum += pack.at[axis] * Offset(strides[axis]);
-        const Offset stride = STRIDE == ZERO ? 0 : STRIDE == UNIT ? 1 : Offset(strides[LAST]);
-        return sum + (pack.at[LAST] + lane * pack.step) * stride;
+// The edges of a map. Each has two numbers: the first position past it, and its jump.
+template <int AXIS>
+struct Start {
+    static DEVICE Offset jump(const Pack&, int, const Offset*) { return 0; }
+    static DEVICE bool admits(const Pack& pack, int lane, const Offset* edge) {
+        return pack.position(AXIS, lane) >= edge[0];
     }
 };
 
+template <int AXIS>
+struct End {
+    static DEVICE Offset jump(const Pack&, int, const Offset*) { return 0; }
+    static DEVICE bool admits(const Pack& pack, int lane, const Offset* edge) {
+        return pack.position(AXIS, lane) < edge[0];
+    }
+};
+
+template <int AXIS>
+struct Jump {
+    static DEVICE Offset jump(const Pack& pack, int lane, const Offset* edge) {
+        return pack.position(AXIS, lane) >= edge[0] ? edge[1] : 0;
+    }
+    static DEVICE bool admits(const Pack&, int, const Offset*) { return true; }
+};
+
+template <typename... Edges>
+struct alignas(8) Layout {
+    // The strides, then the numbers of the edges.
+    Offset numbers[RANK + 2 * sizeof...(Edges)];
+
+    // DENSE says that the last stride is FIELDS.
+    template <Stride STRIDE = ANY, int FIELDS = 1>
+    DEVICE Offset offset(const Pack& pack, int lane) const {
+        Offset sum = 0;
+#pragma unroll
+        for (int axis = 0; axis < LAST; ++axis) sum += pack.at[axis] * numbers[axis];
+        [[maybe_unused]] const Offset* edge = numbers + RANK;
+        ((sum += Edges::jump(pack, lane, edge), edge += 2), ...);
+        const Offset stride = STRIDE == ZERO ? 0 : STRIDE == DENSE ? FIELDS : numbers[LAST];
+        return sum + pack.position(LAST, lane) * stride;
+    }
+
+    DEVICE bool contains(const Pack& pack, int lane) const {
+        bool inside = true;
+        [[maybe_unused]] const Offset* edge = numbers + RANK;
+        ((inside &= Edges::admits(pack, lane, edge), edge += 2), ...);
+        return inside;
+    }
+};
+
+template <typename... Edges>
 struct View {
     void* data;
-    Layout layout;
+    Layout<Edges...> layout;
 };
 
+template <typename... Edges>
 struct Ramp {
     i64 origin;
-    Layout layout;
+    Layout<Edges...> layout;
 };
 
-// An argument that is passed by value. Like every other, it fills whole 8-byte words.
+// An argument that is passed by value.
 template <typename T>
 struct Value {
     u64 words[(sizeof(T) + 7) / 8];
+};
+
+// Where reductions go, and where blocks that share one leave their parts of it.
+template <int FIELDS>
+struct Results {
+    void* partials;
+    View<> views[FIELDS];
 };

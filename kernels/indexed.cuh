@@ -1,89 +1,115 @@
-// Gather and scatter-add. The generated code defines Element, RANK and SCATTERS.
+// The operands that take an index from the program: checks, lookups and scatters.
+
+// A trap would poison the process, so a bad index is recorded and replaced by 0.
 //
-// A trap would poison the process, so an index that is out of range is skipped and recorded.
-
-// All zero until something goes wrong.
+// Each position of each check has a key, and the fault with the least key is the one to keep. Every
+// word of the record holds the complement of a key above one byte of its index, so taking the
+// greatest word by word keeps one whole fault, in whatever order they come. Zeros mean none.
 struct Fault {
-    // One more than the number of the first step that failed, and its first bad index.
-    u64 step;
-    i64 index;
-    // The complement of the first bad position, so that the first is the greatest.
-    u64 position;
+    u64 words[sizeof(i64)];
 };
 
-template <typename T>
-struct Strided {
-    T* data;
-    i64 strides[RANK];
+__device__ __noinline__ void report(Fault* fault, u64 key, i64 index) {
+    const u64 rank = ~key << 8;
+    if (*static_cast<volatile u64*>(fault->words) > (rank | 0xff)) return;
+#pragma unroll 1
+    for (int i = 0; i < sizeof(i64); ++i) atomicMax(fault->words + i, rank | (index >> 8 * i & 0xff));
+}
 
-    DEVICE T* at(const u64 (&position)[RANK]) const {
-        i64 offset = 0;
-#pragma unroll
-        for (int axis = 0; axis < RANK; ++axis) offset += i64(position[axis]) * strides[axis];
-        return data + offset;
-    }
-};
-
-struct Arguments {
-    u64 dims[RANK], count;
-    Strided<Element> dense;
-    Strided<const i64> indices;
-    Strided<Element> table;
-    i64 stride, length;
-    u64 wraps, step;
+struct Bounds {
     Fault* fault;
-    u32* ticket;
+    u64 first_key;
+    u64 length;
+    // What is added to a negative index.
+    u64 wrap;
+};
 
-    DEVICE void locate(u64 flat, u64 (&position)[RANK]) const {
-#pragma unroll
-        for (int axis = RANK - 1; axis > 0; --axis) {
-            const u64 rest = flat / dims[axis];
-            position[axis] = flat - rest * dims[axis];
-            flat = rest;
+struct Check {
+    const Bounds& bounds;
+    const Domain& domain;
+    i64 given[LANES];
+
+    DEVICE Check(const Bounds& bounds, const Domain& domain) : bounds(bounds), domain(domain) {}
+    DEVICE u64 wrapped(int lane) const { return given[lane] + (given[lane] < 0 ? bounds.wrap : 0); }
+
+    DEVICE i64 get(const Pack&, int lane, int, i64 index) {
+        given[lane] = index;
+        return wrapped(lane) < bounds.length ? wrapped(lane) : 0;
+    }
+
+    // Reporting waits until here, so that no branch comes between the lookups of a pack.
+    template <bool ALIGNED>
+    DEVICE void store(const Pack& pack) {
+        UNROLL for (int lane = 0; lane < LANES; ++lane) {
+            if (__builtin_expect(!pack.live[lane] || wrapped(lane) < bounds.length, 1)) continue;
+            u64 key = 0;
+            UNROLL for (int axis = 0; axis < RANK; ++axis) {
+                key *= axis == LAST ? domain.last_length : domain.axes[axis].length;
+                key += pack.position(axis, lane);
+            }
+            report(bounds.fault, bounds.first_key + key, given[lane]);
         }
-        position[0] = flat;
     }
 };
 
-// Additions to one entry come in any order, and in single precision they flush subnormals to zero.
-template <typename T>
-DEVICE void accumulate(T* sum, T x) {
-    atomicAdd(sum, x);
-}
+struct Table {
+    View<> view;
+    i64 stride;
 
-DEVICE void accumulate(i64* sum, i64 x) { atomicAdd(reinterpret_cast<u64*>(sum), u64(x)); }
-
-template <typename T>
-DEVICE void accumulate(Complex<T>* sum, Complex<T> x) {
-    atomicAdd(&sum->re, x.re);
-    atomicAdd(&sum->im, x.im);
-}
-
-// Moves one element. `entry` is null if the index is bad.
-template <typename T>
-DEVICE void transfer(T* dense, T* entry) {
-    if constexpr (SCATTERS) {
-        if (entry) accumulate(entry, *dense);
-    } else {
-        *dense = entry ? *entry : T{};
+    DEVICE i64 offset(const Pack& pack, int lane, i64 index) const {
+        return view.layout.offset(pack, lane) + index * stride;
     }
-}
+};
 
-extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
-    u64 position[RANK];
-    const u64 threads = u64(gridDim.x) * THREADS;
-    for (u64 flat = u64(blockIdx.x) * THREADS + threadIdx.x; flat < a.count; flat += threads) {
-        a.locate(flat, position);
-        const i64 given = *a.indices.at(position);
-        const i64 index = given < 0 && a.wraps ? given + a.length : given;
-        const bool good = 0 <= index && index < a.length;
-        if (!good) atomicMax(&a.fault->position, ~flat);
-        transfer(a.dense.at(position), good ? a.table.at(position) + index * a.stride : nullptr);
+template <typename T, int ALIGN>
+struct Lookup {
+    const Table& table;
+
+    DEVICE Lookup(const Table& table) : table(table) {}
+
+    // The compiler merges the reads of one chunk.
+    DEVICE T get(const Pack& pack, int lane, int field, i64 index) const {
+        using C = Chunk<T, ALIGN>;
+        const int inside = pack.aligned || pack.live[lane] ? lane : 0;
+        const T* const record = static_cast<T*>(table.view.data) + table.offset(pack, inside, index);
+        const C chunk = reinterpret_cast<const C*>(record)[field / C::LENGTH];
+        return chunk.elements[field % C::LENGTH];
     }
-    if (arrives_last(a.ticket, gridDim.x) && threadIdx.x == 0) {
-        if (a.fault->position == 0 || a.fault->step != 0) return;
-        a.locate(~a.fault->position, position);
-        a.fault->step = a.step + 1;
-        a.fault->index = *a.indices.at(position);
+};
+
+// Additions to one element come in any order, and in single precision they flush subnormals to zero.
+struct Add {
+    template <typename T> static DEVICE void apply(T* sum, T x) { atomicAdd(sum, x); }
+    static DEVICE void apply(i64* sum, i64 x) { atomicAdd(reinterpret_cast<u64*>(sum), u64(x)); }
+
+    template <typename T>
+    static DEVICE void apply(Complex<T>* sum, Complex<T> x) {
+        atomicAdd(&sum->re, x.re);
+        atomicAdd(&sum->im, x.im);
     }
-}
+
+    template <typename T, int BYTES>
+    static DEVICE void apply(Chunk<T, BYTES>* sum, Chunk<T, BYTES> x) {
+        apply(sum->elements, x.elements[0]);
+    }
+};
+
+template <typename T, int FIELDS, bool PER_ROW>
+struct Scatter {
+    const Table& table;
+    i64 indices[LANES];
+    T values[LANES][FIELDS];
+
+    DEVICE Scatter(const Table& table) : table(table) {}
+    DEVICE void aim(int lane, i64 index) { indices[lane] = index; }
+    DEVICE void put(const Pack&, int lane, int field, T x) { values[lane][field] = x; }
+
+    template <bool ALIGNED>
+    DEVICE void store(const Pack& pack) {
+        T* const data = static_cast<T*>(table.view.data);
+        UNROLL for (int lane = 0; lane < (PER_ROW ? 1 : LANES); ++lane) {
+            const i64 offset = table.offset(pack, lane, indices[lane]);
+            write<Add, FIELDS, sizeof(T), !PER_ROW>(data, offset, values[lane], pack.live[lane]);
+        }
+    }
+};

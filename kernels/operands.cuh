@@ -1,134 +1,192 @@
-// The operands of a fused kernel, as one thread holds them. `operand[lane]` is what the scalar
-// function takes or sets, and the other methods are the stages of sweep.cuh.
+// The operands of a fused kernel, as one thread holds them.
+//
+// The generated code loads a pack, then for each lane gets its inputs and puts its outputs, and
+// then stores the pack. An operand has one or more fields. Those of an array are neighbours in
+// memory, a record, whose address is a multiple of ALIGN bytes. They move together.
 
-// What an operand is reduced over.
-enum Scope { NONE, AXES, WHOLE };
+#define UNROLL _Pragma("unroll")
 
-struct Operand {
-    static constexpr Scope SCOPE = NONE;
-    template <bool ALIGNED> DEVICE void load(const Pack&) {}
-    template <bool ALIGNED> DEVICE void store(const Pack&) {}
-    DEVICE void absorb(int) {}
+// The widest access that tiles `bytes` bytes.
+__host__ DEVICE constexpr int widest_access(int bytes) {
+    return bytes % 16 == 0 ? 16 : bytes & -bytes;
+}
+
+// The fewest elements that fill whole accesses of BYTES.
+template <typename T, int BYTES>
+struct alignas(BYTES) Chunk {
+    static constexpr int LENGTH = BYTES / widest_access(sizeof(T));
+    T elements[LENGTH];
 };
 
-// A pack's elements, aligned so that they move in as few accesses as possible.
-template <typename T, int BYTES = sizeof(T) * LANES>
-struct alignas(BYTES % 16 == 0 ? 16 : BYTES & -BYTES) Lanes {
-    T lane[LANES];
+// Reads N elements, or gives zeros if they are not `present`.
+template <int N, int ALIGN, typename T>
+DEVICE void read(T* values, const T* address, bool present) {
+    using C = Chunk<T, ALIGN>;
+    UNROLL for (int i = 0; i < N; i += C::LENGTH) {
+        C chunk = {};
+        if (present) chunk = *reinterpret_cast<const C*>(address + i);
+        UNROLL for (int j = 0; j < C::LENGTH; ++j) values[i + j] = chunk.elements[j];
+    }
+}
+
+struct Assign {
+    template <typename T> static DEVICE void apply(T* address, const T& x) { *address = x; }
 };
+
+// Applies Action to N elements from `data + offset` on, in accesses of ALIGN bytes.
+//
+// Nothing merges the writes of separate instructions before they reach the second-level cache. So
+// where each thread has several narrow ones, a warp trades them through shared memory, and
+// neighbouring threads write neighbouring elements.
+template <typename Action, int N, int ALIGN, bool TRADES, typename T, typename Index>
+DEVICE void write(T* data, Index offset, const T* values, bool live) {
+    using C = Chunk<T, ALIGN>;
+    constexpr int CHUNKS = N / C::LENGTH, BATCH = STAGE_BYTES / sizeof(C);
+    C chunks[CHUNKS];
+    UNROLL for (int i = 0; i < N; ++i) chunks[i / C::LENGTH].elements[i % C::LENGTH] = values[i];
+    if constexpr (TRADES && CHUNKS > 1 && sizeof(C) < 16) {
+        if (__activemask() == WHOLE_WARP) {
+            C* const traded = stage<C>(threadIdx.x);
+            const u32 thread = threadIdx.x % WARP, writers = __ballot_sync(WHOLE_WARP, live);
+            UNROLL for (int first = 0; first < CHUNKS; first += BATCH) {
+                const int count = min(BATCH, CHUNKS - first);
+                UNROLL for (int i = 0; i < count; ++i) traded[thread * count + i] = chunks[first + i];
+                __syncwarp();
+                UNROLL for (int i = 0; i < count; ++i) {
+                    const u32 turn = i * WARP + thread, owner = turn / count;
+                    C* const record = reinterpret_cast<C*>(data + shuffle(offset, owner));
+                    if (writers >> owner & 1) Action::apply(record + first + turn % count, traded[turn]);
+                }
+                __syncwarp();
+            }
+            return;
+        }
+    }
+    UNROLL for (int i = 0; i < CHUNKS; ++i) {
+        if (live) Action::apply(reinterpret_cast<C*>(data + offset) + i, chunks[i]);
+    }
+}
+
+template <typename... Operands>
+DEVICE void load(const Pack& pack, Operands&... operands) {
+    if (LANES == 1 || pack.aligned) {
+        (operands.template load<true>(pack), ...);
+    } else {
+        (operands.template load<false>(pack), ...);
+    }
+}
+
+template <typename... Operands>
+DEVICE void store(const Pack& pack, Operands&... operands) {
+    if (LANES == 1 || pack.aligned) {
+        (operands.template store<true>(pack), ...);
+    } else {
+        (operands.template store<false>(pack), ...);
+    }
+}
 
 template <typename T>
-struct Number : Operand {
+struct Number {
     T value;
 
     DEVICE Number(const Value<T>& argument) { memcpy(&value, argument.words, sizeof(T)); }
-    DEVICE T operator[](int) const { return value; }
+    DEVICE T get(const Pack&, int, int) const { return value; }
 };
 
-struct Index : Operand {
-    const Ramp ramp;
-    i64 values[LANES];
+template <Stride STRIDE, typename... Edges>
+struct Index {
+    const Ramp<Edges...>& ramp;
 
-    DEVICE Index(const Ramp& ramp) : ramp(ramp) {}
-    DEVICE i64 operator[](int lane) const { return values[lane]; }
-
-    template <bool ALIGNED>
-    DEVICE void load(const Pack& pack) {
-#pragma unroll
-        for (int lane = 0; lane < LANES; ++lane) {
-            values[lane] = ramp.origin + ramp.layout.offset<ANY>(pack, lane);
-        }
+    DEVICE Index(const Ramp<Edges...>& ramp) : ramp(ramp) {}
+    DEVICE i64 get(const Pack& pack, int lane, int) const {
+        return ramp.origin + ramp.layout.template offset<STRIDE>(pack, lane);
     }
 };
 
-template <typename T, Stride STRIDE>
-struct Array : Operand {
-    const View view;
-    Lanes<T> values;
+template <typename... Edges>
+struct Inside {
+    const Layout<Edges...>& layout;
 
-    DEVICE Array(const View& view) : view(view) {}
-    DEVICE T& operator[](int lane) { return values.lane[STRIDE == ZERO ? 0 : lane]; }
-
-    DEVICE T* address(const Pack& pack, int lane) const {
-        return static_cast<T*>(view.data) + view.layout.offset<STRIDE>(pack, lane);
-    }
+    DEVICE Inside(const Layout<Edges...>& layout) : layout(layout) {}
+    DEVICE bool get(const Pack& pack, int lane, int) const { return layout.contains(pack, lane); }
 };
 
-template <typename T, Stride STRIDE>
-struct Load : Array<T, STRIDE> {
-    using Array<T, STRIDE>::Array;
+template <typename T, int FIELDS, Stride STRIDE, int ALIGN, typename... Edges>
+struct Load {
+    static constexpr int RECORDS = STRIDE == ZERO ? 1 : LANES;
+    const View<Edges...>& view;
+    T values[PACKS][RECORDS * FIELDS];
+
+    DEVICE Load(const View<Edges...>& view) : view(view) {}
+    DEVICE T get(const Pack& pack, int lane, int field) const {
+        return values[pack.number][lane % RECORDS * FIELDS + field];
+    }
+
+    DEVICE const T* address(const Pack& pack, int lane) const {
+        return static_cast<T*>(view.data) + view.layout.template offset<STRIDE, FIELDS>(pack, lane);
+    }
 
     template <bool ALIGNED>
     DEVICE void load(const Pack& pack) {
-        if constexpr (ALIGNED && STRIDE == UNIT) {
-            this->values = *reinterpret_cast<const Lanes<T>*>(this->address(pack, 0));
+        T* const own = values[pack.number];
+        if constexpr (ALIGNED && STRIDE == DENSE && LANES > 1) {
+            constexpr int ACCESS = widest_access(sizeof(values[0]));
+            read<LANES * FIELDS, ACCESS>(own, address(pack, 0), view.layout.contains(pack, 0));
         } else {
-#pragma unroll
-            for (int lane = 0; lane < (STRIDE == ZERO ? 1 : LANES); ++lane) {
-                (*this)[lane] = ALIGNED || pack.live[lane] ? *this->address(pack, lane) : T{};
+            UNROLL for (int lane = 0; lane < RECORDS; ++lane) {
+                const bool present = (ALIGNED || pack.live[lane]) & view.layout.contains(pack, lane);
+                read<FIELDS, ALIGN>(own + lane * FIELDS, address(pack, lane), present);
             }
         }
     }
+
+    // Starts to bring a pack into the second-level cache.
+    DEVICE void prefetch(const Pack& pack) const {
+        if (!pack.live[0] || !view.layout.contains(pack, 0)) return;
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address(pack, 0))));
+    }
 };
 
-template <typename T, Stride STRIDE>
-struct Store : Array<T, STRIDE> {
-    using Array<T, STRIDE>::Array;
+template <typename T, int FIELDS, Stride STRIDE, int ALIGN>
+struct Store {
+    static constexpr int RECORDS = STRIDE == ZERO ? 1 : LANES;
+    const View<>& view;
+    T values[RECORDS * FIELDS];
+
+    DEVICE Store(const View<>& view) : view(view) {}
+    DEVICE void put(const Pack&, int lane, int field, T x) { values[lane * FIELDS + field] = x; }
 
     template <bool ALIGNED>
     DEVICE void store(const Pack& pack) {
-        if constexpr (ALIGNED && STRIDE == UNIT) {
-            *reinterpret_cast<Lanes<T>*>(this->address(pack, 0)) = this->values;
-        } else {
-#pragma unroll
-            for (int lane = 0; lane < LANES; ++lane) {
-                if (ALIGNED || pack.live[lane]) *this->address(pack, lane) = (*this)[lane];
-            }
+        constexpr bool WHOLE = ALIGNED && STRIDE == DENSE && LANES > 1;
+        constexpr int N = WHOLE ? LANES * FIELDS : FIELDS;
+        constexpr int ACCESS = WHOLE ? widest_access(sizeof(values)) : ALIGN;
+        constexpr bool TRADES = FIELDS > 1 && STRIDE != ZERO;
+        UNROLL for (int lane = 0; lane < (WHOLE ? 1 : RECORDS); ++lane) {
+            const Offset offset = view.layout.offset<STRIDE, FIELDS>(pack, lane);
+            const bool live = pack.live[ALIGNED ? 0 : lane];
+            T* const data = static_cast<T*>(view.data);
+            write<Assign, N, ACCESS, TRADES>(data, offset, values + lane * FIELDS, live);
         }
     }
 };
 
-// Combines an output along the reduced axes, or over the whole domain.
-template <typename Op, typename T, Scope OVER>
-struct Reduce : Operand {
-    static constexpr Scope SCOPE = OVER;
-    // Lanes have their own results where they lie along a kept axis.
-    static constexpr int RESULTS = OVER == AXES && !is_reduced(LAST) ? LANES : 1;
+// What an output is reduced over: the reduced axes, the kept ones, or all.
+enum Scope { ALONG, ACROSS, WHOLE };
 
-    const View view;
-    T latest;
-    T results[RESULTS];
-    T* partials;
-
-    DEVICE Reduce(const View& view) : view(view) {}
-    DEVICE T& operator[](int) { return latest; }
-    DEVICE void absorb(int lane) { Op::add(results[lane % RESULTS], latest); }
-    DEVICE void merge(Team team) { combine<Op>(results, team); }
+// A thread's parts of some reductions. It has COPIES of each field, for as many results.
+template <typename Op, typename T, int FIELDS, int COPIES>
+struct Accumulator {
+    T values[COPIES * FIELDS];
 
     DEVICE void reset() {
-#pragma unroll
-        for (int i = 0; i < RESULTS; ++i) Op::reset(results[i]);
+        UNROLL for (int i = 0; i < COPIES * FIELDS; ++i) Op::reset(values[i]);
     }
 
-    // Takes room for `count` partial results from `scratch`, and may fill number `index`.
-    DEVICE void deposit(char*& scratch, u32 count, u32 index, bool fill) {
-        partials = reinterpret_cast<T*>(scratch);
-        scratch += (count * sizeof(results) + 15) / 16 * 16;
-        if (!fill) return;
-#pragma unroll
-        for (int i = 0; i < RESULTS; ++i) partials[index * RESULTS + i] = results[i];
+    DEVICE void put(const Pack& pack, int lane, int field, T x) {
+        const int copy = (pack.number * LANES + lane) % COPIES;
+        if (pack.live[lane]) Op::add(values[copy * FIELDS + field], x);
     }
 
-    DEVICE void collect(u32 index) {
-#pragma unroll
-        for (int i = 0; i < RESULTS; ++i) Op::add(results[i], partials[index * RESULTS + i]);
-    }
-
-    DEVICE void write(const Pack& pack) {
-#pragma unroll
-        for (int i = 0; i < RESULTS; ++i) {
-            const Offset offset = OVER == WHOLE ? 0 : view.layout.offset<ANY>(pack, i);
-            if (i == 0 || pack.live[i]) static_cast<T*>(view.data)[offset] = results[i];
-        }
-    }
+    DEVICE void merge(Team team) { combine<Op>(values, team); }
 };

@@ -3,6 +3,13 @@
 
 #define DEVICE __device__ __forceinline__
 
+// Marks an argument that may be indexed at run time without being copied.
+#if __CUDA_ARCH__ >= 700
+#define IN_PLACE __grid_constant__
+#else
+#define IN_PLACE
+#endif
+
 using i64 = long long;
 using u64 = unsigned long long;
 using u32 = unsigned;

@@ -17,25 +17,6 @@ struct Arguments {
     u64 reverse, totals_only;
 };
 
-// Returns the sum of `x` over the team's earlier members, and sets `all` to that over all of them.
-// The whole block must call this.
-DEVICE Element sum_before(Element x, Team team, Element& all) {
-    Element* const mine = static_cast<Element*>(stage()) + threadIdx.x;
-    const int member = team.member(), size = team.size(), next = 1 << team.low;
-    *mine = x;
-    __syncthreads();
-    for (int distance = 1; distance < size; distance *= 2) {
-        if (member >= distance) x = op::add(mine[-distance * next], x);
-        __syncthreads();
-        *mine = x;
-        __syncthreads();
-    }
-    const Element before = member > 0 ? mine[-next] : Element{};
-    all = mine[(size - 1 - member) * next];
-    __syncthreads();
-    return before;
-}
-
 extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
     const Team team = {int(a.team_low), int(a.team_high)};
     const u64 teams = THREADS / team.size();
@@ -60,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
                 part = op::add(part, a.totals[chunk * a.lines + line]);
             }
         }
-        sum_before(part, team, carry);
+        sum_before<false>(part, team, carry);
         if (a.totals_only) {
             if (active && team.member() == 0) a.totals[blockIdx.y * a.lines + line] = carry;
             continue;
@@ -74,7 +55,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
                 sums[i] = active && start + i < end ? a.input[offset(start + i)] : Element{};
                 if (i > 0) sums[i] = op::add(sums[i - 1], sums[i]);
             }
-            const Element before = op::add(carry, sum_before(sums[RUN - 1], team, all));
+            const Element before = op::add(carry, sum_before<false>(sums[RUN - 1], team, all));
 #pragma unroll
             for (int i = 0; i < RUN; ++i) {
                 const Element sum = op::add(before, sums[i]);

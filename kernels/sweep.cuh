@@ -1,4 +1,4 @@
-// The loops of every fused kernel: maps, reductions along axes and totals, all in one pass.
+// The loops of a flat kernel: maps, reductions along axes and totals, all in one pass.
 //
 // A team of threads shares each outer index. The grid's x runs over tiles of outer indices, and its
 // y splits the inner ones. Where blocks share a result, the last to finish combines their parts.
@@ -6,11 +6,41 @@
 // Both run from the end. cuBLAS and cuFFT run from the start, so each side then begins with what the
 // other left in the second-level cache.
 
+// Combines outputs along the reduced axes, or over the whole domain. Lanes have their own results
+// where they lie along a kept axis.
+template <typename Op, typename T, int FIELDS, Scope OVER,
+          int COPIES = OVER == ALONG && !is_reduced(LAST) ? LANES : 1>
+struct Reduce : Accumulator<Op, T, FIELDS, COPIES> {
+    static constexpr Scope SCOPE = OVER;
+    static constexpr int N = COPIES * FIELDS;
+    const Results<FIELDS>& results;
+
+    DEVICE Reduce(const Results<FIELDS>& results) : results(results) {}
+    DEVICE T* partial(u32 index) const { return static_cast<T*>(results.partials) + u64(index) * N; }
+
+    DEVICE void deposit(u32 index) {
+        UNROLL for (int i = 0; i < N; ++i) partial(index)[i] = this->values[i];
+    }
+
+    DEVICE void collect(u32 index) {
+        UNROLL for (int i = 0; i < N; ++i) Op::add(this->values[i], partial(index)[i]);
+    }
+
+    DEVICE void write(const Pack& pack) {
+        UNROLL for (int i = 0; i < N; ++i) {
+            const View<>& view = results.views[i % FIELDS];
+            const int lane = i / FIELDS;
+            const Offset offset = OVER == WHOLE ? 0 : view.layout.offset(pack, lane);
+            if (lane == 0 || pack.live[lane]) static_cast<T*>(view.data)[offset] = this->values[i];
+        }
+    }
+};
+
 // Has the stages of a reduction, and does nothing in them.
 struct Bystander {
     DEVICE void reset() {}
     DEVICE void merge(Team) {}
-    DEVICE void deposit(char*&, u32, u32, bool) {}
+    DEVICE void deposit(u32) {}
     DEVICE void collect(u32) {}
     DEVICE void write(const Pack&) {}
 };
@@ -26,29 +56,6 @@ DEVICE decltype(auto) over(O& operand) {
     }
 }
 
-// Evaluates one pack. All loads come before any store, which may lie over one of them.
-template <typename Function, typename... Operands>
-DEVICE void visit(const Domain& domain, const Pack& pack, Function function,
-                  Operands&... operands) {
-    if (LANES == 1 || domain.aligned) {
-        (operands.template load<true>(pack), ...);
-    } else {
-        (operands.template load<false>(pack), ...);
-    }
-#pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) {
-        // One test serves packs of one position. Other dead lanes work on zeros, without a branch.
-        if (lane == 1 && !pack.live[1]) break;
-        function(operands[lane]...);
-        if (pack.live[lane]) (operands.absorb(lane), ...);
-    }
-    if (LANES == 1 || domain.aligned) {
-        (operands.template store<true>(pack), ...);
-    } else {
-        (operands.template store<false>(pack), ...);
-    }
-}
-
 // One of several results, each of which several blocks contribute to.
 struct Share {
     u32 result, results;
@@ -59,14 +66,12 @@ struct Share {
 // Combines the reductions over SCOPE within the team, then across blocks, and writes them. The
 // whole block must call this, teams without a result (not `active`) included.
 template <Scope SCOPE, typename... Operands>
-DEVICE void finish(Team team, bool active, Share share, char*& scratch, const Pack& pack,
-                   Operands&... operands) {
+DEVICE void finish(Team team, bool active, Share share, const Pack& pack, Operands&... operands) {
     const bool leads = active && team.member() == 0;
     (over<SCOPE>(operands).merge(team), ...);
     if (share.blocks > 1) {
-        const u32 count = share.blocks * share.results;
         const u32 own = share.block * share.results + share.result;
-        (over<SCOPE>(operands).deposit(scratch, count, own, leads), ...);
+        if (leads) (over<SCOPE>(operands).deposit(own), ...);
         if (!arrives_last(share.ticket, share.blocks)) return;
         (over<SCOPE>(operands).reset(), ...);
 #pragma unroll 4
@@ -78,13 +83,16 @@ DEVICE void finish(Team team, bool active, Share share, char*& scratch, const Pa
     if (leads) (over<SCOPE>(operands).write(pack), ...);
 }
 
-template <typename Function, typename... Operands>
-DEVICE void sweep(const Domain& domain, Function function, Operands... operands) {
-    const Team team = domain.team();
+// Calls `visit` on each pack, and finishes the reductions that are its `operands`.
+template <typename Visit, typename... Operands>
+DEVICE void sweep(const Domain& domain, Visit visit, Operands&... operands) {
+    // Neighbouring threads go along the last axis, whether it is reduced or kept.
+    const int bits = REDUCED ? domain.team_bits : 0;
+    const Team team = is_reduced(LAST) ? Team{0, bits} : Team{THREAD_BITS - bits, THREAD_BITS};
     const Count outer = domain.outer, inner = domain.inner;
     const Count teams = THREADS >> (team.high - team.low);
-    char* scratch = domain.scratch;
     Pack pack = {};
+    pack.aligned = domain.aligned;
 
     (over<WHOLE>(operands).reset(), ...);
     // Where the inner indices are split, each block has one tile, and so takes scratch once.
@@ -94,23 +102,23 @@ DEVICE void sweep(const Domain& domain, Function function, Operands... operands)
         const bool active = index < outer;
         pack.move<false>(domain, index);
         if constexpr (REDUCED == 0) {
-            if (active) visit(domain, pack, function, operands...);
+            if (active) visit(pack);
         } else {
-            (over<AXES>(operands).reset(), ...);
+            (over<ALONG>(operands).reset(), ...);
             const Count start = blockIdx.y * team.size() + team.member();
 #pragma unroll 1
             for (Count i = active ? start : inner; i < inner; i += gridDim.y * team.size()) {
                 pack.move<true>(domain, inner - 1 - i);
-                visit(domain, pack, function, operands...);
+                visit(pack);
             }
             u32* const ticket = domain.tickets + 1 + blockIdx.x;
             const Share share = {u32(index), u32(outer), blockIdx.y, gridDim.y, ticket};
-            finish<AXES>(team, active, share, scratch, pack, operands...);
+            finish<ALONG>(team, active, share, pack, operands...);
         }
     }
     if constexpr (((Operands::SCOPE == WHOLE) || ...)) {
         const u32 block = blockIdx.y * gridDim.x + blockIdx.x;
         const Share share = {0, 1, block, gridDim.x * gridDim.y, domain.tickets};
-        finish<WHOLE>(Team{0, THREAD_BITS}, true, share, scratch, pack, operands...);
+        finish<WHOLE>(Team{0, THREAD_BITS}, true, share, pack, operands...);
     }
 }

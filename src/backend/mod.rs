@@ -11,7 +11,7 @@ mod pool;
 mod run;
 
 pub use counters::Counters;
-pub(crate) use cuda::{DUAL_HEADER, source as cuda_source};
+pub(crate) use cuda::{DUAL_HEADER, cuda_source};
 pub use device::Device;
 pub(crate) use interface::Fault;
 pub(crate) use run::Prepared;

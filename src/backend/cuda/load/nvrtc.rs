@@ -8,11 +8,13 @@ use cudarc::nvrtc::sys::{self, nvrtcResult};
 use super::context::missing_library;
 use crate::error::{Result, ensure, error};
 
-pub(super) struct Compiler {
+pub(crate) struct Compiler {
     options: [CString; 3],
     /// Everything but the text that the machine code depends on.
     pub identity: String,
-    major: i32,
+    /// As in 12030 for 12.3.
+    pub version: i32,
+    pub architecture: i32,
 }
 
 impl Compiler {
@@ -44,12 +46,13 @@ impl Compiler {
         let target = c_string(&format!("--gpu-architecture=sm_{architecture}"))?;
         // Contraction would let an expression round differently in each kernel that holds it.
         let options = [target, c"--fmad=false".into(), c"--std=c++17".into()];
-        Ok(Self { identity: format!("NVRTC {major}.{minor} {options:?}"), options, major })
+        let identity = format!("NVRTC {major}.{minor} {options:?}");
+        Ok(Self { identity, options, version: 1000 * major + 10 * minor, architecture })
     }
 
     /// A driver loads no machine code from a later major version of CUDA than its own.
     pub fn check_driver(&self, driver_version: i32) -> Result<()> {
-        let (own, driver) = (self.major, driver_version / 1000);
+        let (own, driver) = (self.version / 1000, driver_version / 1000);
         ensure!(
             own <= driver,
             Unavailable,

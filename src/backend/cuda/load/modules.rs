@@ -9,13 +9,13 @@ use cudarc::driver::sys;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::code::Code;
 use super::context::{Context, Handle, driver};
 use super::disk::DiskCache;
 use super::nvrtc::Compiler;
 use crate::backend::counters::Tally;
+use crate::backend::cuda::source::Code;
 use crate::cache::Cache;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 
 const MAX_MODULES: usize = 1024;
 
@@ -23,25 +23,28 @@ const MAX_MODULES: usize = 1024;
 const COMPILER_STACK_BYTES: usize = 16 << 20;
 
 /// A loaded kernel.
-pub(super) struct Function {
+pub(crate) struct Function {
     context: &'static Context,
     module: Handle<sys::CUmodule>,
     pub handle: Handle<sys::CUfunction>,
     pub threads: usize,
+    /// The size of the argument that it declares.
+    pub argument_bytes: usize,
     /// How many of its blocks the whole card runs at once.
     pub resident_blocks: usize,
 }
 
 impl Function {
     /// The submission lock must be held.
-    fn load(context: &'static Context, cubin: &[u8], threads: usize) -> Result<Self> {
+    fn load(context: &'static Context, cubin: &[u8], code: &Code) -> Result<Self> {
+        let (threads, argument_bytes) = (code.threads(), code.argument_bytes());
         let _bound = context.bind()?;
         let (mut module, mut blocks) = (null_mut(), 0);
         // SAFETY: the context is current, the image is NVRTC's, and the pointers are to locals.
         unsafe {
             driver!(cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
             let (module, handle) = (Handle(module), Handle(null_mut()));
-            let mut function = Self { context, module, handle, threads, resident_blocks: 0 };
+            let mut function = Self { context, module, handle, threads, argument_bytes, resident_blocks: 0 };
             driver!(cuModuleGetFunction(&mut function.handle.0, module.0, c"run".as_ptr()))?;
             let (handle, threads) = (function.handle.0, threads as i32);
             driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, handle, threads, 0))?;
@@ -58,7 +61,7 @@ impl Drop for Function {
     }
 }
 
-pub(super) struct Modules {
+pub(crate) struct Modules {
     context: &'static Context,
     compiler: Compiler,
     disk: Option<DiskCache>,
@@ -117,7 +120,20 @@ impl Modules {
         Ok(functions)
     }
 
+    /// CUDA 12.1 raised the limit, for every card from Volta on.
+    fn max_argument_bytes(&self) -> usize {
+        let version = self.context.driver_version.min(self.compiler.version);
+        if version >= 12_010 && self.compiler.architecture >= 70 { 32_764 } else { 4096 }
+    }
+
     fn build(&self, code: &Code, tally: &Tally) -> Result<Arc<Function>> {
+        let (bytes, limit) = (code.argument_bytes(), self.max_argument_bytes());
+        ensure!(
+            bytes <= limit,
+            Backend,
+            "a kernel needs {bytes} bytes of arguments, and this CUDA takes {limit}: evaluate part \
+             of the work first"
+        );
         let text = code.text();
         let key = [self.compiler.identity.as_str(), &text];
         let cubin = match self.disk.as_ref().and_then(|disk| disk.get(&key)) {
@@ -133,7 +149,7 @@ impl Modules {
         };
         // Another thread may have been first, and its module serves both.
         let _loading = self.context.submission.lock();
-        let load = |code: &Code| Function::load(self.context, &cubin, code.threads()).map(Arc::new);
+        let load = |code: &Code| Function::load(self.context, &cubin, code).map(Arc::new);
         self.loaded.get_or_make(code.clone(), load)
     }
 }

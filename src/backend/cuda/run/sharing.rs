@@ -4,8 +4,8 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUresult};
 
-use super::context::driver;
-use super::device::Gpu;
+use crate::backend::cuda::load::context::{check, driver};
+use crate::backend::cuda::launch::gpu::Gpu;
 use crate::backend::interface::Sharing;
 use crate::error::Result;
 
@@ -41,7 +41,7 @@ impl Sharing for Gpu {
         if status == CUresult::CUDA_ERROR_INVALID_VALUE {
             return Ok(false);
         }
-        super::context::check(status, "cuPointerGetAttribute")?;
+        check(status, "cuPointerGetAttribute")?;
         Ok(mapped == address as u64)
     }
 

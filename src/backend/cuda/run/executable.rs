@@ -7,19 +7,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::call::{Task, tasks};
-use super::device::Gpu;
-use super::graph::{FIRST_DRIVER, Graph, Key, Memory};
-use super::indexed::{FAULT_BYTES, first_fault};
-use super::launch::Place;
+use crate::backend::cuda::launch::call::{Task, tasks};
+use crate::backend::cuda::launch::gpu::Gpu;
+use super::graph::{FIRST_DRIVER, Graph, Graphs, Key, Memory};
+use crate::backend::cuda::launch::fault::Checks;
+use crate::backend::cuda::launch::kernel::Place;
 use super::schedule::Schedule;
 use crate::backend::interface::{Executable, Fault, Frame};
 use crate::error::Result;
 use crate::graph::Buffer;
-use crate::plan::{Indexed, Step};
+use crate::plan::Step;
 
 /// A graph saves the host nothing on fewer launches. A library's call costs it as much as two.
 const MIN_GRAPH_LAUNCHES: usize = 4;
@@ -27,41 +27,38 @@ const MIN_GRAPH_LAUNCHES: usize = 4;
 /// More tasks take too much memory to schedule.
 const MAX_GRAPH_TASKS: usize = 16_384;
 
-pub(super) struct Prepared {
+pub(super) struct PreparedSteps {
     gpu: &'static Gpu,
+    graphs: &'static Graphs,
     /// Unique in the process.
     number: usize,
     steps: usize,
     tasks: Arc<[Task]>,
     scratch_bytes: usize,
     suits_graph: bool,
-    /// The steps that take indices, by their numbers.
-    indexed: FxHashMap<usize, Indexed>,
+    checks: Checks,
     schedule: OnceLock<Schedule>,
     history: Mutex<History>,
 }
 
-impl Prepared {
-    pub fn new(gpu: &'static Gpu, steps: &[Step]) -> Result<Self> {
+impl PreparedSteps {
+    pub fn new(gpu: &'static Gpu, graphs: &'static Graphs, steps: &[Step]) -> Result<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let _bound = gpu.context.bind()?;
-        let tasks = tasks(gpu, steps)?;
-        let indexed = steps.iter().enumerate().filter_map(|(number, step)| match step {
-            Step::Gather(step) | Step::ScatterAdd(step) => Some((number, step.clone())),
-            _ => None,
-        });
+        let (tasks, checks) = tasks(gpu, steps)?;
         let library_calls = tasks.iter().filter(|task| task.needs.calls_library).count();
         let suits_graph = tasks.len() + library_calls >= MIN_GRAPH_LAUNCHES
             && tasks.len() <= MAX_GRAPH_TASKS
             && gpu.context.driver_version >= FIRST_DRIVER;
         Ok(Self {
             gpu,
+            graphs,
             number: COUNT.fetch_add(1, Relaxed),
             steps: steps.len(),
             scratch_bytes: tasks.iter().map(|task| task.needs.scratch_bytes).max().unwrap_or(0),
             suits_graph,
             tasks: tasks.into(),
-            indexed: indexed.collect(),
+            checks,
             schedule: OnceLock::new(),
             history: Mutex::default(),
         })
@@ -78,8 +75,9 @@ impl Prepared {
         let block = self.borrow(self.scratch_bytes)?;
         let scratch = block.as_ref().map_or(0, |block| block.address);
         let place = Place { frame, stream: gpu.context.stream.0, scratch, tickets: gpu.tickets(0) };
-        // SAFETY: the caller's promise. Tasks on one stream do not overlap, so they share a bay.
-        self.tasks.iter().try_for_each(|task| unsafe { task.submit(gpu, &place).map(drop) })
+        let mut calls = self.tasks.iter().flat_map(|task| &task.calls);
+        // SAFETY: the caller's promise. Calls on one stream do not overlap, so they share scratch.
+        calls.try_for_each(|call| unsafe { call.submit(gpu, &place).map(drop) })
     }
 
     /// Submits all tasks as a graph, or returns false having submitted nothing. A graph only saves
@@ -104,17 +102,17 @@ impl Prepared {
         let Ok(work) = self.borrow(schedule.work_bytes) else { return Ok(false) };
         let mut bases = SmallVec::<[usize; 32]>::from_slice(frame.bases);
         bases.push(work.as_ref().map_or(0, |block| block.address));
-        let memory = Memory { schedule, bases: &bases };
+        let memory = Memory { schedule, bases: &bases, stream: self.graphs.capture_stream.0 };
         let addresses = schedule.bases.iter().map(|&base| bases[base]);
         let key: Key = [self.number].into_iter().chain(addresses).collect();
 
-        let graph = match gpu.graphs.get(&key) {
+        let graph = match self.graphs.get(&key) {
             Some(graph) => graph,
             None if history.earns_capture(FxBuildHasher.hash_one(&key)) => {
                 // SAFETY: the caller's promise, and the work block has the schedule's size.
                 let captured = unsafe { Graph::capture(gpu, &self.tasks, memory) };
                 let Ok(graph) = captured.map(Arc::new) else { return Ok(false) };
-                gpu.graphs.insert(key, graph.clone());
+                self.graphs.insert(key, graph.clone());
                 graph
             }
             None => return Ok(false),
@@ -127,26 +125,23 @@ impl Prepared {
     }
 }
 
-impl Executable for Prepared {
+impl Executable for PreparedSteps {
     unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
         let gpu = self.gpu;
         let _bound = gpu.context.bind()?;
         let _submitting = gpu.context.submission.lock();
-        let may_fault = !self.indexed.is_empty();
         // SAFETY: the caller's promise, the context is current, and the lock is held.
         unsafe {
-            if may_fault {
-                gpu.context.clear(gpu.fault, FAULT_BYTES)?;
-            }
-            if !self.submit_graph(frame)? {
-                self.submit_each(frame)?;
-            }
+            let submitted = match self.submit_graph(frame) {
+                Ok(false) => self.submit_each(frame),
+                outcome => outcome.map(drop),
+            };
+            // Even a run that stopped part-way must leave no fault for the next to find.
+            let checked = self.checks.outcome(gpu);
+            submitted?;
+            gpu.tally.launches.fetch_add(self.steps as u64, Relaxed);
+            checked
         }
-        gpu.tally.launches.fetch_add(self.steps as u64, Relaxed);
-        if may_fault && let Some((step, index)) = first_fault(gpu)? {
-            return Err(Fault::index(step, &self.indexed[&step], index));
-        }
-        Ok(())
     }
 }
 

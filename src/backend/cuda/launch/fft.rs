@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use cudarc::cufft::sys::{self, cufftResult as Status, cufftType as Type};
 use smallvec::smallvec;
 
-use super::context::{Context, missing_library};
-use super::launch::{Arguments, Blank, Launch, Place};
-use super::modules::Function;
+use crate::backend::cuda::load::context::{Context, missing_library};
+use super::kernel::{Arguments, Late, Launch, Place};
+use crate::backend::cuda::load::modules::Function;
 use crate::cache::Cache;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
@@ -21,7 +21,7 @@ use crate::shape::{Shape, count};
 const MAX_PLANS: usize = 128;
 
 /// Steps that do the work of `fft`, in which no transform's last axis has length 1.
-pub(super) fn without_unit_axis(fft: &Fft) -> Vec<Step> {
+pub(crate) fn without_unit_axis(fft: &Fft) -> Vec<Step> {
     let Some((&1, others)) = fft.lengths.split_last() else {
         return vec![Step::Fft(fft.clone())];
     };
@@ -62,12 +62,12 @@ fn conversion(elements: usize, from: (SlotId, DType), to: (SlotId, DType)) -> St
 }
 
 /// Launches kernels/hermitian.cuh on the input of a complex-to-real transform of several axes.
-pub(super) fn symmetrise(fft: &Fft, function: Arc<Function>) -> Launch {
+pub(crate) fn symmetrise(fft: &Fft, function: Arc<Function>) -> Launch {
     let (others, last) = fft.lengths.split_at(fft.lengths.len() - 1);
     let planes = 2 - last[0] % 2;
     let items = fft.batch * count(others) * planes;
     let mut arguments = Arguments::default();
-    arguments.blank(Blank::Address(fft.input, 0));
+    arguments.late(Late::Address(fft.input, 0));
     arguments.sizes(&[others[0], count(&others[1..]), last[0] / 2 + 1, planes, items]);
     Launch::over(items, function, arguments)
 }
@@ -86,7 +86,7 @@ struct Key {
 }
 
 /// A plan without a work area. It is used under the submission lock only.
-pub(super) struct Plan {
+pub(crate) struct Plan {
     context: &'static Context,
     handle: sys::cufftHandle,
     work_bytes: usize,
@@ -125,7 +125,7 @@ impl Drop for Plan {
 }
 
 /// Plans hold device memory, so executables look them up at each run and keep none.
-pub(super) struct Plans {
+pub(crate) struct Plans {
     context: &'static Context,
     cache: Cache<Key, Arc<Plan>>,
 }
@@ -144,7 +144,7 @@ impl Plans {
     }
 }
 
-pub(super) struct Transform {
+pub(crate) struct Transform {
     key: Key,
     /// The sign of the exponent, which is how cuFFT names a direction.
     sign: i32,

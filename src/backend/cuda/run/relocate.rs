@@ -1,4 +1,4 @@
-//! Gives temporaries roomier homes for a graph.
+//! Moves temporaries apart for a graph, so that more of its steps may overlap.
 //!
 //! The planner reuses memory at the first chance, which makes unrelated steps wait for each other.
 //! Here memory is reused as late as a modest budget allows.
@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::schedule::Needs;
+use crate::backend::cuda::launch::call::Needs;
 use crate::plan::{Slot, SlotId};
 
 /// A slot keeps its address modulo this, since libraries choose their algorithms by alignment.
@@ -36,7 +36,7 @@ impl Group {
 }
 
 /// Moves temporaries to the start of `base`, if that is worth it, and returns the bytes they take.
-pub(super) fn rehome(tasks: &[&Needs], slots: &mut [Slot], base: usize) -> usize {
+pub(super) fn relocate(tasks: &[&Needs], slots: &mut [Slot], base: usize) -> usize {
     if tasks.iter().filter(|needs| needs.calls_library).count() < 2 {
         return 0;
     }
@@ -51,13 +51,13 @@ pub(super) fn rehome(tasks: &[&Needs], slots: &mut [Slot], base: usize) -> usize
     let mut by_end = by_end.into_iter().peekable();
 
     let mut idle = FxHashMap::<usize, VecDeque<usize>>::default();
-    let (mut homes, mut total) = (Vec::with_capacity(groups.len()), 0);
+    let (mut offsets, mut total) = (Vec::with_capacity(groups.len()), 0);
     for group in &groups {
         while let Some(dead) = by_end.next_if(|&dead| groups[dead].last_task < group.first_task) {
-            idle.entry(groups[dead].bytes()).or_default().push_back(homes[dead]);
+            idle.entry(groups[dead].bytes()).or_default().push_back(offsets[dead]);
         }
         let oldest = idle.get_mut(&group.bytes()).filter(|_| total >= 2 * arena);
-        homes.push(oldest.and_then(VecDeque::pop_front).unwrap_or_else(|| {
+        offsets.push(oldest.and_then(VecDeque::pop_front).unwrap_or_else(|| {
             total += group.bytes();
             total - group.bytes()
         }));
@@ -65,10 +65,10 @@ pub(super) fn rehome(tasks: &[&Needs], slots: &mut [Slot], base: usize) -> usize
     if total > 3 * arena.next_multiple_of(ALIGNMENT) + (1 << 20) {
         return 0;
     }
-    for (group, home) in groups.iter().zip(homes) {
+    for (group, moved) in groups.iter().zip(offsets) {
         for &slot in &group.slots {
             slots[slot] =
-                Slot { base, offset: slots[slot].offset - group.origin() + home, ..slots[slot] };
+                Slot { base, offset: slots[slot].offset - group.origin() + moved, ..slots[slot] };
         }
     }
     total

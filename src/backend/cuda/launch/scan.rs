@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::launch::{Arguments, Blank, Launch, THREADS};
-use super::modules::Function;
+use super::kernel::{Arguments, Late, Launch};
+use crate::backend::cuda::source::signature::THREADS;
+use crate::backend::cuda::load::modules::Function;
 use crate::plan::Scan;
 
 /// The header's `RUN`.
 const RUN: usize = 4;
 
-pub(super) fn launches(scan: &Scan, function: &Arc<Function>) -> Vec<Launch> {
+pub(crate) fn launches(scan: &Scan, function: &Arc<Function>) -> Vec<Launch> {
     let &Scan { outer, len, inner, .. } = scan;
     let (lines, resident) = (outer * inner, function.resident_blocks);
     // Neighbouring threads take neighbouring lines where those are neighbours in memory.
@@ -24,9 +25,9 @@ pub(super) fn launches(scan: &Scan, function: &Arc<Function>) -> Vec<Launch> {
 
     let launch = |totals_only: bool| {
         let mut arguments = Arguments::default();
-        arguments.blank(Blank::Address(scan.input, 0));
-        arguments.blank(Blank::Address(scan.output, 0));
-        arguments.blank(Blank::Scratch);
+        arguments.late(Late::Address(scan.input, 0));
+        arguments.late(Late::Address(scan.output, 0));
+        arguments.late(Late::Scratch(0));
         arguments.sizes(&[lines, len, inner, chunk]);
         arguments.sizes(&[width, width * team].map(|threads| threads.ilog2() as usize));
         arguments.sizes(&[scan.reverse.into(), totals_only.into()]);

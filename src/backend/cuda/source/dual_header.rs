@@ -1,8 +1,8 @@
 //! Writes the functions in kernels/dual.cuh from the rule table, and checks that they are current.
 
 use super::DUAL_HEADER;
-use super::nvrtc::Compiler;
 use super::spelling::expression;
+use crate::backend::cuda::load::nvrtc::Compiler;
 use crate::dtype::DType::{self, F32, F64};
 use crate::scalar::builder::{Builder, Traced};
 use crate::scalar::program::{Id, Instruction, Kind, Op, Program};

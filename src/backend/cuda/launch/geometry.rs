@@ -1,13 +1,14 @@
-//! Spreads a fused kernel's domain over threads and blocks, in the terms of kernels/sweep.cuh.
+//! Spreads a fused kernel's domain over threads and blocks, in the terms of kernels/sweep.cuh and
+//! kernels/rows.cuh.
 //!
 //! Nothing here depends on addresses, so a kernel always adds in the same order on one card.
 
-use super::launch::{THREADS, TICKETS};
-use super::signature::Stride;
-use crate::plan::{Kernel, SinkKind, Source, View};
+use super::kernel::TICKETS;
+use crate::backend::cuda::source::row_shape::{RowShape, WARP};
+use crate::backend::cuda::source::signature::{Signature, THREADS};
+use crate::backend::cuda::source::tune;
+use crate::plan::{Kernel, SinkKind};
 use crate::shape::{Shape, count};
-
-const WARP: usize = 32;
 
 /// The most blocks along x. Each block strides on from there.
 const MAX_BLOCKS: usize = 1 << 22;
@@ -24,7 +25,7 @@ const UNSPLIT_PACKS: usize = 4;
 
 /// What the card offers to one kernel.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(super) struct Occupancy {
     pub multiprocessors: usize,
     pub resident_blocks: usize,
 }
@@ -41,8 +42,32 @@ pub(super) struct Geometry {
 }
 
 impl Geometry {
-    pub fn new(kernel: &Kernel, lanes: usize, room: Room) -> Self {
-        let positions = count(&kernel.dims);
+    pub fn new(kernel: &Kernel, signature: &Signature, card: Occupancy) -> Self {
+        match &signature.rows {
+            Some((shape, _)) => Self::of_rows(kernel, shape, card),
+            None => Self::flat(kernel, signature, card),
+        }
+    }
+
+    /// Blocks stay for many rows. What they keep for each position, and each part of a sum across
+    /// rows that they leave, is then paid for once.
+    fn of_rows(kernel: &Kernel, shape: &RowShape, card: Occupancy) -> Self {
+        let mut packs = kernel.dims.clone();
+        packs[kernel.dims.len() - 1] /= shape.lanes;
+        let (kept, row) = packs.split_at(kernel.reduced.partition_point(|&on| !on));
+        let (outer, inner, team) = (count(kept), count(row), shape.team);
+        let tiles = outer.div_ceil(shape.threads / team);
+        let segments = if shape.split { inner.div_ceil(team * shape.packs) } else { 1 };
+        // Every segment gets as many blocks, and what that leaves idle must be a small share.
+        let waves = if 8 * segments > card.resident_blocks { TOTAL_WAVES } else { tune("waves", 1) };
+        let blocks = waves * card.resident_blocks;
+        let along = segments.div_ceil(segments.div_ceil(blocks));
+        let across = tiles.div_ceil(tiles.div_ceil(blocks / along));
+        Self { packs, aligned: true, outer, inner, team, grid: [across, along] }
+    }
+
+    fn flat(kernel: &Kernel, signature: &Signature, card: Occupancy) -> Self {
+        let (positions, lanes) = (count(&kernel.dims), signature.lanes);
         let last = kernel.dims.len() - 1;
         let is_reduced = |axis: usize| kernel.reduced.get(axis).is_some_and(|&on| on);
         let has_total = kernel.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Total(_)));
@@ -50,61 +75,47 @@ impl Geometry {
         // card waits on latency, and is quickest with one position for each thread.
         let one_block =
             has_total && !kernel.reduced.contains(&true) && positions <= 2 * lanes * THREADS;
-        let sparse = !one_block && positions <= room.resident_blocks * THREADS;
+        let sparse = !one_block && positions <= card.resident_blocks * THREADS;
 
         let mut packs = kernel.dims.clone();
         if !sparse {
             packs[last] = packs[last].div_ceil(lanes);
         }
-        let aligned = !sparse && is_aligned(kernel, lanes);
+        let aligned = !sparse && signature.operands.are_aligned(kernel, lanes);
         let inner = (0..=last).filter(|&axis| is_reduced(axis)).map(|axis| packs[axis]).product();
         let outer = count(&packs) / inner;
         let team = match is_reduced(last) {
-            true => row_team(outer, inner, room),
-            false if sparse => column_team(outer, inner, room.multiprocessors, room),
-            false => column_team(outer, inner, if aligned { 32 } else { 0 }, room),
+            true => row_team(outer, inner, card),
+            false if sparse => column_team(outer, inner, card.multiprocessors, card),
+            false => column_team(outer, inner, if aligned { 32 } else { 0 }, card),
         };
 
         let tiles = outer.div_ceil(THREADS / team);
         let turns = inner.div_ceil(team);
         let splits = match turns > UNSPLIT_PACKS && tiles < TICKETS {
-            true => (SPLIT_WAVES * room.resident_blocks / tiles).clamp(1, turns / 2),
+            true => (SPLIT_WAVES * card.resident_blocks / tiles).clamp(1, turns / 2),
             false => 1,
         };
         let most = match has_total && splits == 1 {
             true if one_block => 1,
-            true => TOTAL_WAVES * room.resident_blocks,
+            true => TOTAL_WAVES * card.resident_blocks,
             false => MAX_BLOCKS,
         };
         Self { packs, aligned, outer, inner, team, grid: [tiles.min(most), splits] }
     }
 }
 
-/// Whether each pack is whole, and starts at a multiple of `lanes` in every contiguous operand.
-fn is_aligned(kernel: &Kernel, lanes: usize) -> bool {
-    let last = kernel.dims.len() - 1;
-    let fits = |View { layout, .. }: &View| {
-        let mut starts = layout.strides[..last].iter().map(|stride| stride.unsigned_abs());
-        Stride::of(layout) != Stride::Unit
-            || (layout.offset.unsigned_abs().is_multiple_of(lanes)
-                && starts.all(|n| n.is_multiple_of(lanes)))
-    };
-    kernel.dims[last].is_multiple_of(lanes)
-        && kernel.sinks.iter().all(|sink| sink.kind != SinkKind::Store || fits(&sink.view))
-        && kernel.sources.iter().all(|source| !matches!(source, Source::Array(view) if !fits(view)))
-}
-
 /// The team where the last axis is reduced. A warp needs no shared memory, so it is enough
 /// wherever warps fill the card.
-fn row_team(outer: usize, inner: usize, room: Room) -> usize {
-    let fills = outer * WARP >= 4 * room.resident_blocks * THREADS;
+fn row_team(outer: usize, inner: usize, card: Occupancy) -> usize {
+    let fills = outer * WARP >= 4 * card.resident_blocks * THREADS;
     inner.next_power_of_two().min(if fills { WARP } else { THREADS })
 }
 
 /// The team where the last axis is kept. A tile is a warp wide, for whole cache lines, but narrows
 /// to 8 to give `wanted_tiles`: the fewer the tiles, the more parts each last block has to add.
-fn column_team(outer: usize, inner: usize, wanted_tiles: usize, room: Room) -> usize {
-    if outer >= 4 * room.resident_blocks * THREADS {
+fn column_team(outer: usize, inner: usize, wanted_tiles: usize, card: Occupancy) -> usize {
+    if outer >= 4 * card.resident_blocks * THREADS {
         return 1;
     }
     let mut width = outer.next_power_of_two().min(WARP);

@@ -3,70 +3,79 @@
 use std::sync::Arc;
 
 use super::blas::Product;
-use super::code::Code;
-use super::device::Gpu;
+use crate::backend::cuda::source::Code;
+use super::gpu::Gpu;
 use super::fft::{self, Plan, Transform};
-use super::launch::{Launch, Place};
-use super::modules::Function;
-use super::schedule::Needs;
-use super::{fused, indexed, scan};
+use super::kernel::{Launch, Place};
+use crate::backend::cuda::load::modules::Function;
+use super::fault::Checks;
+use super::{fused, product, scan};
 use crate::error::Result;
-use crate::plan::{Source, Step};
+use crate::plan::{SlotId, Source, Step};
 
-enum Call {
+pub(crate) enum Call {
     Launch(Launch),
     Product(Product),
     Transform(Transform),
 }
 
 /// The calls of one step, which run in order and share their scratch memory.
-pub(super) struct Task {
-    calls: Vec<Call>,
+pub(crate) struct Task {
+    pub calls: Vec<Call>,
     pub needs: Needs,
 }
 
-/// The tasks that do the work of `steps`. The context must be current.
-pub(super) fn tasks(gpu: &Gpu, steps: &[Step]) -> Result<Vec<Task>> {
-    let mut simple = Vec::with_capacity(steps.len());
-    for (number, step) in steps.iter().enumerate() {
-        let parts = if let Step::Fft(fft) = step {
-            fft::without_unit_axis(fft)
-        } else {
-            vec![step.clone()]
-        };
-        simple.extend(
-            parts.into_iter().map(|step| (number, Code::of(&step, &gpu.context.name), step)),
-        );
+/// What a task touches on the device.
+#[derive(Clone, Default)]
+pub(crate) struct Needs {
+    pub reads: Vec<SlotId>,
+    pub writes: Vec<SlotId>,
+    pub scratch_bytes: usize,
+    pub takes_tickets: bool,
+    pub calls_library: bool,
+}
+
+impl Needs {
+    pub fn slots(&self) -> impl Iterator<Item = SlotId> {
+        self.reads.iter().chain(&self.writes).copied()
     }
-    let codes = simple.iter().filter_map(|(_, code, _)| code.as_ref());
-    let functions = gpu.modules.load(codes, &gpu.tally)?;
-    let task = |(number, code, step): &(usize, Option<Code>, Step)| {
+}
+
+/// The tasks that do the work of `steps`, and their checks. The context must be current.
+pub(crate) fn tasks(gpu: &Gpu, steps: &[Step]) -> Result<(Vec<Task>, Checks)> {
+    let simplified = |step: &Step| match step {
+        Step::Fft(fft) => fft::without_unit_axis(fft),
+        _ => vec![step.clone()],
+    };
+    let with_code = |step: Step| (Code::of(&step, &gpu.context.name), step);
+    let simple: Vec<_> = steps.iter().flat_map(simplified).map(with_code).collect();
+    let functions = gpu.modules.load(simple.iter().flat_map(|(code, _)| code), &gpu.tally)?;
+    let mut checks = Checks::default();
+    let task = |(code, step): &(Option<Code>, Step)| {
         let own = code.as_ref().map(|code| (code, functions[code].clone()));
-        let calls = calls(gpu, step, *number, own)?;
+        let calls = calls(gpu, step, own, &mut checks)?;
         Ok(Task { needs: needs(step, &calls), calls })
     };
-    simple.iter().map(task).collect()
+    Ok((simple.iter().map(task).collect::<Result<_>>()?, checks))
 }
 
 /// `own` is the step's own kernel, if it has one.
 fn calls(
     gpu: &Gpu,
     step: &Step,
-    number: usize,
     own: Option<(&Code, Arc<Function>)>,
+    checks: &mut Checks,
 ) -> Result<Vec<Call>> {
     let launches = own.map_or_else(Vec::new, |(code, function)| match (step, code) {
-        (Step::Kernel(kernel), _) => {
-            vec![fused::launch(kernel, function, gpu.context.multiprocessors)]
-        }
-        (Step::Gather(step) | Step::ScatterAdd(step), _) => {
-            vec![indexed::launch(gpu, step, number, function)]
+        (Step::Kernel(kernel), Code::Fused(signature)) => {
+            fused::launches(gpu, (kernel, signature), function, checks)
         }
         (Step::Scan(step), _) => scan::launches(step, &function),
         (Step::Fft(step), _) => vec![fft::symmetrise(step, function)],
-        (Step::Matmul(step), Code::Product(tiling)) => vec![tiling.launch(step, function)],
-        (Step::Matmul(_), _) => unreachable!("a product has one kind of kernel"),
+        (Step::Matmul(step), Code::Product(tiling)) => vec![product::launch(step, *tiling, function)],
+        _ => unreachable!("a step has the code of its own kind"),
     });
+    launches.iter().try_for_each(Launch::verify)?;
     let _loading = gpu.context.submission.lock();
     let library = match step {
         Step::Matmul(step) if launches.is_empty() => {
@@ -93,16 +102,15 @@ fn needs(step: &Step, calls: &[Call]) -> Needs {
         writes: step.writes(),
         scratch_bytes: calls.iter().map(scratch).max().unwrap_or(0),
         takes_tickets: calls.iter().any(|call| matches!(call, Call::Launch(l) if l.takes_tickets)),
-        may_fault: matches!(step, Step::Gather(_) | Step::ScatterAdd(_)),
         calls_library: matches!(step, Step::Matmul(_) | Step::Fft(_)),
     }
 }
 
-impl Task {
-    /// The task's one launch, if that takes numbers from the host.
+impl Call {
+    /// The launch that this is, if it takes numbers from the host.
     pub fn launch_with_numbers(&self) -> Option<&Launch> {
-        match &self.calls[..] {
-            [Call::Launch(launch)] if launch.arguments.has_numbers() => Some(launch),
+        match self {
+            Self::Launch(launch) if launch.arguments.has_numbers() => Some(launch),
             _ => None,
         }
     }
@@ -112,20 +120,16 @@ impl Task {
     /// # Safety
     /// The context is current, the submission lock is held, and `place` has the step's memory.
     pub unsafe fn submit(&self, gpu: &Gpu, place: &Place<'_>) -> Result<Option<Arc<Plan>>> {
-        let mut plan = None;
-        for call in &self.calls {
-            // SAFETY: the caller's promise.
-            unsafe {
-                match call {
-                    Call::Launch(launch) => launch.submit(place)?,
-                    Call::Product(product) => product.submit(place)?,
-                    Call::Transform(transform) => {
-                        let found = gpu.with_room(|| transform.plan(&gpu.plans))?;
-                        transform.submit(plan.insert(found), place)?;
-                    }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Launch(launch) => launch.submit(place).map(|()| None),
+                Self::Product(product) => product.submit(place).map(|()| None),
+                Self::Transform(transform) => {
+                    let plan = gpu.with_room(|| transform.plan(&gpu.plans))?;
+                    transform.submit(&plan, place).map(|()| Some(plan))
                 }
             }
         }
-        Ok(plan)
     }
 }

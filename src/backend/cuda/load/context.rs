@@ -12,16 +12,16 @@ use crate::error::{Error, ErrorKind, Result, ensure, error};
 /// Calls a function of the driver, and turns its status into a `Result` that names it.
 macro_rules! driver {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::backend::cuda::context::check(
+        $crate::backend::cuda::load::context::check(
             cudarc::driver::sys::$function($($argument),*),
             stringify!($function),
         )
     };
 }
-pub(super) use driver;
+pub(crate) use driver;
 
 #[inline]
-pub(super) fn check(status: CUresult, function: &str) -> Result<()> {
+pub(crate) fn check(status: CUresult, function: &str) -> Result<()> {
     if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(failure(status, function)) }
 }
 
@@ -39,7 +39,7 @@ fn failure(status: CUresult, function: &str) -> Error {
 }
 
 /// The error for one of the toolkit's libraries, whose `stem` is as in `libstem.so`.
-pub(super) fn missing_library(name: &str, stem: &str, package: &str) -> Error {
+pub(crate) fn missing_library(name: &str, stem: &str, package: &str) -> Error {
     error!(
         Unavailable,
         "{name} (lib{stem}) of CUDA 12 or 13 was not found: install the CUDA toolkit, or run \
@@ -50,7 +50,7 @@ pub(super) fn missing_library(name: &str, stem: &str, package: &str) -> Error {
 
 /// A handle of the driver or of a library.
 #[derive(Clone, Copy)]
-pub(super) struct Handle<T>(pub T);
+pub(crate) struct Handle<T>(pub T);
 
 // SAFETY: a handle is not tied to a thread. Where calls on one must not overlap, its owner says
 // which lock is held.
@@ -59,7 +59,7 @@ unsafe impl<T> Send for Handle<*mut T> {}
 unsafe impl<T> Sync for Handle<*mut T> {}
 
 /// A card's primary context, which is the one that other CUDA code in the process uses too.
-pub(super) struct Context {
+pub(crate) struct Context {
     handle: Handle<sys::CUcontext>,
     /// All work goes here. It does not synchronise with the default stream.
     pub stream: Handle<sys::CUstream>,
@@ -76,7 +76,7 @@ pub(super) struct Context {
 }
 
 /// A card that the driver has found.
-pub(super) struct Card {
+pub(crate) struct Card {
     device: sys::CUdevice,
     pub driver_version: i32,
 }
@@ -153,7 +153,7 @@ impl Card {
 }
 
 /// Keeps a context current on this thread.
-pub(super) struct Bound {
+pub(crate) struct Bound {
     /// Another context, which is made current again afterwards.
     displaced: sys::CUcontext,
 }

@@ -36,18 +36,14 @@ fn list(ids: &[Id]) -> String {
     ids.iter().map(|id| format!("v{}", id.0)).collect::<Vec<_>>().join(", ")
 }
 
-/// The value of an instruction of `program`, in terms of `in0, in1, ...` and `v0, v1, ...`.
+/// The value of an instruction of `program` other than an input, in terms of `v0, v1, ...`.
 pub(super) fn expression(program: &Program, Instruction { op, kind }: Instruction) -> String {
     let call = |name: &str| format!("{name}({})", list(&op.operands()));
     let own = |name: &str| call(&format!("op::{name}"));
     let library = |name: &str| call(&format!("{name}{}", if kind == Kind::F32 { "f" } else { "" }));
     let infix = |a: Id, operator: &str, b: Id| format!("v{} {operator} v{}", a.0, b.0);
     match op {
-        Op::Input { index, part } if program.inputs[index as usize].is_complex() => {
-            format!("in{index}.{}", ["re", "im"][usize::from(part)])
-        }
-        Op::Input { index, .. } => format!("in{index}"),
-        Op::Derived { index, from, .. } => format!("in{index}(v{})", from.0),
+        Op::Input { .. } | Op::Derived { .. } => unreachable!("an input is spelled by its operand"),
         Op::Literal(value) => literal(value, kind),
         Op::Unary(function, x) => match function {
             _ if kind == Kind::I64 => own(function.name()),

@@ -6,15 +6,15 @@ use std::ptr::null_mut;
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation, cublasStatus_t as Status};
 use parking_lot::Mutex;
 
-use super::context::{Handle, missing_library};
-use super::launch::Place;
+use crate::backend::cuda::load::context::{Handle, missing_library};
+use super::kernel::Place;
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::plan::{Matmul, Matrices};
 
 /// cuBLAS on one card, loaded at first need.
 #[derive(Default)]
-pub(super) struct Blas(Mutex<Option<Handle<sys::cublasHandle_t>>>);
+pub(crate) struct Blas(Mutex<Option<Handle<sys::cublasHandle_t>>>);
 
 impl Blas {
     /// The context must be current.
@@ -44,7 +44,7 @@ fn check(status: Status) -> Result<()> {
     }
 }
 
-pub(super) struct Product {
+pub(crate) struct Product {
     pub handle: Handle<sys::cublasHandle_t>,
     pub step: Matmul,
 }

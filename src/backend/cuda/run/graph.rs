@@ -7,11 +7,11 @@ use cudarc::driver::sys;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::call::Task;
-use super::context::{Context, Handle, driver};
-use super::device::Gpu;
-use super::fft::Plan;
-use super::launch::{Place, Words};
+use crate::backend::cuda::launch::call::Task;
+use crate::backend::cuda::load::context::{Context, Handle, driver};
+use crate::backend::cuda::launch::gpu::Gpu;
+use crate::backend::cuda::launch::fft::Plan;
+use crate::backend::cuda::launch::kernel::{Place, Words};
 use super::schedule::Schedule;
 use crate::backend::interface::Frame;
 use crate::cache::Cache;
@@ -32,7 +32,7 @@ pub(super) type Key = SmallVec<[usize; 16]>;
 /// The graphs of one card.
 pub(super) struct Graphs {
     /// Nothing ever runs on it.
-    capture_stream: Handle<sys::CUstream>,
+    pub capture_stream: Handle<sys::CUstream>,
     cache: Cache<Key, Arc<Graph>>,
 }
 
@@ -61,16 +61,18 @@ pub(super) struct Memory<'a> {
     pub schedule: &'a Schedule,
     /// The plan's bases, then the work block.
     pub bases: &'a [usize],
+    /// The stream that takes captures.
+    pub stream: sys::CUstream,
 }
 
 impl<'a> Memory<'a> {
     fn place(&self, gpu: &Gpu, task: usize) -> Place<'a> {
-        let bay = self.schedule.turns[task].bay;
+        let scratch_slot = self.schedule.turns[task].scratch_slot;
         Place {
             frame: Frame { slots: &self.schedule.slots, bases: self.bases },
-            stream: gpu.graphs.capture_stream.0,
-            scratch: self.bases[self.bases.len() - 1] + self.schedule.bay_offsets[bay],
-            tickets: gpu.tickets(bay),
+            stream: self.stream,
+            scratch: self.bases[self.bases.len() - 1] + self.schedule.scratch_offsets[scratch_slot],
+            tickets: gpu.tickets(scratch_slot),
         }
     }
 }
@@ -89,6 +91,7 @@ pub(super) struct Graph {
 /// A node that takes numbers from the host, and the arguments that it has now.
 struct Numbered {
     task: usize,
+    call: usize,
     node: Handle<sys::CUgraphNode>,
     words: Words,
 }
@@ -99,7 +102,7 @@ impl Graph {
     /// # Safety
     /// The context is current, the submission lock is held, and `memory` is that of `tasks`.
     pub unsafe fn capture(gpu: &Gpu, tasks: &Arc<[Task]>, memory: Memory<'_>) -> Result<Self> {
-        let stream = gpu.graphs.capture_stream.0;
+        let stream = memory.stream;
         let mut graph = Self {
             context: gpu.context,
             template: Handle(null_mut()),
@@ -137,19 +140,16 @@ impl Graph {
             unsafe {
                 let (stream, count, flags) = (place.stream, after.len(), replace as u32);
                 driver!(cuStreamUpdateCaptureDependencies_v2(stream, nodes, null(), count, flags))?;
-                self.plans.extend(task.submit(gpu, &place)?);
-                ends.push(latest_nodes(stream)?);
-                if let Some(launch) = task.launch_with_numbers() {
-                    let [node] = ends[number][..] else {
+                for (position, call) in task.calls.iter().enumerate() {
+                    self.plans.extend(call.submit(gpu, &place)?);
+                    let Some(launch) = call.launch_with_numbers() else { continue };
+                    let [node] = latest_nodes(stream)?[..] else {
                         return Err(error!(Backend, "a launch was not captured as one node"));
                     };
-                    let words = launch.arguments.fill(&place);
-                    self.numbered.get_mut().push(Numbered {
-                        task: number,
-                        node: Handle(node),
-                        words,
-                    });
+                    let (node, words) = (Handle(node), launch.arguments.fill(&place));
+                    self.numbered.get_mut().push(Numbered { task: number, call: position, node, words });
                 }
+                ends.push(latest_nodes(stream)?);
             }
         }
         Ok(())
@@ -162,8 +162,8 @@ impl Graph {
         let instance = self.instance.0;
         // SAFETY: the caller's promise. New arguments are copied, and reach later launches only.
         unsafe {
-            for Numbered { task, node, words } in self.numbered.lock().iter_mut() {
-                let Some(launch) = self.tasks[*task].launch_with_numbers() else { continue };
+            for Numbered { task, call, node, words } in self.numbered.lock().iter_mut() {
+                let Some(launch) = self.tasks[*task].calls[*call].launch_with_numbers() else { continue };
                 let mut current = launch.arguments.fill(&memory.place(gpu, *task));
                 if current != *words {
                     let mut list = current.as_mut_ptr().cast();

@@ -15,7 +15,7 @@ const LIMIT_BYTES: u64 = 256 << 20;
 /// Ends the name of each file of ours, finished or not. No other file is ever removed.
 const SUFFIX: &str = ".dualcast-kernel";
 
-pub(super) struct DiskCache {
+pub(crate) struct DiskCache {
     folder: PathBuf,
     limit: u64,
 }

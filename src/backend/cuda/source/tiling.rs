@@ -1,9 +1,5 @@
-//! Launches kernels/product.cuh, for the `F32` products on which it beats cuBLAS.
+//! Which `F32` products kernels/product.cuh does faster than cuBLAS, and in what tiles.
 
-use std::sync::Arc;
-
-use super::launch::{Arguments, Blank, Launch};
-use super::modules::Function;
 use crate::dtype::DType;
 use crate::plan::{Matmul, Matrices};
 
@@ -24,7 +20,7 @@ pub(super) fn suits(card: &str) -> bool {
 
 /// The header's three parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Tiling {
+pub(crate) struct Tiling {
     pub down: usize,
     pub left_along_k: bool,
     pub right_along_k: bool,
@@ -50,7 +46,7 @@ impl Tiling {
         (fits && blocks >= MIN_BLOCKS && is_mostly_used).then_some(tiling)
     }
 
-    fn blocks(self, step: &Matmul) -> usize {
+    pub fn blocks(self, step: &Matmul) -> usize {
         step.batch * step.m.div_ceil(self.down * LINES) * step.n.div_ceil(WARPS / self.down * LINES)
     }
 
@@ -62,20 +58,9 @@ impl Tiling {
              constexpr bool RIGHT_ALONG_K = {right_along_k};\n"
         )
     }
-
-    pub fn launch(self, step: &Matmul, function: Arc<Function>) -> Launch {
-        let mut arguments = Arguments::default();
-        for factor in [step.left, step.right] {
-            arguments.blank(Blank::Address(factor.slot, factor.offset * step.dtype.size()));
-            arguments.sizes(&[factor.batch_stride, leading(factor)]);
-        }
-        arguments.blank(Blank::Address(step.output, 0));
-        arguments.sizes(&[step.m, step.n, step.k, step.accumulate.into()]);
-        let grid = [self.blocks(step), 1];
-        Launch { function, grid, arguments, scratch_bytes: 0, takes_tickets: false }
-    }
 }
 
-fn leading(factor: Matrices) -> usize {
+/// The stride that is not 1.
+pub(crate) fn leading(factor: Matrices) -> usize {
     factor.row_stride.max(factor.column_stride)
 }

@@ -1,111 +1,89 @@
 //! Works out which tasks must wait for which, so that a graph can run the others side by side.
 //!
-//! Tasks that may overlap cannot share scratch memory or tickets, so those come in a few *bays*,
-//! and the users of a bay take turns.
+//! Tasks that may overlap cannot share scratch memory or tickets, so those come in a few *scratch
+//! slots*, and the users of each take turns.
 
 use std::ops::Range;
 
-use super::homes::{ALIGNMENT, rehome};
-use crate::plan::{Slot, SlotId};
+use super::relocate::{ALIGNMENT, relocate};
+use crate::backend::cuda::launch::call::Needs;
+use crate::backend::cuda::launch::gpu::SCRATCH_SLOTS;
+use crate::plan::Slot;
 
-pub(super) const BAYS: usize = 8;
-
-/// Tasks with more scratch memory than this all use one bay. Each fills the card anyway.
+/// Tasks with more scratch memory than this all use one scratch slot. Each fills the card anyway.
 const LARGE_SCRATCH: usize = 32 << 20;
 
-/// What a task touches on the device.
-#[derive(Clone, Default)]
-pub(super) struct Needs {
-    pub reads: Vec<SlotId>,
-    pub writes: Vec<SlotId>,
-    pub scratch_bytes: usize,
-    pub takes_tickets: bool,
-    /// Such tasks run in order, so that the first fault is the one recorded.
-    pub may_fault: bool,
-    pub calls_library: bool,
-}
-
-impl Needs {
-    pub fn slots(&self) -> impl Iterator<Item = SlotId> {
-        self.reads.iter().chain(&self.writes).copied()
-    }
-}
-
 /// The order and memory of a graph. It has one more base than the plan: the *work block*, which
-/// holds the temporaries that were moved, and then the bays.
+/// holds the temporaries that were moved, and then the scratch slots.
 pub(super) struct Schedule {
     pub slots: Vec<Slot>,
     /// The bases whose addresses a graph depends on.
     pub bases: Vec<usize>,
     pub turns: Vec<Turn>,
-    /// Where each bay starts in the work block.
-    pub bay_offsets: [usize; BAYS],
+    /// Where each scratch slot starts in the work block.
+    pub scratch_offsets: [usize; SCRATCH_SLOTS],
     pub work_bytes: usize,
 }
 
 pub(super) struct Turn {
     /// The tasks to wait for, without any that another of them waits for.
     pub after: Vec<usize>,
-    pub bay: usize,
+    pub scratch_slot: usize,
 }
 
 impl Schedule {
     pub fn new(tasks: &[&Needs], slots: &[Slot], work_base: usize) -> Self {
         let mut slots = slots.to_vec();
-        let mut work_bytes = rehome(tasks, &mut slots, work_base);
+        let mut work_bytes = relocate(tasks, &mut slots, work_base);
         let mut hazards = Hazards::new(tasks, &slots);
         let mut order = Order::default();
-        let mut bays = Vec::<Bay>::new();
-        let mut last_to_fault = None;
+        let mut taken = Vec::<ScratchSlot>::new();
         let mut turns = Vec::with_capacity(tasks.len());
         for (task, needs) in tasks.iter().enumerate() {
             let mut after = hazards.record(task, needs, &slots);
-            if needs.may_fault {
-                after.extend(last_to_fault.replace(task));
-            }
-            let mut bay = 0;
+            let mut at = 0;
             if needs.scratch_bytes > 0 || needs.takes_tickets {
-                bay = choose_bay(&bays, needs.scratch_bytes, &order.prune(&mut after), &order);
-                match bays.get_mut(bay) {
-                    Some(Bay { user, bytes }) => {
+                at = choose_scratch_slot(&taken, needs.scratch_bytes, &order.prune(&mut after), &order);
+                match taken.get_mut(at) {
+                    Some(ScratchSlot { user, bytes }) => {
                         after.push(std::mem::replace(user, task));
                         *bytes = needs.scratch_bytes.max(*bytes);
                     }
-                    None => bays.push(Bay { user: task, bytes: needs.scratch_bytes }),
+                    None => taken.push(ScratchSlot { user: task, bytes: needs.scratch_bytes }),
                 }
             }
             order.push(&mut after);
-            turns.push(Turn { after, bay });
+            turns.push(Turn { after, scratch_slot: at });
         }
 
-        let mut bay_offsets = [0; BAYS];
-        for (offset, bay) in bay_offsets.iter_mut().zip(&bays) {
+        let mut scratch_offsets = [0; SCRATCH_SLOTS];
+        for (offset, scratch) in scratch_offsets.iter_mut().zip(&taken) {
             *offset = work_bytes;
-            work_bytes += bay.bytes.next_multiple_of(ALIGNMENT);
+            work_bytes += scratch.bytes.next_multiple_of(ALIGNMENT);
         }
         let used = tasks.iter().flat_map(|needs| needs.slots()).map(|slot| slots[slot].base);
         let mut bases: Vec<_> = used.chain([work_base]).collect();
         bases.sort_unstable();
         bases.dedup();
-        Self { slots, bases, turns, bay_offsets, work_bytes }
+        Self { slots, bases, turns, scratch_offsets, work_bytes }
     }
 }
 
-struct Bay {
+struct ScratchSlot {
     /// The latest task to use it.
     user: usize,
     bytes: usize,
 }
 
-/// A bay that costs no waiting if there is one, or else a new one, or else the first to be free.
-fn choose_bay(bays: &[Bay], bytes: usize, ancestors: &TaskSet, order: &Order) -> usize {
+/// A scratch slot that costs no waiting if there is one, or else a new one, or else the first to be free.
+fn choose_scratch_slot(taken: &[ScratchSlot], bytes: usize, ancestors: &TaskSet, order: &Order) -> usize {
     if bytes > LARGE_SCRATCH {
         return 0;
     }
-    let free = (0..bays.len()).filter(|&bay| ancestors.contains(bays[bay].user));
-    free.min_by_key(|&bay| bytes.abs_diff(bays[bay].bytes))
-        .or((bays.len() < BAYS).then_some(bays.len()))
-        .or_else(|| (0..BAYS).min_by_key(|&bay| order.depths[bays[bay].user]))
+    let free = (0..taken.len()).filter(|&at| ancestors.contains(taken[at].user));
+    free.min_by_key(|&at| bytes.abs_diff(taken[at].bytes))
+        .or((taken.len() < SCRATCH_SLOTS).then_some(taken.len()))
+        .or_else(|| (0..SCRATCH_SLOTS).min_by_key(|&at| order.depths[taken[at].user]))
         .unwrap_or(0)
 }
 
@@ -200,6 +178,7 @@ impl Hazards {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::SlotId;
 
     fn task(reads: &[SlotId], writes: &[SlotId]) -> Needs {
         Needs { reads: reads.to_vec(), writes: writes.to_vec(), ..Needs::default() }
@@ -240,26 +219,20 @@ mod tests {
     #[test]
     fn temporaries_that_are_rewritten_in_place_move_together() {
         let schedule = three_chains(true);
-        let homes = [1, 2, 3, 4].map(|id| (schedule.slots[id].base, schedule.slots[id].offset));
-        assert_eq!(homes, [(99, 0), (99, 512), (99, 1024), (99, 512)]);
+        let places = [1, 2, 3, 4].map(|id| (schedule.slots[id].base, schedule.slots[id].offset));
+        assert_eq!(places, [(99, 0), (99, 512), (99, 1024), (99, 512)]);
         assert_eq!(schedule.work_bytes, 1536);
     }
 
     #[test]
-    fn tasks_share_a_bay_only_in_turn() {
-        let slots: Vec<_> = (1..=BAYS + 1).map(|base| slot(base, 0, 64)).collect();
+    fn tasks_share_a_scratch_slot_only_in_turn() {
+        let slots: Vec<_> = (1..=SCRATCH_SLOTS + 1).map(|base| slot(base, 0, 64)).collect();
         let tasks: Vec<_> =
-            (0..=BAYS).map(|i| Needs { scratch_bytes: 8, ..task(&[], &[i]) }).collect();
+            (0..=SCRATCH_SLOTS).map(|i| Needs { scratch_bytes: 8, ..task(&[], &[i]) }).collect();
         let schedule = schedule(&tasks, &slots);
-        let bays: Vec<_> = schedule.turns.iter().map(|turn| turn.bay).collect();
-        assert_eq!(bays, (0..BAYS).chain([0]).collect::<Vec<_>>());
-        assert!(waits(&schedule)[..BAYS].iter().all(|after| after.is_empty()));
-        assert_eq!(waits(&schedule)[BAYS], [0]);
-    }
-
-    #[test]
-    fn tasks_that_may_fault_keep_their_order() {
-        let tasks = [0, 1].map(|i| Needs { may_fault: true, ..task(&[], &[i]) });
-        assert_eq!(waits(&schedule(&tasks, &[slot(1, 0, 64), slot(2, 0, 64)])), [&[][..], &[0]]);
+        let taken: Vec<_> = schedule.turns.iter().map(|turn| turn.scratch_slot).collect();
+        assert_eq!(taken, (0..SCRATCH_SLOTS).chain([0]).collect::<Vec<_>>());
+        assert!(waits(&schedule)[..SCRATCH_SLOTS].iter().all(|after| after.is_empty()));
+        assert_eq!(waits(&schedule)[SCRATCH_SLOTS], [0]);
     }
 }

@@ -7,21 +7,19 @@ use std::sync::Arc;
 use cudarc::driver::sys;
 use smallvec::SmallVec;
 
-use super::context::driver;
-use super::modules::Function;
+use crate::backend::cuda::load::context::driver;
+use crate::backend::cuda::load::modules::Function;
 use crate::backend::interface::Frame;
-use crate::error::Result;
-use crate::plan::{SlotId, View};
-
-/// The threads in a block of any kernel but a product, as in kernels/block.cuh.
-pub(super) const THREADS: usize = 256;
+use crate::backend::cuda::source::signature::THREADS;
+use crate::error::{Result, ensure};
+use crate::plan::SlotId;
 
 /// How many tickets a launch may use, to learn which of its blocks finishes last.
-pub(super) const TICKETS: usize = 2048;
+pub(crate) const TICKETS: usize = 2048;
 
 /// Where a step runs, and the memory that it has there.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(crate) struct Place<'a> {
     pub frame: Frame<'a>,
     pub stream: sys::CUstream,
     /// Memory of the step's own, with any contents, aligned to 256 bytes.
@@ -31,22 +29,23 @@ pub(super) struct Place<'a> {
 
 /// An argument that is known only at run time.
 #[derive(Clone, Copy)]
-pub(super) enum Blank {
-    /// So many bytes into a slot.
-    Address(SlotId, usize),
+pub(crate) enum Late {
+    /// So many bytes into a slot. Where a window starts late, that may be before the slot.
+    Address(SlotId, isize),
     /// So many bytes from the start of a slot on the host.
     Number(SlotId, usize),
-    Scratch,
+    /// So many bytes into the scratch memory.
+    Scratch(usize),
     Tickets,
 }
 
-pub(super) type Words = SmallVec<[u64; 48]>;
+pub(crate) type Words = SmallVec<[u64; 48]>;
 
 /// A kernel's one argument: a struct whose fields each fill whole 8-byte words.
 #[derive(Clone, Default)]
-pub(super) struct Arguments {
+pub(crate) struct Arguments {
     words: Vec<u64>,
-    blanks: Vec<(usize, Blank)>,
+    late: Vec<(usize, Late)>,
 }
 
 impl Arguments {
@@ -63,34 +62,33 @@ impl Arguments {
         self.words.push(bytemuck::cast([first, second]));
     }
 
-    pub fn blank(&mut self, blank: Blank) {
-        let length = if let Blank::Number(_, bytes) = blank { bytes.div_ceil(8) } else { 1 };
-        self.blanks.push((self.words.len(), blank));
+    pub fn late(&mut self, late: Late) {
+        let length = if let Late::Number(_, bytes) = late { bytes.div_ceil(8) } else { 1 };
+        self.late.push((self.words.len(), late));
         self.words.resize(self.words.len() + length, 0);
     }
 
-    /// The address and strides of a view whose elements have `size` bytes.
-    pub fn view(&mut self, view: &View, size: usize) {
-        self.blank(Blank::Address(view.slot, view.layout.offset as usize * size));
-        self.strides(&view.layout.strides);
+    pub fn append(&mut self, others: &Self) {
+        self.late.extend(others.late.iter().map(|&(at, late)| (self.words.len() + at, late)));
+        self.words.extend(&others.words);
     }
 
     pub fn has_numbers(&self) -> bool {
-        self.blanks.iter().any(|(_, blank)| matches!(blank, Blank::Number(..)))
+        self.late.iter().any(|(_, late)| matches!(late, Late::Number(..)))
     }
 
     /// # Safety
     /// The frame's slots that hold numbers are live host memory.
     pub unsafe fn fill(&self, place: &Place<'_>) -> Words {
         let mut words = Words::from_slice(&self.words);
-        for &(at, blank) in &self.blanks {
-            match blank {
-                Blank::Address(slot, bytes) => {
-                    words[at] = (place.frame.address(slot) + bytes) as u64
+        for &(at, late) in &self.late {
+            match late {
+                Late::Address(slot, bytes) => {
+                    words[at] = place.frame.address(slot).wrapping_add_signed(bytes) as u64
                 }
-                Blank::Scratch => words[at] = place.scratch as u64,
-                Blank::Tickets => words[at] = place.tickets as u64,
-                Blank::Number(slot, bytes) => {
+                Late::Scratch(bytes) => words[at] = (place.scratch + bytes) as u64,
+                Late::Tickets => words[at] = place.tickets as u64,
+                Late::Number(slot, bytes) => {
                     let address = place.frame.address(slot) as *const u8;
                     // SAFETY: the caller's promise, and the slot holds at least one element.
                     let number = unsafe { std::slice::from_raw_parts(address, bytes) };
@@ -103,7 +101,7 @@ impl Arguments {
 }
 
 #[derive(Clone)]
-pub(super) struct Launch {
+pub(crate) struct Launch {
     pub function: Arc<Function>,
     /// Blocks along x and y.
     pub grid: [usize; 2],
@@ -117,6 +115,18 @@ impl Launch {
     pub fn over(count: usize, function: Arc<Function>, arguments: Arguments) -> Self {
         let grid = [count.div_ceil(THREADS).min(4 * function.resident_blocks), 1];
         Self { function, grid, arguments, scratch_bytes: 0, takes_tickets: false }
+    }
+
+    /// The driver copies as many bytes as the kernel declares, whatever it is given.
+    pub fn verify(&self) -> Result<()> {
+        let (given, declared) = (size_of_val(&self.arguments.words[..]), self.function.argument_bytes);
+        ensure!(
+            given == declared,
+            Backend,
+            "dualcast made an unsound plan, which is a bug: a kernel declares {declared} bytes of \
+             arguments, and is given {given}"
+        );
+        Ok(())
     }
 
     /// # Safety

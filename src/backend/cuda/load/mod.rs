@@ -1,0 +1,6 @@
+//! Loads the driver and NVRTC, and through them kernels: from memory, from disk or by compiling.
+
+pub(super) mod context;
+mod disk;
+pub(super) mod modules;
+pub(super) mod nvrtc;

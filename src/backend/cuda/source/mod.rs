@@ -1,0 +1,120 @@
+//! The text of each kernel: a few definitions, the headers in kernels/, and for a fused kernel an
+//! entry point. Each text stands alone, and its entry point is `run`. Nothing here needs a card.
+//!
+//! A fused kernel's `signature` holds its `operands` and, if it has rows, its `phases` and its
+//! `row_shape`. Its `declarations` and its `entry` are written from that alone.
+
+mod declarations;
+#[cfg(test)]
+mod dual_header;
+mod entry;
+pub(super) mod operands;
+mod phases;
+pub(super) mod row_shape;
+pub(super) mod signature;
+mod spelling;
+mod statements;
+pub(super) mod tiling;
+
+use std::sync::Arc;
+
+use self::signature::{Signature, THREADS};
+use self::spelling::element;
+use self::tiling::Tiling;
+use crate::dtype::DType;
+use crate::graph::FftKind;
+use crate::plan::Step;
+
+/// The contents of files in kernels/, each under its name.
+macro_rules! headers {
+    ($($name:literal),*) => {
+        concat!($("// ---- ", $name, "\n", include_str!(concat!("../../../../kernels/", $name)), "\n"),*)
+    };
+}
+
+pub(crate) const DUAL_HEADER: &str = include_str!("../../../../kernels/dual.cuh");
+
+/// The struct alone. Generated kernels bring their own arithmetic, and need not parse the header's.
+fn dual_struct() -> &'static str {
+    DUAL_HEADER.split_once("// ---- Arithmetic").expect("the header has two parts").0
+}
+
+/// Names a kernel's text, and is much cheaper to make and compare.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Code {
+    Fused(Arc<Signature>),
+    Scan(DType),
+    Hermitian(DType),
+    Product(Tiling),
+}
+
+impl Code {
+    /// The kernel that `step` launches on the card of that name, unless a library does it all.
+    pub fn of(step: &Step, card: &str) -> Option<Self> {
+        Some(match step {
+            Step::Kernel(kernel) => Self::Fused(Arc::new(Signature::of(kernel))),
+            Step::Scan(scan) => Self::Scan(scan.dtype),
+            Step::Fft(fft) if fft.kind == FftKind::ComplexToReal && fft.lengths.len() > 1 => {
+                Self::Hermitian(fft.dtype)
+            }
+            Step::Matmul(step) if tiling::suits(card) => Self::Product(Tiling::of(step)?),
+            _ => return None,
+        })
+    }
+
+    /// The threads in each of its blocks.
+    pub fn threads(&self) -> usize {
+        match self {
+            Self::Fused(signature) => signature.threads(),
+            Self::Product(_) => tiling::THREADS,
+            Self::Scan(_) | Self::Hermitian(_) => THREADS,
+        }
+    }
+
+    /// The size of its one argument. The text asserts this, and each launch is checked against it.
+    pub fn argument_bytes(&self) -> usize {
+        match self {
+            Self::Fused(signature) => {
+                let all = declarations::declarations(signature).into_iter();
+                all.filter_map(|each| each.argument).map(|(_, bytes)| bytes).sum()
+            }
+            Self::Scan(_) | Self::Product(_) => 88,
+            Self::Hermitian(_) => 48,
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let of = |dtype: &DType| format!("using Element = {};\n", element(*dtype));
+        let (definitions, body) = match self {
+            Self::Fused(signature) => (declarations::constants(signature), fused(signature)),
+            Self::Scan(dtype) => (of(dtype), headers!("scan.cuh").to_owned()),
+            Self::Hermitian(dtype) => (of(dtype), headers!("hermitian.cuh").to_owned()),
+            Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
+        };
+        let stage_bytes = match self {
+            Self::Fused(signature) => declarations::stage_bytes(signature),
+            _ => DType::C128.size(),
+        };
+        format!(
+            "{}// ---- generated\n\
+             constexpr int THREAD_BITS = {}, STAGE_BYTES = {stage_bytes};\n\
+             {definitions}\n{}{body}\n\
+             static_assert(sizeof(Arguments) == {}, \"the host sends this many bytes\");\n",
+            headers!("scalar.cuh"),
+            self.threads().ilog2(),
+            headers!("block.cuh"),
+            self.argument_bytes(),
+        )
+    }
+}
+
+fn fused(signature: &Signature) -> String {
+    let operands = headers!("domain.cuh", "operands.cuh", "indexed.cuh");
+    let loops = if signature.rows.is_some() { headers!("rows.cuh") } else { headers!("sweep.cuh") };
+    let (dual, entry) = (dual_struct(), entry::entry(signature));
+    format!("// ---- dual.cuh\n{dual}{operands}{loops}// ---- generated\n{entry}")
+}
+
+pub(crate) fn tune(name: &str, default: usize) -> usize {
+    std::env::var(format!("DC_{name}")).map_or(default, |text| text.parse().unwrap())
+}
