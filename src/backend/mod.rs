@@ -9,6 +9,8 @@ mod interface;
 pub(crate) mod memory;
 mod pool;
 mod run;
+#[cfg(test)]
+mod testing;
 
 pub use counters::Counters;
 pub(crate) use cuda::{DUAL_HEADER, cuda_source};

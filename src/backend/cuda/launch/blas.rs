@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation, cublasStatus_t as Status};
 use parking_lot::Mutex;
 
-use crate::backend::cuda::load::context::{Handle, missing_library};
 use super::kernel::Place;
+use crate::backend::cuda::load::context::{Handle, missing_library};
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::plan::{Matmul, Matrices};

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::blas::Product;
-use crate::backend::cuda::source::Code;
-use super::gpu::Gpu;
-use super::fft::{self, Plan, Transform};
-use super::kernel::{Launch, Place};
-use crate::backend::cuda::load::modules::Function;
 use super::fault::Checks;
+use super::fft::{self, Plan, Transform};
+use super::gpu::Gpu;
+use super::kernel::{Launch, Place};
 use super::{fused, product, scan};
+use crate::backend::cuda::load::modules::Function;
+use crate::backend::cuda::source::Code;
 use crate::error::Result;
 use crate::plan::{SlotId, Source, Step};
 
@@ -72,7 +72,9 @@ fn calls(
         }
         (Step::Scan(step), _) => scan::launches(step, &function),
         (Step::Fft(step), _) => vec![fft::symmetrise(step, function)],
-        (Step::Matmul(step), Code::Product(tiling)) => vec![product::launch(step, *tiling, function)],
+        (Step::Matmul(step), Code::Product(tiling)) => {
+            vec![product::launch(step, *tiling, function)]
+        }
         _ => unreachable!("a step has the code of its own kind"),
     });
     launches.iter().try_for_each(Launch::verify)?;

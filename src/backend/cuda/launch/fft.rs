@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use cudarc::cufft::sys::{self, cufftResult as Status, cufftType as Type};
 use smallvec::smallvec;
 
-use crate::backend::cuda::load::context::{Context, missing_library};
 use super::kernel::{Arguments, Late, Launch, Place};
+use crate::backend::cuda::load::context::{Context, missing_library};
 use crate::backend::cuda::load::modules::Function;
 use crate::cache::Cache;
 use crate::dtype::DType;

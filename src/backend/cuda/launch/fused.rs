@@ -28,7 +28,8 @@ pub(super) fn launches(
     function: Arc<Function>,
     checks: &mut Checks,
 ) -> Vec<Launch> {
-    let (multiprocessors, resident_blocks) = (gpu.context.multiprocessors, function.resident_blocks);
+    let (multiprocessors, resident_blocks) =
+        (gpu.context.multiprocessors, function.resident_blocks);
     let geometry = Geometry::new(kernel, signature, Occupancy { multiprocessors, resident_blocks });
     let mut operands = Writer { arguments: Arguments::default(), wide: signature.wide };
     operands.inputs(kernel, signature, gpu.fault, checks);
@@ -76,7 +77,13 @@ struct Writer {
 }
 
 impl Writer {
-    fn inputs(&mut self, kernel: &Kernel, signature: &Signature, fault: usize, checks: &mut Checks) {
+    fn inputs(
+        &mut self,
+        kernel: &Kernel,
+        signature: &Signature,
+        fault: usize,
+        checks: &mut Checks,
+    ) {
         for input in &signature.operands.inputs {
             match &kernel.sources[input.fields[0]] {
                 Source::Array(view) => self.view(view, input.size),
@@ -98,7 +105,12 @@ impl Writer {
     }
 
     /// Returns how many parts of results the blocks leave in scratch memory, and their bytes.
-    fn outputs(&mut self, kernel: &Kernel, signature: &Signature, geometry: &Geometry) -> (usize, usize) {
+    fn outputs(
+        &mut self,
+        kernel: &Kernel,
+        signature: &Signature,
+        geometry: &Geometry,
+    ) -> (usize, usize) {
         let (mut parts, mut bytes) = (0, 0);
         for output in &signature.operands.outputs {
             let first = &kernel.sinks[output.fields[0]];
@@ -109,9 +121,12 @@ impl Writer {
                         self.view(&kernel.sinks[sink].view, output.size);
                     }
                     let own = output.fields.len() * parts_of(*scope, signature, geometry);
-                    (parts, bytes) = (parts + own, bytes + (own * output.size).next_multiple_of(16));
+                    (parts, bytes) =
+                        (parts + own, bytes + (own * output.size).next_multiple_of(16));
                 }
-                (_, SinkKind::Scatter { stride, .. }) => self.table(&first.view, stride, output.size),
+                (_, SinkKind::Scatter { stride, .. }) => {
+                    self.table(&first.view, stride, output.size)
+                }
                 _ => self.view(&first.view, output.size),
             }
         }

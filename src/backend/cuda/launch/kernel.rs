@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 
 use crate::backend::cuda::load::context::driver;
 use crate::backend::cuda::load::modules::Function;
-use crate::backend::interface::Frame;
 use crate::backend::cuda::source::signature::THREADS;
+use crate::backend::interface::Frame;
 use crate::error::{Result, ensure};
 use crate::plan::SlotId;
 
@@ -119,7 +119,8 @@ impl Launch {
 
     /// The driver copies as many bytes as the kernel declares, whatever it is given.
     pub fn verify(&self) -> Result<()> {
-        let (given, declared) = (size_of_val(&self.arguments.words[..]), self.function.argument_bytes);
+        let (given, declared) =
+            (size_of_val(&self.arguments.words[..]), self.function.argument_bytes);
         ensure!(
             given == declared,
             Backend,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::kernel::{Arguments, Late, Launch};
-use crate::backend::cuda::source::signature::THREADS;
 use crate::backend::cuda::load::modules::Function;
+use crate::backend::cuda::source::signature::THREADS;
 use crate::plan::Scan;
 
 /// The header's `RUN`.

@@ -44,7 +44,8 @@ impl Function {
         unsafe {
             driver!(cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
             let (module, handle) = (Handle(module), Handle(null_mut()));
-            let mut function = Self { context, module, handle, threads, argument_bytes, resident_blocks: 0 };
+            let mut function =
+                Self { context, module, handle, threads, argument_bytes, resident_blocks: 0 };
             driver!(cuModuleGetFunction(&mut function.handle.0, module.0, c"run".as_ptr()))?;
             let (handle, threads) = (function.handle.0, threads as i32);
             driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, handle, threads, 0))?;

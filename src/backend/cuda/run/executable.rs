@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use crate::backend::cuda::launch::call::{Task, tasks};
-use crate::backend::cuda::launch::gpu::Gpu;
 use super::graph::{FIRST_DRIVER, Graph, Graphs, Key, Memory};
-use crate::backend::cuda::launch::fault::Checks;
-use crate::backend::cuda::launch::kernel::Place;
 use super::schedule::Schedule;
+use crate::backend::cuda::launch::call::{Task, tasks};
+use crate::backend::cuda::launch::fault::Checks;
+use crate::backend::cuda::launch::gpu::Gpu;
+use crate::backend::cuda::launch::kernel::Place;
 use crate::backend::interface::{Executable, Fault, Frame};
 use crate::error::Result;
 use crate::graph::Buffer;

@@ -7,12 +7,12 @@ use cudarc::driver::sys;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::backend::cuda::launch::call::Task;
-use crate::backend::cuda::load::context::{Context, Handle, driver};
-use crate::backend::cuda::launch::gpu::Gpu;
-use crate::backend::cuda::launch::fft::Plan;
-use crate::backend::cuda::launch::kernel::{Place, Words};
 use super::schedule::Schedule;
+use crate::backend::cuda::launch::call::Task;
+use crate::backend::cuda::launch::fft::Plan;
+use crate::backend::cuda::launch::gpu::Gpu;
+use crate::backend::cuda::launch::kernel::{Place, Words};
+use crate::backend::cuda::load::context::{Context, Handle, driver};
 use crate::backend::interface::Frame;
 use crate::cache::Cache;
 use crate::error::{Result, error};
@@ -147,7 +147,12 @@ impl Graph {
                         return Err(error!(Backend, "a launch was not captured as one node"));
                     };
                     let (node, words) = (Handle(node), launch.arguments.fill(&place));
-                    self.numbered.get_mut().push(Numbered { task: number, call: position, node, words });
+                    self.numbered.get_mut().push(Numbered {
+                        task: number,
+                        call: position,
+                        node,
+                        words,
+                    });
                 }
                 ends.push(latest_nodes(stream)?);
             }
@@ -163,7 +168,9 @@ impl Graph {
         // SAFETY: the caller's promise. New arguments are copied, and reach later launches only.
         unsafe {
             for Numbered { task, call, node, words } in self.numbered.lock().iter_mut() {
-                let Some(launch) = self.tasks[*task].calls[*call].launch_with_numbers() else { continue };
+                let Some(launch) = self.tasks[*task].calls[*call].launch_with_numbers() else {
+                    continue;
+                };
                 let mut current = launch.arguments.fill(&memory.place(gpu, *task));
                 if current != *words {
                     let mut list = current.as_mut_ptr().cast();

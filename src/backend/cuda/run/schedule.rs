@@ -43,7 +43,12 @@ impl Schedule {
             let mut after = hazards.record(task, needs, &slots);
             let mut at = 0;
             if needs.scratch_bytes > 0 || needs.takes_tickets {
-                at = choose_scratch_slot(&taken, needs.scratch_bytes, &order.prune(&mut after), &order);
+                at = choose_scratch_slot(
+                    &taken,
+                    needs.scratch_bytes,
+                    &order.prune(&mut after),
+                    &order,
+                );
                 match taken.get_mut(at) {
                     Some(ScratchSlot { user, bytes }) => {
                         after.push(std::mem::replace(user, task));
@@ -76,7 +81,12 @@ struct ScratchSlot {
 }
 
 /// A scratch slot that costs no waiting if there is one, or else a new one, or else the first to be free.
-fn choose_scratch_slot(taken: &[ScratchSlot], bytes: usize, ancestors: &TaskSet, order: &Order) -> usize {
+fn choose_scratch_slot(
+    taken: &[ScratchSlot],
+    bytes: usize,
+    ancestors: &TaskSet,
+    order: &Order,
+) -> usize {
     if bytes > LARGE_SCRATCH {
         return 0;
     }

@@ -4,8 +4,8 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUresult};
 
-use crate::backend::cuda::load::context::{check, driver};
 use crate::backend::cuda::launch::gpu::Gpu;
+use crate::backend::cuda::load::context::{check, driver};
 use crate::backend::interface::Sharing;
 use crate::error::Result;
 

@@ -35,7 +35,10 @@ pub(super) fn entry(signature: &Signature) -> String {
         argument.iter().for_each(|(kind, _)| w.line(format!("{kind} {name};")));
     }
     w.line("};\n");
-    let blocks = match super::tune("blocks", 0) { 0 => String::new(), n => format!(", {n}") };
+    let blocks = match super::tune("blocks", 0) {
+        0 => String::new(),
+        n => format!(", {n}"),
+    };
     w.line(format!("extern \"C\" __global__ void __launch_bounds__(THREADS{blocks}) run(const IN_PLACE Arguments a) {{"));
     if signature.rows.is_some() {
         w.line("const Rows rows = {a.domain, a.schedule};");
@@ -93,7 +96,10 @@ impl Writer<'_> {
     fn reductions(&self, wanted: impl Fn(Scope) -> bool) -> Vec<String> {
         let is_wanted = |kind: &_| matches!(kind, OutputKind::Reduce(_, scope) if wanted(*scope));
         let outputs = self.signature.operands.outputs.iter().enumerate();
-        outputs.filter(|(_, each)| is_wanted(&each.kind)).map(|(at, _)| format!("out{at}")).collect()
+        outputs
+            .filter(|(_, each)| is_wanted(&each.kind))
+            .map(|(at, _)| format!("out{at}"))
+            .collect()
     }
 
     /// Computes `values`, and hands `outputs` theirs.
@@ -153,7 +159,11 @@ impl Writer<'_> {
         let passes = phases.passes(program, shape.held);
         let held: BTreeSet<Id> = passes.iter().flat_map(|pass| &pass.recalled).copied().collect();
         for id in &held {
-            self.line(format!("{} held{}[PACKS][LANES];", element(program.kind(*id).dtype()), id.0));
+            self.line(format!(
+                "{} held{}[PACKS][LANES];",
+                element(program.kind(*id).dtype()),
+                id.0
+            ));
         }
         let along = self.reductions(|scope| scope == Scope::Along);
         let others = self.reductions(|scope| scope != Scope::Along);
@@ -176,8 +186,8 @@ impl Writer<'_> {
         self.call("load", "head", &of_row);
         self.each_pack("load", "row", &in_row);
         if super::tune("prefetch", 1) == 1 {
-        self.call("prefetch", "rows.head(next, 0)", &of_row);
-        self.each_pack("prefetch", "next", &in_row);
+            self.call("prefetch", "rows.head(next, 0)", &of_row);
+            self.each_pack("prefetch", "next", &in_row);
         }
         self.call_each(&along, "reset()");
         for (number, (phase, pass)) in phases.all.iter().zip(&passes[1..]).enumerate() {

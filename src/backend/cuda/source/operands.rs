@@ -138,7 +138,8 @@ fn inputs(kernel: &Kernel, phase: impl Fn(Id) -> usize) -> Vec<Operand<InputKind
             Source::Array(View { layout, .. }) => {
                 let (stride, edges) = (stride(layout, count), edges(layout));
                 let divided = edges.iter().any(|edge| edge.0 + 1 == kernel.dims.len());
-                let stride = if divided && super::tune("edge_any", 0) == 1 { Stride::Any } else { stride };
+                let stride =
+                    if divided && super::tune("edge_any", 0) == 1 { Stride::Any } else { stride };
                 InputKind::Load { stride, align: align(layout), edges }
             }
             Source::Number(_) => InputKind::Number,
@@ -162,9 +163,8 @@ fn inputs(kernel: &Kernel, phase: impl Fn(Id) -> usize) -> Vec<Operand<InputKind
 fn outputs(kernel: &Kernel, phase: impl Fn(Id) -> usize) -> Vec<Operand<OutputKind>> {
     let (sinks, outputs) = (&kernel.sinks, &kernel.program.outputs);
     let phase = |sink: usize| outputs[sink].parts.iter().map(|&id| phase(id)).max();
-    let role = |at: usize| {
-        (sinks[at].kind, sinks[at].per_row, outputs[at].dtype, outputs[at].parts.len())
-    };
+    let role =
+        |at: usize| (sinks[at].kind, sinks[at].per_row, outputs[at].dtype, outputs[at].parts.len());
     let continues = |last: usize, next: usize, fields: usize| {
         let (a, b) = (&sinks[last].view, &sinks[next].view);
         role(last) == role(next)

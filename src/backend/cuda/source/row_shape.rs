@@ -40,13 +40,13 @@ pub(crate) struct RowShape {
     /// Whether the segments of a row are independent, because it has only one phase.
     pub split: bool,
     /// Whether values last from one phase to the next. If not, each phase reads the row again.
-    pub(super) held: bool,
+    pub held: bool,
     /// Whether the code for each pack is written out. If not, the packs lie in local memory.
-    pub(super) unrolled: bool,
+    pub unrolled: bool,
     /// Whether neighbouring threads take neighbouring rows.
-    pub(super) strided: bool,
+    pub strided: bool,
     /// Whether every segment is whole.
-    pub(super) filled: bool,
+    pub filled: bool,
 }
 
 impl RowShape {
@@ -61,8 +61,18 @@ impl RowShape {
             let most = (budget.registers / registers).min(most_cost / cost.max(1));
             1_usize << most.clamp(1, budget.positions).ilog2()
         };
-        let preferred = positions(Budget { positions: tune("positions", PREFERRED.positions), registers: tune("registers", PREFERRED.registers) }, UNROLLED_COST);
-        let utmost = positions(Budget { positions: tune("utmost", UTMOST.positions), ..UTMOST }, 2 * UNROLLED_COST).max(preferred);
+        let preferred = positions(
+            Budget {
+                positions: tune("positions", PREFERRED.positions),
+                registers: tune("registers", PREFERRED.registers),
+            },
+            UNROLLED_COST,
+        );
+        let utmost = positions(
+            Budget { positions: tune("utmost", UTMOST.positions), ..UTMOST },
+            2 * UNROLLED_COST,
+        )
+        .max(preferred);
 
         let widest = widest_dense_element(operands);
         let fits = |&lanes: &usize| {
@@ -83,7 +93,11 @@ impl RowShape {
         let is_whole = !split && (unrolled || must_hold(kernel));
         let packs = if is_whole { needed } else { needed.min(preferred / lanes) };
         Self {
-            threads: tune("threads", THREADS).max(if strided { team * MIN_STRIDED_ROWS } else { team }),
+            threads: tune("threads", THREADS).max(if strided {
+                team * MIN_STRIDED_ROWS
+            } else {
+                team
+            }),
             team,
             packs,
             lanes,

@@ -87,7 +87,10 @@ fn flat_lanes(program: &Program, Operands { inputs, outputs }: &Operands) -> usi
         records.fold((0, 0), |(most, sum), (size, fields)| (size.max(most), sum + size * fields));
     let cost: usize = program.instructions.iter().map(|&each| CUDA.cost(each)).sum();
     let fits = |&lanes: &usize| {
-        lanes * widest <= 32 && lanes * bytes <= 256 && lanes * cost <= UNROLLED_COST && lanes <= super::tune("lanes", 4)
+        lanes * widest <= 32
+            && lanes * bytes <= 256
+            && lanes * cost <= UNROLLED_COST
+            && lanes <= super::tune("lanes", 4)
     };
     [4, 2].into_iter().find(fits).unwrap_or(1)
 }

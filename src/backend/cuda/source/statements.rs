@@ -27,7 +27,8 @@ pub(super) fn statements(
     let spell = |instruction: Instruction| match instruction.op {
         op @ (Op::Input { index, part } | Op::Derived { index, part, .. }) => {
             let is_complex = program.inputs[index as usize].is_complex();
-            input(index as usize, op) + if is_complex { [".re", ".im"][usize::from(part)] } else { "" }
+            input(index as usize, op)
+                + if is_complex { [".re", ".im"][usize::from(part)] } else { "" }
         }
         _ => expression(program, instruction),
     };

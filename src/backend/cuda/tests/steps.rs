@@ -1,15 +1,12 @@
 //! Runs hand-built steps on a card and on the CPU, at sizes that reach every geometry.
-//!
-//! The data are small whole numbers, so sums are exact in any order.
 
 use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::product::Tiling;
-use crate::backend::interface::{Backend, Frame};
-use crate::dtype::DType::{self, Bool, C64, C128, F32, F64, I64};
-use crate::error::{ErrorKind, Site};
+use super::{assert_same, both, card, data, view};
+use crate::backend::cuda::source::tiling::Tiling;
+use crate::dtype::DType::{self, C64, C128, F32, F64, I64};
 use crate::graph::FftKind;
 use crate::graph::Reduction::{Max, Min, Sum};
 use crate::plan::*;
@@ -17,88 +14,6 @@ use crate::scalar::builder::Builder;
 use crate::scalar::program::{Kind, Output, Parts};
 use crate::scalar::table::Binary;
 use crate::shape::{count, row_major};
-
-/// A slot's element type, and its real values.
-type Data = (DType, Vec<f64>);
-
-fn data(dtype: DType, len: usize, salt: usize) -> Data {
-    let value = |i: usize| ((i + salt).wrapping_mul(0x9E37_79B9) >> 13) % 5;
-    (dtype, (0..len * dtype.parts()).map(|i| value(i) as f64 - 2.0).collect())
-}
-
-fn encode((dtype, values): &Data) -> Vec<u8> {
-    match Kind::of(*dtype) {
-        Kind::F32 => values.iter().flat_map(|&x| (x as f32).to_ne_bytes()).collect(),
-        Kind::F64 => values.iter().flat_map(|&x| x.to_ne_bytes()).collect(),
-        Kind::I64 => values.iter().flat_map(|&x| (x as i64).to_ne_bytes()).collect(),
-        Kind::Bool => values.iter().map(|&x| u8::from(x > 0.0)).collect(),
-    }
-}
-
-fn decode(dtype: DType, bytes: &[u8]) -> Vec<f64> {
-    let value = |bytes: &[u8]| match Kind::of(dtype) {
-        Kind::F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
-        Kind::F64 => bytemuck::pod_read_unaligned(bytes),
-        Kind::I64 => bytemuck::pod_read_unaligned::<i64>(bytes) as f64,
-        Kind::Bool => bytes[0].into(),
-    };
-    bytes.chunks(dtype.real().size()).map(value).collect()
-}
-
-/// Runs `steps` once for each of `numbers`, which is in the slot after those of `arrays`. Gives
-/// what the arrays then hold, or the step that failed and its message.
-fn run(
-    backend: &'static dyn Backend,
-    steps: &[Step],
-    arrays: &[Data],
-    numbers: &[f64],
-) -> Result<Vec<Vec<f64>>, (Option<usize>, String)> {
-    let mut contents: Vec<_> = arrays.iter().map(encode).collect();
-    let allocate = |bytes: &Vec<u8>| backend.pool().allocate(bytes.len()).unwrap();
-    let buffers: Vec<_> = contents.iter().map(allocate).collect();
-    let lengths = contents.iter().map(Vec::len).chain([8]).enumerate();
-    let slots: Vec<_> =
-        lengths.map(|(base, bytes)| Slot { base, offset: 0, bytes, temporary: false }).collect();
-    let executable = backend.prepare(steps, &slots).unwrap();
-    // SAFETY: each buffer has its contents' length, and each test sizes its arrays for its steps.
-    unsafe {
-        buffers
-            .iter()
-            .zip(&contents)
-            .for_each(|(to, bytes)| backend.write(to.address, bytes).unwrap());
-        for number in numbers {
-            let bases: Vec<_> =
-                buffers.iter().map(|b| b.address).chain([&raw const *number as usize]).collect();
-            let outcome = executable.run(Frame { slots: &slots, bases: &bases });
-            outcome.map_err(|fault| (fault.call, fault.error.message().to_owned()))?;
-        }
-        buffers
-            .iter()
-            .zip(&mut contents)
-            .for_each(|(from, bytes)| backend.read(from.address, bytes).unwrap());
-    }
-    Ok(arrays.iter().zip(contents).map(|((dtype, _), bytes)| decode(*dtype, &bytes)).collect())
-}
-
-fn card() -> &'static dyn Backend {
-    super::open(0).unwrap()
-}
-
-/// What `arrays` hold after `steps`, on the card and on the CPU.
-fn both(steps: &[Step], arrays: &[Data], numbers: &[f64]) -> [Vec<Vec<f64>>; 2] {
-    [card(), crate::backend::cpu::open()]
-        .map(|backend| run(backend, steps, arrays, numbers).unwrap())
-}
-
-fn assert_same(step: Step, arrays: &[Data]) {
-    let [actual, expected] = both(std::slice::from_ref(&step), arrays, &[3.0]);
-    let wrong = actual.iter().zip(&expected).position(|(a, b)| a != b);
-    assert_eq!(wrong, None, "this slot differs after {step:?}");
-}
-
-fn view(slot: SlotId, offset: usize, strides: &[isize]) -> View {
-    View { slot, layout: Layout::new(offset as isize, strides) }
-}
 
 /// Row-major strides that are zero on the axes in the bit set `skipped`.
 fn strides_without(dims: &[usize], skipped: usize) -> Vec<isize> {
@@ -143,7 +58,7 @@ fn check_kernel(dtype: DType, dims: &[usize], summed: usize, repeated: usize, of
             Source::Number(6),
             Source::Index(view(0, 7, &dense).layout),
         ],
-        sinks: sinks.into_iter().map(|(view, fate)| Sink::new(view, fate)).collect(),
+        sinks: sinks.into_iter().map(|(view, kind)| Sink::new(view, kind)).collect(),
     };
     let lengths = [len + 8, len, len + 1, 2, len, len];
     assert_same(
@@ -277,50 +192,6 @@ fn transforms_take_unit_axes_and_spectra_that_are_not_hermitian() {
             );
         }
     }
-}
-
-/// Moves between the rows of slot 0 and those of a table of `len` rows in slot 2.
-fn indexed(dtype: DType, rows: usize, len: usize) -> Indexed {
-    let (dense, indices, table) = (view(0, 0, &[3, 1]), view(1, 0, &[1, 0]), view(2, 0, &[0, 1]));
-    Indexed {
-        dtype,
-        dims: smallvec![rows, 3],
-        dense,
-        indices,
-        table,
-        stride: 3,
-        len,
-        wraps: true,
-        site: Site::here("take"),
-    }
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn gathers_and_scatters_wrap_and_repeat_indices() {
-    for dtype in [F32, F64, C64, C128, I64, Bool] {
-        let arrays = [data(dtype, 210_000, 0), data(I64, 70_000, 1), data(dtype, 9, 2)];
-        assert_same(Step::Gather(indexed(dtype, 70_000, 3)), &arrays);
-        if dtype != Bool {
-            assert_same(Step::ScatterAdd(indexed(dtype, 70_000, 3)), &arrays);
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn the_first_bad_index_is_reported_and_the_card_stays_usable() {
-    let mut arrays = [data(F32, 15_000, 0), data(I64, 5000, 1), data(F32, 9, 2)];
-    (arrays[1].1[900], arrays[1].1[4000]) = (-4.0, 3.0);
-    let steps = [
-        Step::Gather(indexed(F32, 900, 3)),
-        Step::ScatterAdd(indexed(F32, 5000, 3)),
-        Step::Gather(indexed(F32, 5000, 2)),
-    ];
-    let (step, message) = run(card(), &steps, &arrays, &[0.0]).unwrap_err();
-    assert_eq!((step, &*message), (Some(1), "index -4 is out of range for an axis of length 3"));
-    assert_eq!(card().pool().allocate(1 << 50).err().unwrap().kind(), ErrorKind::OutOfMemory);
-    assert_same(steps[0].clone(), &arrays);
 }
 
 #[test]

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::code::Code;
-use super::nvrtc::Compiler;
-use super::product::Tiling;
-use super::source;
+use super::kernels::{FAMILIES, kernels};
+use crate::backend::cuda::cuda_source as source;
+use crate::backend::cuda::load::nvrtc::Compiler;
+use crate::backend::cuda::source::Code;
+use crate::backend::cuda::source::tiling::Tiling;
 use crate::dtype::DType::{self, Bool, C64, C128, F32, F64, I64};
 use crate::graph::Reduction::{Max, Min, Sum};
 use crate::plan::{Kernel, Layout, Sink, SinkKind, Source, View};
@@ -27,7 +28,7 @@ fn kernel(
     let builder = Builder::expanding();
     let dtypes = [dtype, dtype, I64];
     let inputs = [0, 1, 2].map(|index| builder.input(index, dtypes[index]));
-    let (outputs, fates): (_, Vec<_>) =
+    let (outputs, kinds): (_, Vec<_>) =
         body(&builder, inputs.each_ref().map(|parts| &parts[..])).into_iter().unzip();
     let (program, kept) = builder.finish(&dtypes, outputs);
     let layout = Layout::row_major(dims);
@@ -38,7 +39,7 @@ fn kernel(
         reduced: (0..dims.len()).map(|each| Some(each) == axis).collect(),
         program: Arc::new(program),
         sources: kept.into_iter().map(|index| sources[index].clone()).collect(),
-        sinks: fates.into_iter().map(|fate| Sink::new(view.clone(), fate)).collect(),
+        sinks: kinds.into_iter().map(|kind| Sink::new(view.clone(), kind)).collect(),
     }
 }
 
@@ -95,9 +96,9 @@ fn every_function(dtype: DType) -> Kernel {
 fn every_reduction(dims: &[usize], axis: usize, dtype: DType) -> Kernel {
     kernel(dims, Some(axis), dtype, |_, [x, y, _]| {
         let reductions = if dtype.is_complex() { &[Sum][..] } else { &[Sum, Min, Max] };
-        let fates =
+        let kinds =
             reductions.iter().flat_map(|&how| [SinkKind::Reduce(how), SinkKind::Total(how)]);
-        let reduced = fates.map(|fate| (Output { dtype, parts: x.into() }, fate));
+        let reduced = kinds.map(|kind| (Output { dtype, parts: x.into() }, kind));
         reduced.chain([(Output { dtype, parts: y.into() }, SinkKind::Store)]).collect()
     })
 }
@@ -115,14 +116,12 @@ fn the_text_depends_on_sizes_only_through_the_width_of_offsets() {
 fn nvrtc_compiles_every_kind_of_kernel() {
     let mut texts = Vec::from([F32, F64, I64].map(|dtype| source(&every_function(dtype))));
     texts.extend([C64, C128].map(|dtype| Code::Hermitian(dtype).text()));
-    texts.push(Code::Indexed { dtype: Bool, rank: 1, scatters: false }.text());
+    let random = FAMILIES.into_iter().flat_map(|family| kernels(family).step_by(9));
+    texts.extend(random.map(|(kernel, _)| source(&kernel)));
     for dtype in [F32, F64, C64, C128, I64] {
         texts.push(source(&every_reduction(&[3, 4, 5], 2, dtype)));
         texts.push(source(&every_reduction(&[2, 1 << 30], 0, dtype)));
         texts.push(Code::Scan(dtype).text());
-        texts.extend(
-            [false, true].map(|scatters| Code::Indexed { dtype, rank: 2, scatters }.text()),
-        );
     }
     for (down, left_along_k, right_along_k) in
         [(1, false, false), (2, true, false), (4, true, true)]

@@ -1,17 +1,14 @@
 //! Runs hand-built and random kernels, and compares them with an oracle.
 
-mod oracle;
-mod random;
-
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytemuck::cast_slice_mut;
 
-use self::oracle::Memory;
-use self::random::check;
 use crate::backend::cpu::tests::{at_each_level, view};
 use crate::backend::interface::{Fault, Frame};
+use crate::backend::testing::oracle::{self, Memory};
+use crate::backend::testing::random::{self, check};
 use crate::dtype::DType;
 use crate::graph::Reduction;
 use crate::plan::*;

@@ -27,6 +27,7 @@ struct Maker {
     dims: Vec<usize>,
     reduced: Vec<bool>,
     has_rows: bool,
+    is_aligned: bool,
     /// The type of most arrays.
     usual: Option<DType>,
     instructions: Vec<Instruction>,
@@ -41,6 +42,8 @@ struct Maker {
 }
 
 /// A kernel over `dims`, and its memory. If it `has_rows`, they run along the reduced axes.
+///
+/// With a negative seed, arrays start at their slots' starts and have no gaps, as wide loads need.
 pub fn kernel(
     seed: i64,
     dims: &[usize],
@@ -49,6 +52,7 @@ pub fn kernel(
 ) -> (Kernel, Vec<Memory>) {
     let (dims, reduced) = (dims.to_vec(), reduced.to_vec());
     let mut maker = Maker { state: seed, dims, reduced, has_rows, ..Maker::default() };
+    maker.is_aligned = seed < 0;
     maker.usual = Some(maker.pick(&[DType::F32, DType::F32, DType::F64, DType::C64, DType::I64]));
     (0..1 + maker.below(3)).for_each(|_| maker.load());
     for _ in 0..maker.below(16) {
@@ -180,14 +184,15 @@ impl Maker {
         if self.one_in(4) {
             axes.reverse();
         }
-        let mut layout = Layout::new(self.below(2) as isize, vec![0; moves.len()]);
+        let slack = usize::from(!self.is_aligned);
+        let mut layout = Layout::new((slack * self.below(2)) as isize, vec![0; moves.len()]);
         for &axis in axes.iter().rev() {
             layout.strides[axis] = unit as isize;
             if self.one_in(10) {
                 layout.offset += (unit * (self.dims[axis] - 1)) as isize;
                 layout.strides[axis] *= -1;
             }
-            unit = unit * self.dims[axis] + usize::from(self.one_in(8));
+            unit = unit * self.dims[axis] + slack * usize::from(self.one_in(8));
         }
         (layout, unit + 1)
     }

@@ -1,0 +1,4 @@
+//! Random kernels and what they mean, for the tests of every back end.
+
+pub mod oracle;
+pub mod random;
