@@ -343,6 +343,7 @@ impl Maker {
     fn sink(&mut self) {
         let (reduction, per_row) = (self.reduction(), self.has_rows && self.one_in(3));
         let (dtype, fields) = (self.summed_dtype(), self.fields());
+        let reduction = if dtype.is_complex() { Reduction::Sum } else { reduction };
         match self.below(6) {
             0 if self.has_rows => self.add_sink(SinkKind::Across(reduction), dtype, fields, false),
             1 if self.reduced.contains(&true) => {
