@@ -204,14 +204,16 @@ impl OpenKernel {
         self.input((load.source.clone(), load.dtype, from), part)
     }
 
+    /// A target's value in registers. If it is a reduction, that very value is what is stored from
+    /// now on, so that later kernels see the bits that this one has used.
     fn forward(&mut self, target: usize, part: u8) -> Id {
-        let value = self.targets[target].parts[usize::from(part)];
-        match self.targets[target].sink.kind {
-            SinkKind::Reduce(reduction) | SinkKind::Total(reduction) => {
-                self.along_row(Source::Row(reduction), value)
-            }
-            _ => value,
+        let Target { parts, sink, .. } = self.targets[target].clone();
+        if let SinkKind::Reduce(reduction) | SinkKind::Total(reduction) = sink.kind {
+            let whole = |&part: &Id| self.along_row(Source::Row(reduction), part);
+            self.targets[target].parts = parts.iter().map(whole).collect();
+            self.targets[target].sink = Sink { kind: SinkKind::Store, per_row: true, ..sink };
         }
+        self.targets[target].parts[usize::from(part)]
     }
 
     fn along_row(&mut self, source: Source, value: Id) -> Id {
