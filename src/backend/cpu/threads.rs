@@ -3,6 +3,10 @@
 //! Waking a sleeping thread costs as much as a small step takes. So the caller starts at once and
 //! never waits for a helper to arrive, and a helper lingers for the caller's next job before it
 //! goes back to the pool.
+//!
+//! Each thread has a seat, which owns the same stretch of every job's tasks. So a thread finds the
+//! data of earlier steps in its own cache, and takes tasks without contention until it runs out
+//! and steals.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -10,7 +14,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -18,21 +22,40 @@ use parking_lot::Mutex;
 /// How long an idle helper waits for another job.
 const LINGER: Duration = Duration::from_micros(200);
 
-/// The least work that is worth a task, in cycles: a few microseconds.
-const GRAIN: usize = 8_000;
+/// How often a waiting thread looks before it starts to offer its core to others.
+const SPINS: u64 = 256;
 
-/// Enough tasks to balance many cores, and few enough that combining their results is free.
+/// The least work that is worth sharing, in cycles: a few microseconds.
+const MIN_SHARED: usize = 12_000;
+
+/// The least work that is worth a task, and the least if a thread would otherwise have none.
+const GRAIN: usize = 4_000;
+const FINE_GRAIN: usize = 2_000;
+
+/// Enough tasks to occupy many cores, and enough to balance them while combining the tasks' results
+/// is still free.
+const MANY_TASKS: usize = 16;
 const MAX_TASKS: usize = 128;
 
 /// How many tasks to cut `items` into, if all of them together take about `cycles`.
 ///
-/// This never looks at the number of threads, so that no result depends on it.
+/// This never looks at the number of threads, so a result may depend on it.
 pub(super) fn task_count(items: usize, cycles: usize) -> usize {
     // Each task has a fixed cost, so beyond a few of them they grow in size as well as in number.
-    let grains = cycles / GRAIN;
-    let tasks = grains.min((8 * grains).isqrt()).clamp(1, MAX_TASKS);
+    let grains = if cycles < MIN_SHARED { 1 } else { cycles / GRAIN };
+    let tasks = grains.min((4 * grains).isqrt().clamp(MANY_TASKS, MAX_TASKS));
     // A power of two divides evenly among the usual numbers of cores.
     (1 << tasks.ilog2()).min(items)
+}
+
+/// As [`task_count`], but suited to the number of threads, so no result may depend on it.
+pub(super) fn free_task_count(items: usize, cycles: usize) -> usize {
+    if cycles < MIN_SHARED {
+        return items.min(1);
+    }
+    let threads = available();
+    let rounds = if threads == 1 { 1 } else { (task_count(items, cycles) / threads).clamp(1, 8) };
+    (threads * rounds).min(cycles / FINE_GRAIN).min(items)
 }
 
 /// Part number `part` of `0..items`, cut evenly into `parts`.
@@ -42,13 +65,19 @@ pub(super) fn share(items: usize, parts: usize, part: usize) -> Range<usize> {
     start(part)..start(part + 1)
 }
 
-/// Runs `body` on ranges that cover `0..items`, which together take about `cycles`.
+/// How many threads may share a job. No result may depend on it.
+pub(super) fn available() -> usize {
+    rayon::current_num_threads()
+}
+
+/// Runs `body` on ranges that cover `0..items`, which together take about `cycles`. No result may
+/// depend on where the ranges end.
 pub(super) fn for_ranges<E: Send>(
     items: usize,
     cycles: usize,
     body: impl Fn(Range<usize>) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    let tasks = task_count(items, cycles);
+    let tasks = free_task_count(items, cycles);
     for_each(tasks, |task| body(share(items, tasks, task)))
 }
 
@@ -57,18 +86,21 @@ pub(super) fn for_each<E: Send>(
     tasks: usize,
     body: impl Fn(usize) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    if tasks <= 1 || rayon::current_num_threads() == 1 {
+    if tasks <= 1 || available() == 1 {
         return (0..tasks).try_for_each(body);
     }
     let failure = Mutex::new(None);
-    run_shared(tasks, &|task| {
-        if let Err(error) = body(task) {
-            let mut failure = failure.lock();
-            if failure.as_ref().is_none_or(|(lowest, _)| task < *lowest) {
-                *failure = Some((task, error));
+    for first in (0..tasks).step_by(Job::MAX_TASKS) {
+        run_shared(Job::MAX_TASKS.min(tasks - first), &|task| {
+            let task = first + task;
+            if let Err(error) = body(task) {
+                let mut failure = failure.lock();
+                if failure.as_ref().is_none_or(|(lowest, _)| task < *lowest) {
+                    *failure = Some((task, error));
+                }
             }
-        }
-    });
+        });
+    }
     failure.into_inner().map_or(Ok(()), |(_, error)| Err(error))
 }
 
@@ -78,20 +110,22 @@ fn run_shared(tasks: usize, body: &Body<'_>) {
     thread_local!(static TEAM: Cell<Option<Arc<Team>>> = const { Cell::new(None) });
 
     // The team is taken, so that it has one job at a time even if a task shares work of its own.
-    let team = TEAM.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let Team { job, helpers, panic } = &*team;
-    job.body.store(&raw const body as *mut (), Relaxed);
-    job.finished.store(0, Relaxed);
-    job.waiting.store((tasks as u64) << 32 | 1, Release);
-    for _ in helpers.load(Relaxed)..tasks.min(rayon::current_num_threads()) - 1 {
-        helpers.fetch_add(1, Relaxed);
-        let team = team.clone();
-        rayon::spawn(move || team.help());
+    let team = TEAM.try_with(Cell::take).ok().flatten().unwrap_or_else(Team::new);
+    let (Padded((posted, posted_body)), Padded(finished)) = (&team.posted, &team.finished);
+    let job = Job(posted.load(Relaxed)).next(tasks);
+    posted_body.store(&raw const body as *mut (), Relaxed);
+    posted.store(job.0, Release);
+    for (seat, is_taken) in team.is_taken.iter().enumerate().skip(1) {
+        if !is_taken.load(Relaxed) && !team.share(job, seat).is_empty() {
+            is_taken.store(true, Relaxed);
+            let team = team.clone();
+            rayon::spawn(move || team.help(seat));
+        }
     }
-    team.run(body, 0);
-    let own = 1 + team.work(End::Front);
-    spin_until(|| own + job.finished.load(Acquire) == tasks);
-    let panic = panic.lock().take();
+    let own: usize = (0..team.seats()).map(|seat| team.work(job, seat)).sum();
+    spin_until(|| own + finished.load(Acquire) == tasks);
+    finished.store(0, Relaxed);
+    let panic = team.panic.0.lock().take();
     // A thread that is exiting cannot keep its team.
     _ = TEAM.try_with(|kept| kept.set(Some(team)));
     if let Some(panic) = panic {
@@ -104,84 +138,105 @@ fn spin_until(mut is_over: impl FnMut() -> bool) {
         if is_over() {
             return;
         }
-        if round < 256 { std::hint::spin_loop() } else { std::thread::yield_now() }
+        if round < SPINS { std::hint::spin_loop() } else { std::thread::yield_now() }
     }
 }
 
-/// The helpers of one calling thread, and its current job.
-#[derive(Default)]
-struct Team {
-    job: Job,
-    helpers: AtomicUsize,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+/// A job's serial number, above its count of tasks.
+#[derive(Clone, Copy, PartialEq)]
+struct Job(u64);
+
+impl Job {
+    const MAX_TASKS: usize = u16::MAX as usize;
+
+    fn next(self, tasks: usize) -> Self {
+        Self((self.0 | Self::MAX_TASKS as u64) + 1 + tasks as u64)
+    }
+
+    fn tasks(self) -> usize {
+        self.0 as usize & Self::MAX_TASKS
+    }
 }
 
-/// All that passes between cores is in one cache line, since each transfer takes about 100 ns.
+/// A value in cache lines of its own, since moving a line between cores takes about 100 ns.
 #[derive(Default)]
 #[repr(align(128))]
-struct Job {
-    /// The tasks that nobody has taken: their start in the low half, and their end in the high.
-    waiting: AtomicU64,
-    /// A `&&Body`, which is valid while any task is unfinished.
-    body: AtomicPtr<()>,
-    /// How many tasks the helpers have finished.
-    finished: AtomicUsize,
-}
+struct Padded<T>(T);
 
-/// Each thread keeps to one end of the tasks, so that it finds the last step's data in its cache.
-#[derive(Clone, Copy)]
-enum End {
-    Front,
-    Back,
+/// One calling thread, in seat 0, and its helpers.
+struct Team {
+    /// The latest [`Job`], and its `&&Body`, which is valid while any of its tasks is unfinished.
+    posted: Padded<(AtomicU64, AtomicPtr<()>)>,
+    /// For each seat, a job's serial number above the count of tasks taken from the seat's share.
+    /// It only grows, so a new job resets nothing, and a late helper takes nothing from an old one.
+    claims: Box<[Padded<AtomicU64>]>,
+    /// How many of the job's tasks the helpers have finished.
+    finished: Padded<AtomicUsize>,
+    /// For each seat, whether a helper is in it or on its way.
+    is_taken: Box<[AtomicBool]>,
+    panic: Padded<Mutex<Option<Box<dyn Any + Send>>>>,
 }
 
 impl Team {
-    fn help(&self) {
-        loop {
-            let (idle, mut finished) = (Instant::now(), 0);
-            spin_until(|| {
-                finished = self.work(End::Back);
-                finished > 0 || idle.elapsed() > LINGER
-            });
-            if finished == 0 {
-                break;
-            }
-            self.job.finished.fetch_add(finished, Release);
-        }
-        self.helpers.fetch_sub(1, Relaxed);
+    fn new() -> Arc<Self> {
+        Arc::new(Self {
+            posted: Padded::default(),
+            claims: (0..available()).map(|_| Padded::default()).collect(),
+            finished: Padded::default(),
+            is_taken: (0..available()).map(|_| AtomicBool::new(false)).collect(),
+            panic: Padded::default(),
+        })
     }
 
-    /// Runs tasks while there are any, and returns their number.
-    fn work(&self, end: End) -> usize {
+    fn seats(&self) -> usize {
+        self.claims.len()
+    }
+
+    /// The tasks that `seat` owns. They lie about as far into every job, however few it has.
+    fn share(&self, job: Job, seat: usize) -> Range<usize> {
+        let start = |seat: usize| (seat * job.tasks()).div_ceil(self.seats());
+        start(seat)..start(seat + 1)
+    }
+
+    fn help(&self, seat: usize) {
+        let (mut done, mut idle) = (Job(0), Instant::now());
+        loop {
+            let mut job = done;
+            spin_until(|| {
+                job = Job(self.posted.0.0.load(Acquire));
+                job != done || idle.elapsed() > LINGER
+            });
+            if job != done && !self.share(job, seat).is_empty() {
+                for owner in (seat..self.seats()).chain(0..seat) {
+                    let finished = self.work(job, owner);
+                    if finished > 0 {
+                        self.finished.0.fetch_add(finished, Release);
+                    }
+                }
+                idle = Instant::now();
+            } else if idle.elapsed() > LINGER {
+                return self.is_taken[seat].store(false, Relaxed);
+            }
+            done = job;
+        }
+    }
+
+    /// Runs what is left of a seat's share, and returns the number of those tasks.
+    fn work(&self, job: Job, seat: usize) -> usize {
+        let (share, serial) = (self.share(job, seat), job.0 - job.tasks() as u64);
+        let taken = |claims: u64| claims.saturating_sub(serial);
+        let claim = |claims| (taken(claims) < share.len() as u64).then(|| claims.max(serial) + 1);
         let mut finished = 0;
-        while let Some(task) = self.job.take(end) {
+        while let Ok(claims) = self.claims[seat].0.fetch_update(Relaxed, Relaxed, claim) {
             // SAFETY: this task is unfinished, so `run_shared` still holds the reference that it
-            // stored before it released the tasks.
-            self.run(unsafe { *self.job.body.load(Relaxed).cast::<&Body<'_>>() }, task);
+            // stored before it posted the job.
+            let body = unsafe { *self.posted.0.1.load(Relaxed).cast::<&Body<'_>>() };
+            let task = share.start + taken(claims) as usize;
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
+                *self.panic.0.lock() = Some(panic);
+            }
             finished += 1;
         }
         finished
-    }
-
-    fn run(&self, body: &Body<'_>, task: usize) {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
-            *self.panic.lock() = Some(panic);
-        }
-    }
-}
-
-impl Job {
-    fn take(&self, end: End) -> Option<usize> {
-        let range = |waiting: u64| waiting as u32 as usize..(waiting >> 32) as usize;
-        let shrink = |waiting: u64| match end {
-            _ if range(waiting).is_empty() => None,
-            End::Front => Some(waiting + 1),
-            End::Back => Some(waiting - (1 << 32)),
-        };
-        let mut tasks = range(self.waiting.fetch_update(Acquire, Relaxed, shrink).ok()?);
-        match end {
-            End::Front => tasks.next(),
-            End::Back => tasks.next_back(),
-        }
     }
 }

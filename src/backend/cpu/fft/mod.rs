@@ -21,6 +21,10 @@ use crate::shape::count;
 /// How many neighbouring columns are transformed together: whole cache lines of each row.
 const STRIP: usize = 16;
 
+/// Short rows go to `rustfft` in runs of about this many elements. It may transform neighbours in
+/// pairs, so the runs do not follow the tasks.
+const RUN: usize = 256;
+
 /// # Safety
 /// As for `Executable::run`.
 pub(super) unsafe fn run(fft: &Fft, frame: Frame<'_>) -> Result<()> {
@@ -83,20 +87,19 @@ unsafe fn complex_rows<T: FftNum>(
     let spare =
         if in_place { plan.get_inplace_scratch_len() } else { plan.get_immutable_scratch_len() };
     let size = size_of::<Complex<T>>();
-    threads::for_ranges(rows, cycles(rows, len), |rows| {
-        let (start, elements) = (rows.start * len * size, rows.len() * len);
+    let (run, all) = (RUN.div_ceil(len) * len, rows * len);
+    threads::for_ranges(all.div_ceil(run), cycles(rows, len), |runs| {
         // SAFETY: these rows are this task's alone, and the two sides coincide or are disjoint.
         with_scratch(spare * size, |scratch| unsafe {
-            let (output, scratch) =
-                (slice_mut(output + start, elements), slice_mut(scratch, spare));
-            if in_place {
-                plan.process_with_scratch(output, scratch);
-            } else {
-                plan.process_immutable_with_scratch(
-                    slice(input + start, elements),
-                    output,
-                    scratch,
-                );
+            let scratch = slice_mut(scratch, spare);
+            for (start, elements) in runs.map(|at| (at * run * size, run.min(all - at * run))) {
+                let output = slice_mut(output + start, elements);
+                if in_place {
+                    plan.process_with_scratch(output, scratch);
+                } else {
+                    let input = slice(input + start, elements);
+                    plan.process_immutable_with_scratch(input, output, scratch);
+                }
             }
         })
     })
