@@ -71,11 +71,11 @@ impl Backend for Cpu {
     }
 
     fn prepare(&'static self, steps: &[Step], slots: &[Slot]) -> Result<Box<dyn Executable>> {
-        let mut budget = kernel::Budget::default();
+        let kernels =
+            steps.iter().filter_map(|x| if let Step::Kernel(x) = x { Some(x) } else { None });
+        let budget = kernel::Budget::new(kernels);
         let prepare = |step: &Step| match step {
-            Step::Kernel(kernel) => {
-                Prepared::Kernel(kernel::Launch::new(kernel, slots, &mut budget))
-            }
+            Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel, slots, &budget)),
             Step::Matmul(product) => Prepared::Matmul(product.clone()),
             Step::Fft(transform) => Prepared::Fft(transform.clone()),
             Step::Gather(_) | Step::ScatterAdd(_) => unreachable!("the planner makes neither"),

@@ -8,7 +8,6 @@ use bytemuck::Pod;
 use fearless_simd::Level;
 use num_complex::Complex64;
 
-use super::kernel::Cursor;
 use crate::backend::interface::Frame;
 use crate::dtype::DType;
 use crate::graph::{FftKind, Reduction};
@@ -109,16 +108,18 @@ fn one_kernel_stores_and_reduces_for_every_broadcast_and_set_of_axes() {
             let mut actual = [a, b, vec![0.0; 3 * len], vec![0.0; len], lowest, vec![0.0]];
             let mut expected = actual.clone();
             let [a, b, packed, sums, peaks, total] = &mut expected;
-            let mut cursor = Cursor::new(dims, 0);
+            let offset = |at: usize, strides: &[isize]| -> usize {
+                (0..dims.len())
+                    .map(|a| at / dense[a] as usize % dims[a] * strides[a] as usize)
+                    .sum()
+            };
             for (at, a) in a.iter_mut().enumerate() {
-                let (b, group) =
-                    (b[cursor.offset(&second) as usize], cursor.offset(&kept) as usize);
+                let (b, group) = (b[offset(at, &second)], offset(at, &kept));
                 let y = *a * (b + 2.0);
                 packed[3 * (len - 1 - at)..][..3].copy_from_slice(&[y, *a, b]);
                 (*a, peaks[group]) = (y, peaks[group].max(y));
                 sums[group] += y;
                 total[0] += y;
-                cursor.advance();
             }
             run(Step::Kernel(kernel), &mut actual.each_mut());
             assert!(actual == expected, "{dims:?}, repeated {repeated:b}, summed {summed:b}");

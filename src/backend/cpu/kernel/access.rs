@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::routine::Mask;
 use super::tape::lane_size;
 use super::tiling::{Place, Side, Span, Tile, Walk};
-use super::transfer::{self, Field, Patch, fill};
+use super::transfer::{self, Field, Patch, Stored, fill};
 use crate::backend::interface::Frame;
 use crate::plan::{Layout, SlotId, View};
 use crate::scalar::program::Kind;
@@ -34,6 +34,15 @@ pub(super) struct Access {
     pub fields: SmallVec<[Field; 2]>,
     /// Whether stages work on the operand's own memory, for a tile that meets no edge.
     pub is_direct: bool,
+    pub piece: Option<Box<Piece>>,
+}
+
+/// How to read an operand in place where masks hide what lies beyond its window.
+pub(super) struct Piece {
+    /// Without the edges that the masks stand for.
+    pub walks: [Walk; 2],
+    /// The size of the slot, outside which nothing may be read.
+    pub bytes: usize,
 }
 
 impl Access {
@@ -52,7 +61,7 @@ impl Access {
             && walks.iter().all(|walk| walk.is_even);
         let (offset, fields) =
             (layout.offset * scale as isize, smallvec![Field { offset: 0, buffer }]);
-        Self { target, kind, span, offset, walks, fields, is_direct }
+        Self { target, kind, span, offset, walks, fields, is_direct, piece: None }
     }
 
     /// Of part number `part` of the elements of `view`, which have `parts`.
@@ -104,6 +113,23 @@ impl Access {
         Place { address: base.wrapping_add_signed(offset), pitch: self.walks[1].step }
     }
 
+    /// Where stages can read the tile without a copy, if they can.
+    #[inline(always)]
+    fn in_place(&self, base: usize, tile: &Tile<'_>) -> Option<Place> {
+        let [across, down] = match &self.piece {
+            Some(piece) => &piece.walks,
+            None => self.is_direct.then_some(&self.walks)?,
+        };
+        let [lanes, lines] = self.span.sides().map(|side| &tile.cuts[side]);
+        let offset = across.interior(lanes)? + down.interior(lines)?;
+        if let Some(piece) = &self.piece {
+            let (start, last) = (self.offset + offset, (lines.len as isize - 1) * down.step);
+            let end = start + last.max(0) + lanes.len as isize * across.step;
+            (start + last.min(0) >= 0 && end as usize <= piece.bytes).then_some(())?;
+        }
+        Some(Place { address: base.wrapping_add_signed(offset), pitch: down.step })
+    }
+
     pub fn has_edges(&self) -> bool {
         self.walks.iter().any(Walk::has_edges)
     }
@@ -141,11 +167,10 @@ impl Access {
         own: impl Fn(usize) -> Place,
     ) {
         let (base, first) = (self.base(frame), self.fields[0].buffer);
-        if self.is_direct && !self.has_edges() {
-            return places[first] = self.place(base, tile);
+        if let Some(place) = self.in_place(base, tile) {
+            return places[first] = place;
         }
         places[first] = own(first);
-        let extent = tile.extent(self.span);
         self.for_each_patch(base, tile, |patch, is_inside| {
             let lines = |buffer: Place| (0..patch.extent[1]).map(move |line| buffer.line(line));
             let width = patch.extent[0];
@@ -161,9 +186,6 @@ impl Access {
                                 .for_each(|x| fill(x, width, 0u64)),
                         }
                     }),
-                    Target::Slot(_) if self.is_direct && patch.extent == extent => {
-                        places[first] = patch.memory;
-                    }
                     Target::Slot(_) => transfer::select(self.kind)[0](patch, &self.fields, places),
                     Target::Inside => {
                         let lines = lines(patch.within::<Mask>(places[first]));
@@ -202,11 +224,42 @@ impl Access {
     }
 }
 
+/// A part of a number that is the same at every position.
+pub(super) struct Number {
+    pub slot: SlotId,
+    /// In bytes.
+    pub offset: usize,
+    /// As memory holds it.
+    pub kind: Kind,
+    /// Whether its buffer takes it as an `f32`.
+    pub is_narrowed: bool,
+    pub buffer: usize,
+}
+
+impl Number {
+    /// # Safety
+    /// The frame holds the number, and `to` holds a lane.
+    #[inline]
+    pub unsafe fn load(&self, frame: Frame<'_>, to: usize) {
+        let from = frame.address(self.slot) + self.offset;
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self.kind {
+                _ if self.is_narrowed => *(to as *mut f32) = *(from as *const f64) as f32,
+                Kind::Bool => *(to as *mut Mask) = (*(from as *const u8)).unpack(),
+                Kind::F32 => *(to as *mut u32) = *(from as *const u32),
+                Kind::F64 | Kind::I64 => *(to as *mut u64) = *(from as *const u64),
+            }
+        }
+    }
+}
+
 /// Adds `access` to a bundle in `list` that it can be moved with, or else as a new one.
 pub(super) fn bundle(list: &mut Vec<Access>, access: Access) {
-    let may_join = matches!(access.target, Target::Slot(_)) && !access.is_direct;
+    let may_join =
+        |x: &Access| matches!(x.target, Target::Slot(_)) && !x.is_direct && x.piece.is_none();
     let reach = access.walks[0].step.unsigned_abs();
-    if !(may_join && list.iter_mut().any(|x| !x.is_direct && x.absorb(&access, reach))) {
+    if !(may_join(&access) && list.iter_mut().any(|x| may_join(x) && x.absorb(&access, reach))) {
         list.push(access);
     }
 }

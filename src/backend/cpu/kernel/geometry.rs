@@ -3,13 +3,14 @@
 
 use std::ops::Range;
 
+use super::routine::BLOCK;
 use super::tiling::{LANES, LINES, POINT, Side, Span};
 use crate::plan::{Kernel, Layout, SinkKind, SlotId, Source, Table};
 use crate::scalar::program::{Kind, Op};
 use crate::shape::{Shape, count};
 
 /// Trailing axes with fewer elements than this are too short to be the lanes alone.
-const SHORT: usize = 32;
+const SHORT: usize = 16;
 
 /// The bytes of buffers that stay in the first-level cache, and in the second.
 const NEAR: usize = 24 << 10;
@@ -17,7 +18,7 @@ const FAR: usize = 192 << 10;
 
 /// Tasks are split while they have fewer than this many bytes to merge, or are too few.
 const MAX_MERGED_BYTES: usize = 48 << 20;
-const FEW_TASKS: usize = 8;
+const FEW_TASKS: usize = 16;
 
 /// The arrays that a kernel reads and writes at each position.
 fn operands(kernel: &Kernel) -> impl Iterator<Item = &Layout> {
@@ -75,7 +76,7 @@ impl Sides {
         });
         let is_across = match (rows, len) {
             (_, 2049..) if holds_rows => false,
-            (_, ..16) | (..8usize, _) => rows > len,
+            (_, ..SHORT) | (..8usize, _) => rows > len,
             _ => kept_votes > row_votes,
         };
         if is_across { (LINES, [kept, row]) } else { (LANES, [row, kept]) }
@@ -113,7 +114,7 @@ impl Sides {
         let least = least.min(lines.capacity());
         if !holds(LANES) {
             let long = if is_transposed { 64 } else { 1024 };
-            lanes.fit((area / least).max((room / least).clamp(SHORT, long)));
+            lanes.fit((area / least).max((room / least).clamp(BLOCK, long)));
         }
         if !holds(LINES) {
             let width = lanes.capacity();
@@ -219,7 +220,7 @@ pub(super) fn partition(
         let is_worthwhile = |&more: &[usize; 2]| match more[0] * more[1] {
             total if more == parts || total > tasks => false,
             2 => merged(more) <= 2 * cycles,
-            ..=FEW_TASKS => merged(more) <= cycles / 2,
+            ..=FEW_TASKS => merged(more) <= MAX_MERGED_BYTES.min(cycles / 3),
             _ => merged(more) <= MAX_MERGED_BYTES.min(cycles / 8),
         };
         match doubled.into_iter().filter(is_worthwhile).min_by_key(|&parts| merged(parts)) {

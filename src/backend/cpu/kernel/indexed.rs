@@ -7,13 +7,17 @@ use super::reduce::Summand;
 use super::stage::{Feed, Input};
 use super::tiling::{Place, Tile};
 use super::transfer::{Field, Patch, Stored};
-use crate::backend::cpu::memory::{slice, slice_mut};
+use crate::backend::cpu::memory::{CACHE_LINE, prefetch, slice, slice_mut};
 use crate::backend::cpu::vectorized;
 use crate::plan::Check;
 use crate::scalar::program::Kind;
 
 /// The most fields that one loop moves.
 const MAX_FIELDS: usize = 4;
+
+/// How many lines ahead a table's rows are fetched, and how much of each.
+const FETCHED_LINES: usize = 8;
+const FETCHED_BYTES: usize = 512;
 
 /// The index that `index` stands for, unless it is a fault.
 #[inline(always)]
@@ -82,7 +86,7 @@ impl Indexed {
             // SAFETY: passed on to the caller.
             unsafe {
                 let copy = |element: *mut T, lane: *mut T::Lane| lane.write((*element).unpack());
-                this.for_each(base, tile, places, copy);
+                this.for_each::<_, _, false>(base, tile, places, copy);
             }
         }
         // SAFETY: passed on to the caller.
@@ -104,7 +108,7 @@ impl Indexed {
             // SAFETY: passed on to the caller.
             unsafe {
                 let add = |element: *mut T, lane: *mut T| *element = (*element).plus(*lane);
-                this.for_each(base, tile, places, add);
+                this.for_each::<_, _, true>(base, tile, places, add);
             }
         }
         // SAFETY: passed on to the caller.
@@ -118,8 +122,9 @@ impl Indexed {
         }
     }
 
-    /// Calls `visit` with the element and the lane of each field at each position of the tile.
-    unsafe fn for_each<T, L>(
+    /// Calls `visit` with the element and the lane of each field at each position of the tile. It
+    /// changes the element if it `WRITES`, and otherwise the lane.
+    unsafe fn for_each<T: Copy, L: Copy, const WRITES: bool>(
         &self,
         base: usize,
         tile: &Tile<'_>,
@@ -130,7 +135,9 @@ impl Indexed {
         // SAFETY: passed on to the caller.
         self.access.for_each_patch(base, tile, |patch, _| unsafe {
             match (self.index.feed, fields.len()) {
-                (Feed::Scalar | Feed::PerLine, _) => self.by_lines(patch, places, visit),
+                (Feed::Scalar | Feed::PerLine, _) => {
+                    self.by_lines::<_, _, WRITES>(patch, places, visit)
+                }
                 (_, 1) => self.by_lanes::<_, _, 1>(patch, places, visit),
                 (_, 2) => self.by_lanes::<_, _, 2>(patch, places, visit),
                 (_, 3) => self.by_lanes::<_, _, 3>(patch, places, visit),
@@ -140,7 +147,7 @@ impl Indexed {
     }
 
     /// For an index that is constant along each line.
-    unsafe fn by_lines<T, L>(
+    unsafe fn by_lines<T: Copy, L: Copy, const WRITES: bool>(
         &self,
         patch: Patch,
         places: &[Place],
@@ -152,14 +159,39 @@ impl Indexed {
             #[inline(always)]
             // SAFETY: passed on to the caller.
             move || unsafe {
+                let shift =
+                    |line: usize| *(indices.line(line) as *const i64) as isize * self.stride;
+                let fetched =
+                    if step == 1 { (width * size_of::<T>()).min(FETCHED_BYTES) } else { 0 };
                 for line in 0..lines {
-                    let shift = *(indices.line(line) as *const i64) as isize * self.stride;
+                    if line + FETCHED_LINES < lines {
+                        let later = patch
+                            .memory
+                            .line(line + FETCHED_LINES)
+                            .wrapping_add_signed(shift(line + FETCHED_LINES));
+                        (0..fetched).step_by(CACHE_LINE).for_each(|at| prefetch(later + at));
+                    }
+                    let shift = shift(line);
                     for &Field { offset, buffer } in &self.access.fields {
                         let first = patch.memory.line(line).wrapping_add_signed(shift + offset);
                         let lanes = patch.within::<L>(places[buffer]).line(line) as *mut L;
                         let first = first as *mut T;
                         if step == 1 {
-                            (0..width).for_each(|at| visit(first.add(at), lanes.add(at)));
+                            // Short blocks keep a short row in vectors, with no test for overlap.
+                            let whole = width - width % 8;
+                            for at in (0..whole).step_by(8) {
+                                let (mut a, mut b) = (
+                                    first.add(at).cast::<[T; 8]>().read(),
+                                    lanes.add(at).cast::<[L; 8]>().read(),
+                                );
+                                (0..8).for_each(|at| visit(&raw mut a[at], &raw mut b[at]));
+                                if WRITES {
+                                    first.add(at).cast::<[T; 8]>().write(a)
+                                } else {
+                                    lanes.add(at).cast::<[L; 8]>().write(b)
+                                }
+                            }
+                            (whole..width).for_each(|at| visit(first.add(at), lanes.add(at)));
                         } else {
                             let element = |at: usize| first.offset(at as isize * step);
                             (0..width).for_each(|at| visit(element(at), lanes.add(at)));

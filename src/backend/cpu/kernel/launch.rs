@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use super::access::{Access, Target, bundle};
+use super::access::{Access, Number, Piece, Target, bundle};
 use super::geometry::{Scattered, Sides, partition};
 use super::indexed::Indexed;
 use super::native::{Budget, Native};
 use super::reduce::ACCUMULATOR;
+use super::rewrite::{Notes, rewrite};
 use super::schedule::{Buffer, Origin, Outline, Schedule, Work};
 use super::stage::{Emit, Fetch, Input, Pass, Stage};
 use super::tape::lane_size;
-use super::tiling::{LANES, LINES, Place, Side, Span};
+use super::tiling::{LANES, LINES, Place, Side, Span, Walk};
 use crate::backend::cpu::memory::CACHE_LINE;
 use crate::backend::cpu::threads;
 use crate::graph::Reduction;
-use crate::plan::{Check, Kernel, Layout, Sink, SinkKind, Slot, Source, Table, View, cost};
+use crate::plan::{Check, Kernel, Sink, SinkKind, Slot, Source, Table, View, cost};
 use crate::scalar::program::Kind;
 use crate::shape::{Strides, count, row_major};
 
@@ -25,6 +26,7 @@ pub(in crate::backend::cpu) struct Launch {
     pub(super) parts: [usize; 2],
     /// The side that a task's outer loop runs along.
     pub(super) outer: usize,
+    pub(super) numbers: Vec<Number>,
     pub(super) loads: Vec<Access>,
     /// Each with the span of what it fills.
     pub(super) steps: Vec<(Span, Step)>,
@@ -56,6 +58,8 @@ pub(super) enum Step {
 /// The reduction of one part of an output. Its one field's buffer has the accumulators.
 pub(super) struct Fold {
     pub reduction: Reduction,
+    /// That of its terms. Floats that are summed into an `I64` are a count.
+    pub kind: Kind,
     pub access: Access,
 }
 
@@ -71,10 +75,14 @@ fn demand(sink: &Sink, row: usize) -> (Span, Emit) {
 }
 
 impl Launch {
-    pub fn new(kernel: &Kernel, slots: &[Slot], budget: &mut Budget) -> Self {
+    pub fn new(kernel: &Kernel, slots: &[Slot], budget: &Budget) -> Self {
         let mut sides = Sides::new(kernel);
+        let is_compiled = budget.allows(kernel);
+        let (rewritten, notes) = is_compiled.then(|| rewrite(kernel, &sides)).flatten().unzip();
+        let kernel = rewritten.as_ref().unwrap_or(kernel);
         let origin = |source: &Source| match source {
-            Source::Number(_) => Origin::Loaded(Span::Neither),
+            Source::Number(_) => Origin::Number,
+            Source::Array(view) if sides.span(&view.layout) == Span::Neither => Origin::Number,
             Source::Array(View { layout, .. }) | Source::Index(layout) | Source::Inside(layout) => {
                 Origin::Loaded(sides.span(layout))
             }
@@ -87,22 +95,19 @@ impl Launch {
             program: kernel.program.clone(),
             sources: kernel.sources.iter().map(origin).collect(),
             sinks: kernel.sinks.iter().map(|sink| demand(sink, sides.row)).collect(),
-            is_compiled: budget.allows(&kernel.program, count(&kernel.dims)),
+            is_compiled,
         });
-        let mut binder = Binder::new(kernel, &schedule, &sides);
+        let mut binder = Binder::new(kernel, &notes.unwrap_or_default(), &schedule, &sides, slots);
         binder.copy_overwritten(slots);
 
         let cycles = binder.cycles(&sides.sides);
         let tasks = threads::task_count(usize::MAX, cycles);
         let stages = || schedule.work.iter().filter_map(Work::stage);
-        let is_full = |buffer: &(usize, &Buffer)| buffer.1.span == Span::Both;
-        let full = schedule.buffers.iter().enumerate().filter(is_full);
-        let bytes = full.filter(|x| !binder.is_direct(x.0)).map(|x| lane_size(x.1.kind)).sum();
         let is_partial = |span| matches!(span, Span::Lanes | Span::Lines);
         let shares_lines = schedule.buffers.iter().any(|buffer| is_partial(buffer.span));
-        sides.fit(kernel, bytes, shares_lines, tasks);
+        sides.fit(kernel, binder.buffered_bytes(), shares_lines, tasks);
 
-        let Binder { loads, stores, scatters, folds, .. } = binder;
+        let Binder { numbers, loads, stores, scatters, folds, .. } = binder;
         let Sides { sides, row, .. } = sides;
         let tables = Scattered::all(kernel, &sides);
         let table = |x: &Indexed| tables.iter().position(|table| table.slot == x.slot());
@@ -123,6 +128,7 @@ impl Launch {
             parts: partition(&sides, kept, &tables, tasks, cycles),
             outer,
             sides,
+            numbers,
             loads,
             steps: Vec::with_capacity(schedule.work.len()),
             stores,
@@ -162,8 +168,20 @@ impl Launch {
                 && access.walks[LANES].step == dense as isize
                 && access.walks.iter().all(|walk| walk.is_even)
         };
-        let operands = self.loads.iter().chain(&self.stores).enumerate().filter(|x| is_dense(x.1));
-        let bytes: usize = operands.clone().map(|x| x.1.walks[LANES].step as usize).sum();
+        let mut operands: Vec<(usize, &Access)> = Vec::new();
+        for (operand, access) in self.loads.iter().chain(&self.stores).enumerate() {
+            // One of a stencil's reads fetches for its neighbours.
+            let is_near = |(_, other): &(usize, &Access)| {
+                let apart = access.offset.abs_diff(other.offset) + CACHE_LINE;
+                let apart =
+                    apart.checked_rem(access.walks[LINES].step.unsigned_abs()).unwrap_or(apart);
+                access.target == other.target && (access.has_edges() || apart <= 2 * CACHE_LINE)
+            };
+            if is_dense(access) && !operands.iter().any(is_near) {
+                operands.push((operand, access));
+            }
+        }
+        let bytes: usize = operands.iter().map(|x| x.1.walks[LANES].step as usize).sum();
         for (operand, access) in operands {
             let size = access.walks[LANES].step as usize;
             let idlest =
@@ -259,6 +277,7 @@ fn stage_cost(stage: &Stage) -> usize {
 /// Ties a schedule's buffers to a kernel's operands.
 struct Binder<'a> {
     schedule: &'a Schedule,
+    numbers: Vec<Number>,
     loads: Vec<Access>,
     stores: Vec<Access>,
     scatters: Vec<Indexed>,
@@ -266,36 +285,56 @@ struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    fn new(kernel: &Kernel, schedule: &'a Schedule, Sides { sides, row, .. }: &Sides) -> Self {
-        let (mut loads, mut stores) =
-            (Vec::with_capacity(schedule.loads.len()), Vec::<Access>::new());
+    fn new(
+        kernel: &Kernel,
+        notes: &Notes,
+        schedule: &'a Schedule,
+        Sides { sides, row, .. }: &Sides,
+        slots: &[Slot],
+    ) -> Self {
+        let mut numbers = Vec::new();
+        let (mut loads, mut stores) = (Vec::new(), Vec::<Access>::new());
         let (mut scatters, mut folds) = (Vec::<Indexed>::new(), [vec![], vec![], vec![]]);
         for &(source, part, buffer) in &schedule.loads {
             let Buffer { span, kind, .. } = schedule.buffers[buffer];
-            let (buffer, part) =
-                ((buffer, kind, span), [part, kernel.program.inputs[source].parts()]);
+            let dtype = kernel.program.inputs[source];
+            if let Some(slot) = kernel.sources[source].slot().filter(|_| span == Span::Neither) {
+                let element = kernel.sources[source].layout().map_or(0, |x| x.offset as usize);
+                let (offset, own) =
+                    (element * dtype.size() + part * dtype.real().size(), Kind::of(dtype));
+                numbers.push(Number { slot, offset, kind: own, is_narrowed: own != kind, buffer });
+                continue;
+            }
+            let buffer = (buffer, kind, span);
             let access = match &kernel.sources[source] {
-                Source::Array(view) => Access::of_part(sides, view, part, buffer),
-                &Source::Number(slot) => {
-                    let view = View { slot, layout: Layout::new(0, Strides::new()) };
-                    Access::of_part(sides, &view, part, buffer)
+                Source::Array(view) => {
+                    let piece = notes.pieces.get(&source).map(|plain| {
+                        let walk =
+                            |side: usize| Walk::new(&sides[side], plain, dtype.size() as isize);
+                        Box::new(Piece {
+                            walks: [LANES, LINES].map(walk),
+                            bytes: slots[view.slot].bytes,
+                        })
+                    });
+                    Access { piece, ..Access::of_part(sides, view, [part, dtype.parts()], buffer) }
                 }
                 Source::Index(layout) => Access::new(sides, Target::Index, (layout, 1), buffer),
                 Source::Inside(layout) => Access::new(sides, Target::Inside, (layout, 1), buffer),
-                _ => unreachable!("a derived source is not loaded"),
+                _ => unreachable!("no other source is loaded"),
             };
             bundle(&mut loads, access);
         }
         let outputs = kernel.program.outputs.iter().zip(&schedule.outputs);
-        for (sink, (output, buffers)) in kernel.sinks.iter().zip(outputs) {
-            let (kind, parts) = (Kind::of(output.dtype), buffers.len());
+        for (number, (sink, (output, buffers))) in kernel.sinks.iter().zip(outputs).enumerate() {
+            let (terms, parts) = (Kind::of(output.dtype), buffers.len());
+            let kind = if notes.counts.contains(&number) { Kind::I64 } else { terms };
             for (part, &buffer) in buffers.iter().enumerate() {
                 let Buffer { span, is_computed, .. } = schedule.buffers[buffer];
                 let mut access =
                     Access::of_part(sides, &sink.view, [part, parts], (buffer, kind, span));
                 match (sink.kind, demand(sink, *row).1) {
                     (_, Emit::Fold(reduction, kept)) => {
-                        folds[kept.sides()[0]].push(Fold { reduction, access });
+                        folds[kept.sides()[0]].push(Fold { reduction, kind: terms, access });
                     }
                     (SinkKind::Scatter { stride, index }, _) => {
                         let index = schedule.outputs[index][0];
@@ -316,7 +355,7 @@ impl<'a> Binder<'a> {
                 }
             }
         }
-        Self { schedule, loads, stores, scatters, folds }
+        Self { schedule, numbers, loads, stores, scatters, folds }
     }
 
     /// Has each input that an output overwrites copied before the work on a tile.
@@ -334,10 +373,14 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// Whether a buffer is always an operand's own memory.
-    fn is_direct(&self, buffer: usize) -> bool {
-        let mut all = self.loads.iter().chain(&self.stores);
-        all.any(|x| x.is_direct && !x.walks[0].has_edges() && x.fields[0].buffer == buffer)
+    /// The bytes of buffers that a position takes, in a tile that meets no rare edge.
+    fn buffered_bytes(&self) -> usize {
+        let size =
+            |buffer: &Buffer| if buffer.span == Span::Both { lane_size(buffer.kind) } else { 0 };
+        let in_place =
+            self.loads.iter().chain(&self.stores).filter(|x| x.is_direct || x.piece.is_some());
+        let saved: usize = in_place.map(|x| size(&self.schedule.buffers[x.fields[0].buffer])).sum();
+        self.schedule.buffers.iter().map(size).sum::<usize>() - saved
     }
 
     /// About how many cycles the kernel takes.

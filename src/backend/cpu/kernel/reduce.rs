@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use super::routine::BLOCK;
 use super::tiling::Place;
 use crate::backend::cpu::memory::{slice, slice_mut};
+use crate::backend::cpu::transpose::transpose;
 use crate::backend::cpu::vectorized;
 use crate::graph::Reduction;
 use crate::scalar::program::Kind;
@@ -222,15 +223,16 @@ impl<T: Summand, const REDUCTION: u8> Reducer for Fold<T, REDUCTION> {
 /// The inclusive running sums of a tile, along its lines if `is_along` and otherwise down its lanes.
 ///
 /// # Safety
-/// Both places hold the extent, and they do not overlap.
+/// Both places hold the extent, and they do not overlap. The lines of `to` run forwards.
 pub(super) unsafe fn running_sums<T: Summand>(
     [from, to]: [Place; 2],
     [width, lines]: [usize; 2],
     is_along: bool,
     reverse: bool,
 ) {
-    /// Sums that advance together, to hide the latency of an addition.
-    const TOGETHER: usize = 4;
+    /// Lines are summed in transposed blocks of this many lanes and lines, so that vectors run across them.
+    const LONG: usize = 64;
+    const TOGETHER: usize = 8;
 
     let advance = |sum: &mut T::Wide, lane: usize, line: usize| {
         // SAFETY: passed on to the caller.
@@ -245,10 +247,41 @@ pub(super) unsafe fn running_sums<T: Summand>(
         move || {
             if is_along {
                 let grouped = lines - lines % TOGETHER;
+                let [from_pitch, to_pitch] = [from, to].map(|x| x.pitch / size_of::<T>() as isize);
+                let grouped = if from_pitch > 0 { grouped } else { 0 };
                 for top in (0..grouped).step_by(TOGETHER) {
-                    let mut sums = [T::Wide::ZERO; TOGETHER];
-                    for lane in order(width) {
-                        (0..TOGETHER).for_each(|at| advance(&mut sums[at], lane, top + at));
+                    let (mut sums, mut block) =
+                        ([T::Wide::ZERO; TOGETHER], [[T::ZERO; TOGETHER]; LONG]);
+                    for left in order(width.div_ceil(LONG)).map(|at| at * LONG) {
+                        let len = LONG.min(width - left);
+                        let [from, to] =
+                            [from, to].map(|x| (x.line(top) as *mut T).wrapping_add(left));
+                        // SAFETY: the block lies within the extent.
+                        unsafe {
+                            transpose(
+                                from,
+                                from_pitch as usize,
+                                block.as_mut_ptr().cast(),
+                                TOGETHER,
+                                [TOGETHER, len],
+                            )
+                        };
+                        for lane in order(len) {
+                            for (sum, x) in sums.iter_mut().zip(&mut block[lane]) {
+                                *sum = sum.plus(x.widen());
+                                *x = T::narrow(*sum);
+                            }
+                        }
+                        // SAFETY: as above.
+                        unsafe {
+                            transpose(
+                                block.as_ptr().cast(),
+                                TOGETHER,
+                                to,
+                                to_pitch as usize,
+                                [len, TOGETHER],
+                            )
+                        };
                     }
                 }
                 for line in grouped..lines {

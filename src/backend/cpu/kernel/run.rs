@@ -119,7 +119,7 @@ impl Job<'_> {
                     let (fold, cut) = (&folds[item / tiles], &tile.cuts[side]);
                     let first = self.accumulators(side, item / tiles, cut.first);
                     let others = Place { address: first.line(1), ..first };
-                    let reducer = reduce::select(wide(fold.access.kind), fold.reduction);
+                    let reducer = reduce::select(wide(fold.kind), fold.reduction);
                     // SAFETY: these accumulators and their elements are this item's alone.
                     unsafe {
                         reducer.down(first.address, others, [cut.len, records - 1]);
@@ -150,17 +150,21 @@ impl Job<'_> {
 impl Fold {
     unsafe fn clear(&self, accumulators: usize, len: usize) {
         // SAFETY: passed on to the caller.
-        unsafe { reduce::select(self.access.kind, self.reduction).clear(accumulators, len) };
+        unsafe { reduce::select(self.kind, self.reduction).clear(accumulators, len) };
     }
 
     /// Writes a tile's accumulators to their elements, and leaves them spoilt.
     unsafe fn finish(&self, frame: Frame<'_>, tile: &Tile<'_>, accumulators: usize) {
-        let (reducer, len) =
-            (reduce::select(self.access.kind, self.reduction), tile.extent(self.access.span)[0]);
+        let len = tile.extent(self.access.span)[0];
         let place = Place { address: accumulators, pitch: 0 };
         // SAFETY: passed on to the caller.
         unsafe {
-            reducer.narrow(accumulators, accumulators, len);
+            if self.kind == self.access.kind {
+                reduce::select(self.kind, self.reduction).narrow(accumulators, accumulators, len);
+            } else {
+                let counts = slice_mut::<i64>(accumulators, len);
+                counts.iter_mut().for_each(|bits| *bits = f64::from_bits(*bits as u64) as i64);
+            }
             self.access.store(frame, tile, &[Field { offset: 0, buffer: 0 }], &[place]);
         }
     }
@@ -217,6 +221,9 @@ impl<'a> Worker<'a> {
             if self.task > 0 && self.job.copies.pitch > 0 {
                 let copies = self.job.copies;
                 slice_mut::<u8>(copies.line(self.task - 1), copies.pitch as usize).fill(0);
+            }
+            for number in &launch.numbers {
+                number.load(self.job.frame, self.places[number.buffer].address);
             }
             self.open(POINT, true);
             // `None` before the first tile, where even what never varies is computed.

@@ -30,6 +30,8 @@ const CHEAP: usize = 2;
 /// What a schedule needs to know of a source.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Origin {
+    /// In memory, and the same at every position.
+    Number,
     Loaded(Span),
     Checked,
     /// With the span of the table's view.
@@ -80,7 +82,8 @@ impl Work {
 #[derive(Default)]
 pub(super) struct Schedule {
     pub buffers: Vec<Buffer>,
-    /// The source, the part and the buffer of each value that is loaded before all work.
+    /// The source, the part and the buffer of each value that is loaded before all work. A number
+    /// in `F64` may go to a buffer of `F32`.
     pub loads: Vec<(usize, usize, usize)>,
     pub work: Vec<Work>,
     /// The buffer of each part of each of the program's outputs.
@@ -127,6 +130,8 @@ type Time = (usize, Class);
 struct Scheduler<'a> {
     outline: &'a Outline,
     program: &'a Program,
+    /// The precision of most of its arithmetic.
+    float: Option<Kind>,
     /// The earliest for each value.
     times: Vec<Time>,
     /// The buffer that holds a value over a span.
@@ -142,6 +147,7 @@ impl<'a> Scheduler<'a> {
         let mut this = Self {
             outline,
             program,
+            float: native::usual_float(program),
             times: Vec::with_capacity(program.instructions.len()),
             held: FxHashMap::default(),
             stages: BTreeMap::new(),
@@ -161,7 +167,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn is_computed(&self, value: Id) -> bool {
-        self.op(value).input().is_none() && !matches!(self.op(value), Op::Literal(_))
+        self.class(value).1 >= Engine::Interpreter && !matches!(self.op(value), Op::Literal(_))
     }
 
     /// What works on floats of this kind, if any, over `span`.
@@ -180,19 +186,29 @@ impl<'a> Scheduler<'a> {
 
     /// Finds the time of `value`, and asks for the operands that it takes from buffers.
     fn visit(&mut self, value: Id) {
-        let (op, kind) = (self.op(value), self.program.kind(value));
+        let (mut op, kind) = (self.op(value), self.program.kind(value));
+        // Most numbers are wanted only in single precision, and a kernel may have dozens.
+        if let Op::Cast(from) = op
+            && (self.program.kind(from), kind) == (Kind::F64, Kind::F32)
+            && self.class(from) == (Span::Neither, Engine::Load)
+            && self.op(from).input().is_some_and(|x| self.outline.sources[x] == Origin::Number)
+        {
+            op = self.op(from);
+        }
         let operands = op.operands();
         let span = operands.iter().fold(Span::Neither, |span, &id| span.with(self.class(id).0));
         let origin = op.input().map(|source| self.outline.sources[source]);
         let class = match origin {
             Some(Origin::Loaded(span) | Origin::Row(_, span)) => (span, Engine::Load),
+            Some(Origin::Number) => (Span::Neither, Engine::Load),
             Some(Origin::Running) => (Span::Both, Engine::Load),
             Some(Origin::Checked) => (span, Engine::Check),
             Some(Origin::Lookup(view)) => (span.with(view), Engine::Lookup),
             // Any engine can combine masks, so that falls to the one that made them.
             None if kind == Kind::Bool && !matches!(op, Op::Compare(..)) => {
                 let made = operands.iter().map(|&id| self.class(id));
-                (span, made.filter(|x| x.0 == span).fold(Engine::Interpreter, |a, x| a.max(x.1)))
+                let made = made.filter(|x| x.0 == span && x.1 >= Engine::Interpreter);
+                (span, made.map(|x| x.1).max().unwrap_or(self.engine(span, self.float)))
             }
             None => (span, self.engine(span, native::precision(self.program, value))),
         };
@@ -215,7 +231,7 @@ impl<'a> Scheduler<'a> {
         let to = self.buffer(class.0, kind, false);
         self.held.insert((value, class.0), to);
         match self.outline.sources[source] {
-            Origin::Loaded(_) => self.schedule.loads.push((source, part, to)),
+            Origin::Number | Origin::Loaded(_) => self.schedule.loads.push((source, part, to)),
             Origin::Row(reduction, kept) => {
                 let emit = Emit::Fold(reduction, kept);
                 let (time, output) = self.request(operands[0], Span::Both, emit);
@@ -352,6 +368,15 @@ impl<'a> Scheduler<'a> {
             work.push((time, Work::Stage(Arc::new(stage))));
         }
         work.sort_by_key(|&(time, _)| time);
+        let mut is_read = vec![false; self.schedule.buffers.len()];
+        self.schedule.outputs.iter().flatten().for_each(|&buffer| is_read[buffer] = true);
+        for (_, work) in &work {
+            match work {
+                Work::Stage(stage) => stage.inputs.iter().for_each(|x| is_read[x.buffer] = true),
+                Work::Derive { from, .. } => is_read[*from] = true,
+            }
+        }
+        self.schedule.loads.retain(|load| is_read[load.2]);
         Schedule { work: work.into_iter().map(|(_, work)| work).collect(), ..self.schedule }
     }
 }

@@ -334,6 +334,7 @@ impl Pass {
         let Stage { inputs, outputs, .. } = &*self.stage;
         let table = scratch + native.scratch_bytes.next_multiple_of(CACHE_LINE);
         let count = self.argument_count();
+        let overlap = width.wrapping_neg() & (native.min_width - 1);
         // SAFETY: the scratch holds the spills, the arguments and the partial results, in turn.
         unsafe {
             let arguments = slice_mut::<Place>(table, count);
@@ -345,7 +346,7 @@ impl Pass {
             let folds = || self.folds.iter().map(|fold| (fold, first + fold.offset));
             for (fold, address) in folds() {
                 if fold.keeps_lanes {
-                    fold.reducer.clear_narrow(address, width);
+                    fold.reducer.clear_narrow(address, width + overlap);
                 }
                 targets[fold.output] = Place { address, pitch: ACCUMULATOR as isize };
             }
@@ -356,7 +357,7 @@ impl Pass {
             if !native.run(arguments, scratch, [width, lines]) {
                 return false;
             }
-            let len = |fold: &Partials| if fold.keeps_lanes { width } else { lines };
+            let len = |fold: &Partials| if fold.keeps_lanes { width + overlap } else { lines };
             if native.trusts_sums && folds().any(|(x, address)| x.reducer.has_nan(address, len(x)))
             {
                 return false;
@@ -366,7 +367,18 @@ impl Pass {
                 let to = output.at(places, lane, line);
                 match output.emit {
                     Emit::Fold(_, Span::Neither) => fold.reducer.along(to, partials, [lines, 1]),
-                    _ => fold.reducer.down(to.address, partials, [len(fold), 1]),
+                    Emit::Fold(_, Span::Lines) => {
+                        fold.reducer.down(to.address, partials, [lines, 1])
+                    }
+                    _ => {
+                        let (size, whole) =
+                            (lane_size(output.kind), width + overlap - native.min_width);
+                        let last = (address + whole * size) as *mut u8;
+                        if overlap > 0 {
+                            last.add(overlap * size).copy_to(last, (width - whole) * size);
+                        }
+                        fold.reducer.down(to.address, partials, [width, 1]);
+                    }
                 }
             }
         }

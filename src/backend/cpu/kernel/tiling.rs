@@ -84,6 +84,8 @@ pub(super) struct Cut {
     /// How many of the side's positions come before it.
     pub first: usize,
     pub len: usize,
+    /// How many indices of the split axis it has.
+    indices: usize,
 }
 
 impl Side {
@@ -123,12 +125,13 @@ impl Side {
         let mut first = start;
         if self.split > 0 {
             let across = len.div_ceil(self.indices);
-            position = Cursor::new(&self.dims[..self.split], tile / across).position;
+            position = unravel(&self.dims[..self.split], tile / across);
             start = tile % across * self.indices;
             first = tile / across * len + start;
         }
         position.push(start);
-        Cut { position, first: first * self.unit, len: self.indices.min(len - start) * self.unit }
+        let indices = self.indices.min(len - start);
+        Cut { position, first: first * self.unit, len: indices * self.unit, indices }
     }
 }
 
@@ -189,6 +192,23 @@ impl Walk {
         cut.position.iter().zip(&self.strides).map(|(&index, stride)| index as isize * stride).sum()
     }
 
+    /// Of the tile's first element, if the tile is in the window and meets no edge. The walk is even.
+    #[inline]
+    pub fn interior(&self, cut: &Cut) -> Option<isize> {
+        let mut offset = self.offset(cut);
+        for &Edge { axis, at, kind } in &self.edges {
+            let first = cut.position[axis];
+            let end = first + if axis + 1 == cut.position.len() { cut.indices } else { 1 };
+            match kind {
+                EdgeKind::Start if at <= first => {}
+                EdgeKind::Jump(jump) if at <= first => offset += jump,
+                EdgeKind::End | EdgeKind::Jump(_) if at >= end => {}
+                _ => return None,
+            }
+        }
+        Some(offset)
+    }
+
     /// From one tile to the next, along the split axis.
     pub fn advance(&self, side: &Side) -> isize {
         self.strides[side.split] * side.indices as isize
@@ -198,9 +218,9 @@ impl Walk {
     #[inline]
     pub fn runs(&self, side: &Side, cut: &Cut) -> Runs {
         let mut runs = Runs::new();
-        match self.is_even && !self.has_edges() {
-            true => runs.push(Run { start: 0, len: cut.len, offset: Some(self.offset(cut)) }),
-            false => self.descend(side, cut, 0, 0, &mut runs),
+        match self.is_even.then(|| self.interior(cut)).flatten() {
+            None => self.descend(side, cut, 0, 0, &mut runs),
+            offset => runs.push(Run { start: 0, len: cut.len, offset }),
         }
         runs
     }
@@ -209,7 +229,7 @@ impl Walk {
     fn descend(&self, side: &Side, cut: &Cut, axis: usize, base: isize, runs: &mut Runs) {
         let (mut from, end, each) = match cut.position.get(axis) {
             Some(&index) if axis < side.split => (index, index + 1, cut.len),
-            Some(&index) => (index, index + cut.len / side.unit, side.unit),
+            Some(&index) => (index, index + cut.indices, side.unit),
             None => (0, side.dims[axis], count(&side.dims[axis + 1..])),
         };
         while from < end {
@@ -264,39 +284,16 @@ impl<'a> Tile<'a> {
     /// The offset that the domain's `strides` give the position `at` of `side`.
     pub fn offset(&self, side: usize, at: usize, strides: &[isize]) -> isize {
         let Side { axes, dims, .. } = &self.sides[side];
-        let strides: Strides = axes.iter().map(|&axis| strides[axis]).collect();
-        Cursor::new(dims, self.cuts[side].first + at).offset(&strides)
+        let position = unravel(dims, self.cuts[side].first + at);
+        axes.iter().zip(position).map(|(&axis, index)| index as isize * strides[axis]).sum()
     }
 }
 
-/// A position that steps through `dims` in row-major order.
-pub(in crate::backend::cpu) struct Cursor<'a> {
-    dims: &'a [usize],
-    position: Shape,
-}
-
-impl<'a> Cursor<'a> {
-    pub fn new(dims: &'a [usize], mut index: usize) -> Self {
-        let mut position = Shape::from_slice(dims);
-        for coordinate in position.iter_mut().rev() {
-            (index, *coordinate) = (index / *coordinate, index % *coordinate);
-        }
-        Self { dims, position }
+/// The position in `dims` that has the number `index`, in row-major order.
+fn unravel(dims: &[usize], mut index: usize) -> Shape {
+    let mut position = Shape::from_slice(dims);
+    for coordinate in position.iter_mut().rev() {
+        (index, *coordinate) = (index / *coordinate, index % *coordinate);
     }
-
-    #[inline]
-    pub fn advance(&mut self) {
-        for (coordinate, &len) in self.position.iter_mut().zip(self.dims).rev() {
-            *coordinate += 1;
-            if *coordinate < len {
-                return;
-            }
-            *coordinate = 0;
-        }
-    }
-
-    #[inline]
-    pub fn offset(&self, strides: &[isize]) -> isize {
-        self.position.iter().zip(strides).map(|(&index, stride)| index as isize * stride).sum()
-    }
+    position
 }

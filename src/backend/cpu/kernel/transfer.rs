@@ -1,9 +1,11 @@
 //! Copies rectangles of elements between memory and buffers, which hold one field of each element.
 
+use fearless_simd::{Simd, SimdBase, dispatch, f32x4, f64x4};
+
 use super::routine::Mask;
 use super::tiling::Place;
 use crate::backend::cpu::transpose::transpose;
-use crate::backend::cpu::vectorized;
+use crate::backend::cpu::{level, vectorized};
 use crate::scalar::program::Kind;
 
 /// A real value that is moved with others: its distance in bytes from the element's address, and
@@ -90,13 +92,75 @@ unsafe fn transfer<T: Stored, const LOADS: bool>(patch: Patch, fields: &[Field],
             2 if is_packed => packed::<T, 2, LOADS>(patch, fields, places),
             3 if is_packed => packed::<T, 3, LOADS>(patch, fields, places),
             4 if is_packed => packed::<T, 4, LOADS>(patch, fields, places),
-            _ => fields.iter().for_each(|field| {
-                let address = patch.memory.address.wrapping_add_signed(field.offset);
-                let memory = Place { address, ..patch.memory };
-                let buffer = patch.within::<T::Lane>(places[field.buffer]);
-                strided::<T, LOADS>(memory, patch.step / size, buffer, patch.extent);
-            }),
+            _ => {
+                for run in fields.chunk_by(|a, b| b.offset == a.offset + size) {
+                    if run.len() >= SIDE && size > 1 && patch.extent[0] >= SIDE {
+                        in_squares::<T, LOADS>(patch, run, places);
+                        continue;
+                    }
+                    for field in run {
+                        let address = patch.memory.address.wrapping_add_signed(field.offset);
+                        let buffer = patch.within::<T::Lane>(places[field.buffer]);
+                        strided::<T, LOADS>(
+                            Place { address, ..patch.memory },
+                            patch.step / size,
+                            buffer,
+                            patch.extent,
+                        );
+                    }
+                }
+            }
         }
+    }
+}
+
+/// The side of a square of elements and fields that is transposed in registers.
+const SIDE: usize = 4;
+
+/// Fields that lie side by side, of as many elements: at least [`SIDE`] of each. The last square
+/// each way overlaps the one before it.
+unsafe fn in_squares<T, const LOADS: bool>(patch: Patch, fields: &[Field], places: &[Place]) {
+    let starts = |len: usize| (0..len).step_by(SIDE).map(move |at| at.min(len - SIDE));
+    dispatch!(level(), simd => {
+        for (line, first) in (0..patch.extent[1]).flat_map(|x| starts(fields.len()).map(move |at| (x, at))) {
+            let start = patch.memory.line(line).wrapping_add_signed(fields[first].offset);
+            let buffers: [usize; SIDE] =
+                std::array::from_fn(|at| patch.within::<T>(places[fields[first + at].buffer]).line(line));
+            for lane in starts(patch.extent[0]) {
+                let elements = [0, 1, 2, 3].map(|at| start.wrapping_add_signed((lane + at) as isize * patch.step));
+                let lanes = buffers.map(|buffer| buffer + lane * size_of::<T>());
+                let (from, to) = if LOADS { (elements, lanes) } else { (lanes, elements) };
+                // SAFETY: passed on to the caller.
+                unsafe { transpose_square::<_, T>(simd, from, to) };
+            }
+        }
+    });
+}
+
+/// Copies four rows of four numbers, each of four or eight bytes, to the rows of their transpose.
+#[inline(always)]
+unsafe fn transpose_square<S: Simd, T>(simd: S, from: [usize; SIDE], to: [usize; SIDE]) {
+    // SAFETY: the caller gives the rows, and a vector's lanes have the size of a number.
+    unsafe {
+        macro_rules! shuffle {
+            ($vector:ident, $lane:ty) => {{
+                macro_rules! row {
+                    ($row:literal) => {
+                        $vector::load_array(
+                            simd,
+                            (from[$row] as *const [$lane; SIDE]).read_unaligned(),
+                        )
+                    };
+                }
+                let ((ac, ca), (bd, db)) =
+                    (row!(0).interleave(row!(2)), row!(1).interleave(row!(3)));
+                let ((a, b), (c, d)) = (ac.interleave(bd), ca.interleave(db));
+                for (to, column) in to.into_iter().zip([a, b, c, d]) {
+                    (to as *mut [$lane; SIDE]).write_unaligned(*column);
+                }
+            }};
+        }
+        if size_of::<T>() == 4 { shuffle!(f32x4, f32) } else { shuffle!(f64x4, f64) }
     }
 }
 
@@ -222,7 +286,13 @@ pub(super) unsafe fn copy_lanes(from: usize, to: usize, bytes: usize) {
             8..16 => ends!(8),
             16..32 => ends!(16),
             32..=64 => ends!(32),
-            65..=128 => ends!(64),
+            65..=1024 => {
+                // The opaque offset keeps this loop from becoming a call.
+                (0..bytes - 64)
+                    .step_by(64)
+                    .for_each(|at| piece::<64>(from, to, std::hint::black_box(at)));
+                piece::<64>(from, to, bytes - 64);
+            }
             _ => (from as *const u8).copy_to_nonoverlapping(to as *mut u8, bytes),
         }
     }

@@ -57,7 +57,9 @@ pub(super) fn allocate(trace: &Trace, registers: usize) -> Body {
             Node::Write(home, value) => {
                 let from = state.fetch(value, &[]);
                 state.body.actions.push(Action::Store { to: home, from });
-                state.homes[value].get_or_insert(home);
+                if let Home::Tile(_) = home {
+                    state.homes[value].get_or_insert(home);
+                }
                 state.release(&[value]);
             }
         }
@@ -98,7 +100,7 @@ impl Allocator {
             self.release(operands);
         } else {
             // Only the second operand can be read from memory.
-            let commutes = matches!(code, Code::Add | Code::Mul | Code::And | Code::Xor);
+            let commutes = matches!(code, Code::Add | Code::Mul | Code::And | Code::Or | Code::Xor);
             let is_swapped = commutes && self.register(first).is_none();
             let (first, last) = if is_swapped { (last, first) } else { (first, last) };
             a = if code == Code::Widen { 0 } else { self.fetch(first, operands) };

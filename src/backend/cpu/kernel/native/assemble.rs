@@ -6,7 +6,9 @@
 //! line to line, and never touches the stack.
 //!
 //! A line holds at least one vector. Its last vector overlaps the one before, so no load or store is
-//! masked: a result is written twice, and only a sum must leave the repeated lanes out.
+//! masked: a result is written twice, and only a sum along the line must leave the repeated lanes
+//! out. Partial results do not overlap, since a load that straddles two stores stalls: `r9` is their
+//! offset.
 
 use super::Vectors;
 use super::allocate::{Action, Body, Location};
@@ -117,6 +119,7 @@ impl Loop<'_> {
         let end = to.leap(&[0x0F, 0x84]); // jz
         to.with_number(&[0xB8], size); // mov eax, size
         to.bytes(&[0x49, 0x39, 0xC3, 0x4C, 0x0F, 0x47, 0xD8]); // cmp r11, rax; cmova r11, rax
+        to.bytes(&[0x4D, 0x89, 0xD1]); // mov r9, r10
         to.bytes(&[0x4D, 0x01, 0xDA, 0x49, 0x29, 0xC2]); // add r10, r11; sub r10, rax
         to.bytes(&[0x4D, 0x01, 0xC3]); // add r11, r8
         actions.iter().for_each(|&action| self.action(to, action, true));
@@ -144,7 +147,7 @@ impl Loop<'_> {
             Location::Memory(home) => match home {
                 Home::Constant(index) => Operand::Memory(R8, (MASK_VECTORS + index) * size),
                 Home::Uniform(index) => Operand::Memory(RSI, index * size),
-                Home::Tile(_) => Operand::Memory(RAX, way * size),
+                Home::Tile(_) | Home::Partials(_) => Operand::Memory(RAX, way * size),
                 Home::Masks(_) => Operand::Memory(RAX, way * size / 2),
                 Home::Accumulator(index) if index < self.pinned => {
                     Operand::Register(own(self.vectors.registers() / self.ways - 1 - index))
@@ -163,7 +166,11 @@ impl Loop<'_> {
             Action::Compute { b, .. } => b,
         };
         match location {
-            Location::Memory(Home::Tile(argument)) => {
+            Location::Memory(Home::Partials(argument)) if is_last => {
+                point_at(encoder, argument);
+                encoder.bytes(&[0x4C, 0x01, 0xC8]); // add rax, r9
+            }
+            Location::Memory(Home::Tile(argument) | Home::Partials(argument)) => {
                 point_at(encoder, argument);
                 encoder.bytes(&[0x4C, 0x01, 0xD0]); // add rax, r10
             }

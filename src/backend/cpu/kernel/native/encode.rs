@@ -123,6 +123,7 @@ impl Encoder {
             Code::Min => (self.float(0x5D), [to, a], None),
             Code::Max => (self.float(0x5F), [to, a], None),
             Code::And => (self.float(0x54), [to, a], None),
+            Code::AndNot => (self.float(0x55), [to, a], None),
             Code::Or => (self.float(0x56), [to, a], None),
             Code::Xor => (self.float(0x57), [to, a], None),
             Code::Sqrt => (self.float(0x51), [to, 0], None),

@@ -12,10 +12,11 @@ mod encode;
 mod tests;
 mod trace;
 
+use std::cmp::Reverse;
 use std::sync::{Arc, LazyLock};
 
 use memmap2::{Mmap, MmapMut};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use self::allocate::{Action, Location, allocate};
@@ -25,7 +26,9 @@ use self::trace::{Home, Node, Trace};
 use super::stage::{Emit, Feed, Fetch, Stage};
 use super::tiling::Place;
 use crate::cache::Cache;
-use crate::scalar::program::Program;
+use crate::plan::Kernel;
+use crate::scalar::program::{Instruction, Kind, Program};
+use crate::shape::count;
 
 /// The total bytes of code that are kept.
 const CACHED_BYTES: usize = 16 << 20;
@@ -64,32 +67,50 @@ impl Vectors {
 
 /// Bounds the time that one plan spends on compiling. It never looks at what is cached, so that a
 /// plan always runs the same way.
-#[derive(Default)]
-pub(in crate::backend::cpu) struct Budget {
-    chosen: FxHashSet<Arc<Program>>,
-    spent: usize,
+pub(in crate::backend::cpu) struct Budget<'a> {
+    chosen: FxHashSet<&'a Program>,
 }
 
-impl Budget {
+impl<'a> Budget<'a> {
     /// In instructions: about 20 milliseconds' worth.
-    const LIMIT: usize = 8192;
+    const LIMIT: usize = 16_384;
+    /// The fewest positions that are worth a compiled loop, and those at which one run pays for it.
+    const SMALL: usize = 512;
+    const LARGE: usize = 1 << 17;
 
-    /// Whether to compile `program` for a kernel of this many elements.
-    pub(super) fn allows(&mut self, program: &Arc<Program>, elements: usize) -> bool {
-        match elements {
-            _ if Vectors::available().is_none() => false,
-            ..512 => false,
-            // One run pays for it.
-            131_072.. => true,
-            _ if self.spent >= Self::LIMIT => self.chosen.contains(program),
-            _ => {
-                if self.chosen.insert(program.clone()) {
-                    self.spent += program.instructions.len() + 32;
-                }
-                true
-            }
+    /// Chooses among a plan's programs, those with the most positions first.
+    pub fn new(kernels: impl Iterator<Item = &'a Kernel>) -> Self {
+        let mut programs: FxHashMap<&Program, (Reverse<usize>, usize)> = FxHashMap::default();
+        for (number, kernel) in kernels.enumerate().filter(|x| count(&x.1.dims) >= Self::SMALL) {
+            let (Reverse(positions), _) =
+                programs.entry(&kernel.program).or_insert((Reverse(0), number));
+            *positions = positions.saturating_add(count(&kernel.dims));
         }
+        let mut programs: Vec<_> = programs.into_iter().collect();
+        programs.sort_unstable_by_key(|&(_, rank)| rank);
+        let mut spent = 0;
+        programs.retain(|&(program, (Reverse(positions), _))| {
+            let is_chosen = spent < Self::LIMIT || positions >= Self::LARGE;
+            spent += program.instructions.len() + 32;
+            is_chosen
+        });
+        Self { chosen: programs.into_iter().map(|(program, _)| program).collect() }
     }
+
+    pub(super) fn allows(&self, kernel: &Kernel) -> bool {
+        Vectors::available().is_some()
+            && count(&kernel.dims) >= Self::SMALL
+            && self.chosen.contains(&*kernel.program)
+    }
+}
+
+/// The precision of most of a program's arithmetic, if it has any floats.
+pub(super) fn usual_float(program: &Program) -> Option<Kind> {
+    let floats = program.instructions.iter().filter(|x| x.kind.is_float());
+    let weight = |x: &Instruction| if x.op.operands().is_empty() { 1 } else { 2 };
+    let lead = |x: &Instruction| if x.kind == Kind::F32 { weight(x) } else { -weight(x) };
+    let lead: isize = floats.map(lead).reduce(|a, b| a + b)?;
+    Some(if lead >= 0 { Kind::F32 } else { Kind::F64 })
 }
 
 /// A compiled loop.
@@ -182,7 +203,8 @@ impl Native {
     ///
     /// `arguments` has the places of the inputs, the outputs and the fetches, and is left spoilt. A
     /// fold that keeps the lanes goes on from the partial results in its place, which have the
-    /// lanes' precision. Any other writes one `f64` for each line.
+    /// lanes' precision and fill whole vectors: the last has those of the line's last vector. Any
+    /// other fold writes one `f64` for each line.
     ///
     /// # Safety
     /// The places hold the extent, which is at least `self.min_width` wide. No output lies over an

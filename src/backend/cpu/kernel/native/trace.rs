@@ -30,6 +30,8 @@ pub(super) enum Code {
     Sqrt,
     Floor,
     And,
+    /// `b` where `a` is false, and otherwise zero.
+    AndNot,
     Or,
     Xor,
     AddBits,
@@ -61,6 +63,8 @@ pub(super) enum Home {
     Tile(usize),
     /// The same, for masks that are half as wide as the lanes.
     Masks(usize),
+    /// The same, for the partial results of a fold that keeps the lanes.
+    Partials(usize),
     /// What a line has folded so far, by its index among such folds.
     Accumulator(usize),
     /// By its index among the spilled values.
@@ -202,6 +206,10 @@ fn formula<const BITS: u8>(op: Op, x: &[Traced<BITS>]) -> Traced<BITS> {
         Op::Bitwise(Bitwise::Or, ..) => x[0] | x[1],
         Op::Bitwise(Bitwise::Xor, ..) => x[0].xor(x[1]),
         Op::Compare(comparison, ..) => x[0].is(comparison, x[1]),
+        Op::Select(..) if x[2].0 == Traced::<BITS>::of(0.0).0 => x[0] & x[1],
+        Op::Select(..) if x[1].0 == Traced::<BITS>::of(0.0).0 => {
+            Traced::compute(Code::AndNot, [x[0], x[2]])
+        }
         Op::Select(..) => Lane::select(x[0], x[1], x[2]),
         Op::MulAdd(..) => x[0].fma(x[1], x[2]),
         Op::Cast(_) => x[0] & Lane::of(1.0),
@@ -287,11 +295,11 @@ impl<const BITS: u8> Traced<BITS> {
                     Reduction::Max => (Code::Max, Code::Max, f64::NEG_INFINITY),
                 };
                 let identity = constant_index(bits::<BITS>(identity));
-                let home = match kept {
-                    Span::Lanes => Home::Tile(argument),
+                let (home, code) = match kept {
+                    Span::Lanes => (Home::Partials(argument), join),
                     _ => TRACE.with_borrow_mut(|trace| {
                         trace.accumulators.push((argument, join, identity));
-                        Home::Accumulator(trace.accumulators.len() - 1)
+                        (Home::Accumulator(trace.accumulators.len() - 1), code)
                     }),
                 };
                 (home, Self::compute(code, [self, Self::push(Node::Read(home))]))

@@ -63,8 +63,14 @@ fn run(kernel: &Kernel, slots: &mut [Memory]) -> Result<(), Fault> {
         convert!(words, slot, |element, number| *element = *number as _);
     }
     let bases: Vec<_> = memory.iter_mut().map(|words| words.as_mut_ptr() as usize).collect();
-    let places: Vec<_> =
-        (0..bases.len()).map(|base| Slot { base, offset: 0, bytes: 0, temporary: false }).collect();
+    let places: Vec<_> = (0..bases.len())
+        .map(|base| Slot {
+            base,
+            offset: 0,
+            bytes: slots[base].numbers.len() * slots[base].kind.dtype().size(),
+            temporary: false,
+        })
+        .collect();
     let executable =
         crate::backend::cpu::open().prepare(&[Step::Kernel(kernel.clone())], &places)?;
     // SAFETY: each test sizes its memory for its kernel.
