@@ -1,12 +1,11 @@
 //! Chooses a kernel's sides, the size of its tiles, and its tasks. It looks at sizes and strides
 //! alone, so that no result depends on the number of threads.
 
-use std::ops::Range;
-
 use super::routine::BLOCK;
+use super::scatter::{Log, Scattered};
 use super::tiling::{LANES, LINES, POINT, Side, Span};
-use crate::plan::{Kernel, Layout, SinkKind, SlotId, Source, Table};
-use crate::scalar::program::{Kind, Op};
+use crate::plan::{Kernel, Layout, SinkKind, Source, Table};
+
 use crate::shape::{Shape, count};
 
 /// Trailing axes with fewer elements than this are too short to be the lanes alone.
@@ -123,80 +122,35 @@ impl Sides {
     }
 }
 
-/// A table that scatters add into.
-pub(super) struct Scattered {
-    pub slot: SlotId,
-    pub kind: Kind,
-    /// The bytes of the slot that they can reach.
-    pub reach: Range<usize>,
-    /// For each side, whether different positions on it never share an element.
-    separates: [bool; 2],
-}
-
-impl Scattered {
-    pub fn all(kernel: &Kernel, sides: &[Side; 3]) -> Vec<Self> {
-        let Kernel { dims, program, sources, sinks, .. } = kernel;
-        // Each scatter's slot, type, offset, and strides with their lengths. The index comes last.
-        let mut scatters = Vec::new();
-        for (sink, output) in sinks.iter().zip(&program.outputs) {
-            let SinkKind::Scatter { stride, index } = sink.kind else { continue };
-            let op = program.instructions[program.outputs[index].parts[0].index()].op;
-            let Some(Source::Checked(check)) = Op::input(op).map(|input| &sources[input]) else {
-                unreachable!("a scatter's index is checked")
-            };
-            let Layout { offset, strides, .. } = &sink.view.layout;
-            let steps = strides.iter().copied().zip(dims.iter().copied());
-            let steps: Vec<_> = steps.chain([(stride, check.len)]).collect();
-            scatters.push((sink.view.slot, output.dtype, *offset, steps));
-        }
-        scatters.sort_by_key(|scatter| scatter.0);
-        let table = |group: &[(SlotId, crate::dtype::DType, isize, Vec<(isize, usize)>)]| {
-            let (slot, dtype, _, steps) = &group[0];
-            let bounds = |is_counted: &dyn Fn(usize, isize) -> bool| {
-                let (mut low, mut high) = (isize::MAX, isize::MIN);
-                for (_, _, offset, steps) in group {
-                    let steps = steps.iter().enumerate().filter(|(a, x)| is_counted(*a, x.0));
-                    let ends = steps.map(|(_, &(stride, len))| stride * (len as isize - 1));
-                    low = low.min(offset + ends.clone().map(|end| end.min(0)).sum::<isize>());
-                    high = high.max(offset + ends.map(|end| end.max(0)).sum::<isize>());
-                }
-                (low, high)
-            };
-            // The shorter steps stay within one of this axis, and the longer ones are multiples of
-            // something that spans all of it.
-            let separates = |&axis: &usize| {
-                let (stride, len) = steps[axis];
-                let (low, high) = bounds(&|a, other| a != axis && other.abs() <= stride.abs());
-                let longer = group.iter().flat_map(|x| &x.3).filter(|x| x.1 > 1);
-                let longer = longer.map(|x| x.0.abs()).filter(|&other| other > stride.abs());
-                let period = longer.clone().min().unwrap_or(isize::MAX);
-                len == 1
-                    || group.iter().all(|scatter| scatter.3[axis].0 == stride)
-                        && high - low < stride.abs()
-                        && period >= stride.abs() * len as isize
-                        && longer.clone().all(|other| other % period == 0)
-            };
-            let (low, high) = bounds(&|_, _| true);
-            Self {
-                slot: *slot,
-                kind: Kind::of(*dtype),
-                reach: low as usize * dtype.size()..(high as usize + 1) * dtype.size(),
-                separates: [LANES, LINES].map(|side| sides[side].axes.iter().all(separates)),
-            }
-        };
-        scatters.chunk_by(|a, b| a.0 == b.0).map(table).collect()
-    }
-
-    /// Whether tasks that cut the sides into `parts` would add into the same elements.
-    pub fn is_shared(&self, parts: [usize; 2]) -> bool {
-        parts.iter().zip(self.separates).any(|(&parts, separates)| parts > 1 && !separates)
-    }
-}
-
 /// How many parts to cut each side into, for at most `tasks` tasks that take `cycles` in all.
 ///
 /// Cutting one side multiplies what is kept for each position of the other: `kept` bytes.
+///
+/// Large tables are logged, if copies of them would leave far fewer tasks.
 pub(super) fn partition(
+    sides: &[Side; 3],
+    kept: [usize; 3],
+    tables: &mut [Scattered],
+    tasks: usize,
+    cycles: usize,
+) -> [usize; 2] {
+    let copied = split(sides, kept, tables, tasks, cycles);
+    let least = 4 * count(&copied);
+    if tables.is_empty() || least > tasks.min(FEW_TASKS) {
+        return copied;
+    }
+    let logged = |table: &Scattered| table.indices.is_some() && table.reach.len() > NEAR;
+    tables.iter_mut().for_each(|table| table.is_logged = logged(table));
+    let parts = split(sides, kept, tables, tasks.min(Log::MAX_TASKS), cycles);
+    let is_better = count(&parts) >= least;
+    for table in tables {
+        let was_logged = std::mem::take(&mut table.is_logged);
+        table.is_logged = is_better && was_logged && table.is_copied(parts);
+    }
+    if is_better { parts } else { copied }
+}
+
+fn split(
     sides: &[Side; 3],
     kept: [usize; 3],
     tables: &[Scattered],
@@ -204,7 +158,7 @@ pub(super) fn partition(
     cycles: usize,
 ) -> [usize; 2] {
     let merged = |parts: [usize; 2]| {
-        let copies = tables.iter().filter(|table| table.is_shared(parts));
+        let copies = tables.iter().filter(|table| table.is_copied(parts));
         let copies = copies.map(|table| table.reach.len() * (parts[0] * parts[1] - 1));
         let side = |side: usize| kept[side] * sides[side].len() * (parts[1 - side] - 1);
         side(LANES) + side(LINES) + kept[POINT] + copies.sum::<usize>()

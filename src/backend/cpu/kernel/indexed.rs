@@ -56,6 +56,9 @@ pub(super) unsafe fn check(
     )
 }
 
+/// The indices to keep to, if not all.
+type Owned<'a> = Option<&'a Range<usize>>;
+
 /// Fields of a table that one checked index names.
 pub(super) struct Indexed {
     pub access: Access,
@@ -86,7 +89,7 @@ impl Indexed {
             // SAFETY: passed on to the caller.
             unsafe {
                 let copy = |element: *mut T, lane: *mut T::Lane| lane.write((*element).unpack());
-                this.for_each::<_, _, false>(base, tile, places, copy);
+                this.for_each::<_, _, false>(base, tile, places, None, copy);
             }
         }
         // SAFETY: passed on to the caller.
@@ -99,24 +102,31 @@ impl Indexed {
         }
     }
 
-    /// Adds the fields' places into the table, whose access starts at `base`.
+    /// Adds the fields' places into the table, whose access starts at `base`. It may be kept to the
+    /// indices in `own`.
     ///
     /// # Safety
     /// As for `look_up`, and no other task uses these elements.
-    pub unsafe fn scatter(&self, base: usize, tile: &Tile<'_>, places: &[Place]) {
-        unsafe fn of<T: Summand>(this: &Indexed, base: usize, tile: &Tile<'_>, places: &[Place]) {
+    pub unsafe fn scatter(&self, base: usize, tile: &Tile<'_>, places: &[Place], own: Owned<'_>) {
+        unsafe fn of<T: Summand>(
+            this: &Indexed,
+            base: usize,
+            tile: &Tile<'_>,
+            places: &[Place],
+            own: Owned<'_>,
+        ) {
             // SAFETY: passed on to the caller.
             unsafe {
                 let add = |element: *mut T, lane: *mut T| *element = (*element).plus(*lane);
-                this.for_each::<_, _, true>(base, tile, places, add);
+                this.for_each::<_, _, true>(base, tile, places, own, add);
             }
         }
         // SAFETY: passed on to the caller.
         unsafe {
             match self.access.kind {
-                Kind::F32 => of::<f32>(self, base, tile, places),
-                Kind::F64 => of::<f64>(self, base, tile, places),
-                Kind::I64 => of::<i64>(self, base, tile, places),
+                Kind::F32 => of::<f32>(self, base, tile, places, own),
+                Kind::F64 => of::<f64>(self, base, tile, places, own),
+                Kind::I64 => of::<i64>(self, base, tile, places, own),
                 Kind::Bool => unreachable!("masks are not summed"),
             }
         }
@@ -129,6 +139,7 @@ impl Indexed {
         base: usize,
         tile: &Tile<'_>,
         places: &[Place],
+        own: Owned<'_>,
         visit: impl Fn(*mut T, *mut L) + Copy,
     ) {
         let fields = &self.access.fields[..];
@@ -136,12 +147,12 @@ impl Indexed {
         self.access.for_each_patch(base, tile, |patch, _| unsafe {
             match (self.index.feed, fields.len()) {
                 (Feed::Scalar | Feed::PerLine, _) => {
-                    self.by_lines::<_, _, WRITES>(patch, places, visit)
+                    self.by_lines::<_, _, WRITES>(patch, places, own, visit)
                 }
-                (_, 1) => self.by_lanes::<_, _, 1>(patch, places, visit),
-                (_, 2) => self.by_lanes::<_, _, 2>(patch, places, visit),
-                (_, 3) => self.by_lanes::<_, _, 3>(patch, places, visit),
-                _ => self.by_lanes::<_, _, MAX_FIELDS>(patch, places, visit),
+                (_, 1) => self.by_lanes::<_, _, 1>(patch, places, own, visit),
+                (_, 2) => self.by_lanes::<_, _, 2>(patch, places, own, visit),
+                (_, 3) => self.by_lanes::<_, _, 3>(patch, places, own, visit),
+                _ => self.by_lanes::<_, _, MAX_FIELDS>(patch, places, own, visit),
             }
         });
     }
@@ -151,6 +162,7 @@ impl Indexed {
         &self,
         patch: Patch,
         places: &[Place],
+        own: Owned<'_>,
         visit: impl Fn(*mut T, *mut L),
     ) {
         let indices = self.index.at(places, patch.corner[0], patch.corner[1]);
@@ -159,19 +171,22 @@ impl Indexed {
             #[inline(always)]
             // SAFETY: passed on to the caller.
             move || unsafe {
-                let shift =
-                    |line: usize| *(indices.line(line) as *const i64) as isize * self.stride;
+                let shift = |line: usize| {
+                    let index = *(indices.line(line) as *const usize);
+                    own.is_none_or(|own| own.contains(&index))
+                        .then_some(index as isize * self.stride)
+                };
                 let fetched =
                     if step == 1 { (width * size_of::<T>()).min(FETCHED_BYTES) } else { 0 };
                 for line in 0..lines {
-                    if line + FETCHED_LINES < lines {
-                        let later = patch
-                            .memory
-                            .line(line + FETCHED_LINES)
-                            .wrapping_add_signed(shift(line + FETCHED_LINES));
+                    if line + FETCHED_LINES < lines
+                        && let Some(shift) = shift(line + FETCHED_LINES)
+                    {
+                        let later =
+                            patch.memory.line(line + FETCHED_LINES).wrapping_add_signed(shift);
                         (0..fetched).step_by(CACHE_LINE).for_each(|at| prefetch(later + at));
                     }
-                    let shift = shift(line);
+                    let Some(shift) = shift(line) else { continue };
                     for &Field { offset, buffer } in &self.access.fields {
                         let first = patch.memory.line(line).wrapping_add_signed(shift + offset);
                         let lanes = patch.within::<L>(places[buffer]).line(line) as *mut L;
@@ -206,6 +221,7 @@ impl Indexed {
         &self,
         patch: Patch,
         places: &[Place],
+        own: Owned<'_>,
         visit: impl Fn(*mut T, *mut L),
     ) {
         let (indices, stride) =
@@ -215,21 +231,42 @@ impl Indexed {
                 let Field { offset, buffer } = self.access.fields[at];
                 (offset, patch.within::<L>(places[buffer]).line(line) as *mut L)
             });
-            let mut first = patch.memory.line(line);
             // SAFETY: passed on to the caller.
-            unsafe {
-                for (at, &index) in
-                    slice::<i64>(indices.line(line), patch.extent[0]).iter().enumerate()
-                {
-                    let element = first.wrapping_add_signed(index as isize * stride);
-                    for (offset, lanes) in fields {
-                        visit(element.wrapping_add_signed(offset) as *mut T, lanes.add(at));
-                    }
-                    first = first.wrapping_add_signed(patch.step);
+            let indices = unsafe { slice::<usize>(indices.line(line), patch.extent[0]) };
+            let (first, step) = (patch.memory.line(line), patch.step);
+            let visit = |at: usize, index: usize| {
+                let element =
+                    first.wrapping_add_signed(at as isize * step + index as isize * stride);
+                for (offset, lanes) in fields {
+                    visit(element.wrapping_add_signed(offset) as *mut T, lanes.wrapping_add(at));
+                }
+            };
+            let Some(own) = own else {
+                indices.iter().enumerate().for_each(|(at, &index)| visit(at, index));
+                continue;
+            };
+            for (start, indices) in
+                (0..).step_by(u64::BITS as usize).zip(indices.chunks(u64::BITS as usize))
+            {
+                let mut hits = within(own, indices);
+                while hits != 0 {
+                    let at = hits.trailing_zeros() as usize;
+                    visit(start + at, indices[at]);
+                    hits &= hits - 1;
                 }
             }
         }
     }
+}
+
+/// One bit for each of at most 64 indices, which says whether it is in `range`.
+fn within(range: &Range<usize>, indices: &[usize]) -> u64 {
+    let (start, len) = (range.start, range.len());
+    let bit = move |(at, index): (usize, &usize)| u64::from(index.wrapping_sub(start) < len) << at;
+    vectorized(
+        #[inline(always)]
+        move || indices.iter().enumerate().map(bit).fold(0, |bits, bit| bits | bit),
+    )
 }
 
 /// Adds the bytes `range` of the table at `from` to those of the one at `to`.

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::access::{Access, Number, Piece, Target, bundle};
-use super::geometry::{Scattered, Sides, partition};
+use super::geometry::{Sides, partition};
 use super::indexed::Indexed;
 use super::native::{Budget, Native};
 use super::reduce::ACCUMULATOR;
 use super::rewrite::{Notes, rewrite};
+use super::scatter::{Log, Scattered};
 use super::schedule::{Buffer, Origin, Outline, Schedule, Work};
 use super::stage::{Emit, Fetch, Input, Pass, Stage};
 use super::tape::lane_size;
@@ -34,6 +35,7 @@ pub(in crate::backend::cpu) struct Launch {
     /// Each with the number of its table.
     pub(super) scatters: Vec<(usize, Indexed)>,
     pub(super) tables: Vec<Scattered>,
+    pub(super) log: Option<Log>,
     /// By the side that they keep.
     pub(super) folds: [Vec<Fold>; 3],
     /// For each operand that is fetched ahead, its position among the loads and then the stores,
@@ -109,9 +111,9 @@ impl Launch {
 
         let Binder { numbers, loads, stores, scatters, folds, .. } = binder;
         let Sides { sides, row, .. } = sides;
-        let tables = Scattered::all(kernel, &sides);
+        let mut tables = Scattered::all(kernel, &sides);
         let table = |x: &Indexed| tables.iter().position(|table| table.slot == x.slot());
-        let scatters =
+        let scatters: Vec<_> =
             scatters.into_iter().map(|x| (table(&x).expect("it is listed"), x)).collect();
         // What is computed for each lane alone costs a task about as much as an accumulator.
         let is_hoisted = |stage: &&Arc<Stage>| stage.span == Span::Lanes;
@@ -124,8 +126,12 @@ impl Launch {
             _ if folds[LANES].is_empty() || sides[LINES].len() >= sides[LANES].len() => LINES,
             _ => LANES,
         };
+        let parts = partition(&sides, kept, &mut tables, tasks, cycles);
+        let logged = || scatters.iter().filter(|x| tables[x.0].is_logged).map(|x| &x.1);
+        let log = logged().next().map(|_| Log::new(logged(), &schedule.buffers, &sides));
         let mut launch = Self {
-            parts: partition(&sides, kept, &tables, tasks, cycles),
+            parts,
+            log,
             outer,
             sides,
             numbers,

@@ -12,6 +12,7 @@ mod reduce;
 mod rewrite;
 mod routine;
 mod run;
+mod scatter;
 mod schedule;
 mod stage;
 mod tape;

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 
-use super::geometry::Scattered;
 use super::indexed::{self, add_table};
 use super::launch::{Fold, Launch, Step};
 use super::reduce::{self, ACCUMULATOR, running_sums, wide};
+use super::scatter::{Log, Scattered};
 use super::tiling::{LANES, LINES, POINT, Place, Span, Tile};
 use super::transfer::Field;
 use crate::backend::cpu::memory::{CACHE_LINE, slice, slice_mut, with_scratch};
@@ -32,8 +32,10 @@ struct Job<'a> {
     /// For each side, the accumulators that no task can finish alone: one *record* for each part
     /// of the other sides.
     records: [Place; 3],
-    /// The private copies of the shared tables, for each task but the first.
+    /// The private copies of the tables, for each task but the first.
     copies: Place,
+    /// Each task's log. On one thread there are none, and terms are added at once in the same order.
+    logs: Place,
     fault: Mutex<Option<BadIndex>>,
 }
 
@@ -42,16 +44,56 @@ impl Launch {
         self.parts[LANES] * self.parts[LINES]
     }
 
+    /// Which part of the lanes and of the lines a task has.
+    #[inline]
+    fn part(&self, task: usize) -> [usize; 2] {
+        let across = self.parts[LANES];
+        if across == 1 { [0, task] } else { [task % across, task / across] }
+    }
+
+    /// A task's tiles along the outer side, and along the inner one.
+    #[inline]
+    fn tiles(&self, task: usize) -> [Range<usize>; 2] {
+        [self.outer, 1 - self.outer].map(|side| match (self.sides[side].tiles, self.parts[side]) {
+            (tiles, 1) => 0..tiles,
+            (tiles, parts) => threads::share(tiles, parts, self.part(task)[side]),
+        })
+    }
+
+    /// The tiles that a task has in one round, in order: their numbers on the outer and inner side.
+    #[inline]
+    fn round(
+        &self,
+        [outer, inner]: [Range<usize>; 2],
+        round: usize,
+    ) -> impl Iterator<Item = [usize; 2]> {
+        let (mut next, mut len) = ([outer.start, inner.start], usize::MAX);
+        if let Some(Log { tiles, .. }) = self.log {
+            let done = round * tiles;
+            (next, len) =
+                ([outer.start + done / inner.len(), inner.start + done % inner.len()], tiles);
+        }
+        let tiles = std::iter::from_fn(move || {
+            let [major, minor] = next;
+            next =
+                if minor + 1 < inner.end { [major, minor + 1] } else { [major + 1, inner.start] };
+            (major < outer.end).then_some([major, minor])
+        });
+        tiles.take(len)
+    }
+
     /// How many records the folds that keep `side` have. With none, tasks finish them.
     fn record_count(&self, side: usize) -> usize {
         let count = if side == POINT { self.tasks() } else { self.parts[1 - side] };
-        let is_local = count == 1 && (side != 1 - self.outer || self.sides[side].tiles == 1);
+        let is_local = count == 1
+            && self.log.is_none()
+            && (side != 1 - self.outer || self.sides[side].tiles == 1);
         if is_local || self.folds[side].is_empty() { 0 } else { count }
     }
 
     /// Each table that tasks have copies of, and its offset among one task's copies.
-    fn shared_tables(&self) -> impl Iterator<Item = (usize, &Scattered, Range<usize>)> {
-        let shared = self.tables.iter().enumerate().filter(|(_, x)| x.is_shared(self.parts));
+    fn copied_tables(&self) -> impl Iterator<Item = (usize, &Scattered, Range<usize>)> {
+        let shared = self.tables.iter().enumerate().filter(|(_, x)| x.is_copied(self.parts));
         shared.scan(0, |end, (number, table)| {
             let start = *end;
             *end += table.reach.len().next_multiple_of(CACHE_LINE);
@@ -74,19 +116,34 @@ impl Launch {
             records[side] = reserve(self.record_count(side), each);
         }
         let mut copies =
-            reserve(self.tasks() - 1, self.shared_tables().last().map_or(0, |x| x.2.end));
+            reserve(self.tasks() - 1, self.copied_tables().last().map_or(0, |x| x.2.end));
+        let log = self.log.as_ref().filter(|_| rayon::current_num_threads() > 1);
+        let mut logs = reserve(self.tasks(), log.map_or(0, |log| log.tiles * log.entry));
         let memory = (bytes > 0).then(|| CPU.pool.allocate(bytes)).transpose()?;
-        for place in records.iter_mut().chain([&mut copies]) {
+        for place in records.iter_mut().chain([&mut copies, &mut logs]) {
             place.address += memory.as_ref().map_or(0, |memory| memory.address);
         }
 
-        let job = Job { launch: self, frame, records, copies, fault: Mutex::new(None) };
-        // SAFETY: the launch laid the scratch out, and the caller vouches for the frame.
-        threads::for_each(self.tasks(), |task| {
-            with_scratch(self.scratch[1], |scratch| unsafe {
-                Worker::new(&job, task, scratch).run()
-            })
-        })?;
+        let job = Job { launch: self, frame, records, copies, logs, fault: Mutex::new(None) };
+        // No task has more tiles than the first.
+        let tiles =
+            |log: &Log| self.tiles(0).iter().map(Range::len).product::<usize>().div_ceil(log.tiles);
+        for round in 0..self.log.as_ref().map_or(1, tiles) {
+            // SAFETY: the launch laid the scratch out, and the caller vouches for the frame.
+            let work = |task| {
+                with_scratch(self.scratch[1], |scratch| unsafe {
+                    Worker::new(&job, task, scratch).run(round)
+                })
+            };
+            match log {
+                None if self.log.is_some() => (0..self.tasks()).try_for_each(work)?,
+                _ => threads::for_each(self.tasks(), work)?,
+            }
+            if let Some(log) = log {
+                // SAFETY: every task has written its log, and has ended.
+                unsafe { job.replay(log, round) }?;
+            }
+        }
         if bytes > 0 {
             // SAFETY: every task has filled its records and its copies, and has ended.
             unsafe { job.merge() }?;
@@ -103,6 +160,40 @@ impl Job<'_> {
     fn accumulators(&self, side: usize, fold: usize, first: usize) -> Place {
         let offset = (fold * self.launch.sides[side].len() + first) * ACCUMULATOR;
         Place { address: self.records[side].address + offset, ..self.records[side] }
+    }
+
+    /// Adds a round's logged terms. An element takes its own in the same order, whoever owns it.
+    unsafe fn replay(&self, log: &Log, round: usize) -> Result<()> {
+        let launch = self.launch;
+        let owners = rayon::current_num_threads().min(launch.tasks());
+        threads::for_each(owners, |owner| {
+            let (mut tile, mut places) = (Tile::new(&launch.sides), launch.buffers.clone());
+            for task in 0..launch.tasks() {
+                for (number, [major, minor]) in launch.round(launch.tiles(task), round).enumerate()
+                {
+                    tile.seek(launch.outer, major);
+                    tile.seek(1 - launch.outer, minor);
+                    log.read(self.logs.line(task) + number * log.entry, &mut places);
+                    for (table, scatter) in &launch.scatters {
+                        if let Scattered { is_logged: true, indices: Some(len), .. } =
+                            launch.tables[*table]
+                        {
+                            let own = threads::share(len, owners, owner);
+                            // SAFETY: the entry holds the tile, and no other index has these elements.
+                            unsafe {
+                                scatter.scatter(
+                                    scatter.access.base(self.frame),
+                                    &tile,
+                                    &places,
+                                    Some(&own),
+                                )
+                            };
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Combines the records and the copies, each in the order of the tasks.
@@ -129,7 +220,7 @@ impl Job<'_> {
                 Result::<()>::Ok(())
             })?;
         }
-        for (_, table, own) in launch.shared_tables() {
+        for (_, table, own) in launch.copied_tables() {
             /// The bytes of a table that take all their copies before the next ones do.
             const STRIP: usize = 8 << 10;
             let (bytes, copies) = (table.reach.len(), launch.tasks() - 1);
@@ -194,8 +285,7 @@ impl<'a> Worker<'a> {
         for (place, own) in places.iter_mut().zip(&launch.buffers) {
             *place = Place { address: scratch + own.address, ..*own };
         }
-        let across = launch.parts[LANES];
-        let part = if across == 1 { [0, task] } else { [task % across, task / across] };
+        let part = launch.part(task);
         Self {
             job,
             launch,
@@ -208,40 +298,38 @@ impl<'a> Worker<'a> {
         }
     }
 
-    unsafe fn run(&mut self) {
-        let launch = self.launch;
-        let (outer, inner) = (launch.outer, 1 - launch.outer);
-        let tiles = |side: usize| match (launch.sides[side].tiles, launch.parts[side]) {
-            (tiles, 1) => 0..tiles,
-            (tiles, parts) => threads::share(tiles, parts, self.part[side]),
-        };
-        let (outer_tiles, inner_tiles) = (tiles(outer), tiles(inner));
-        // SAFETY: the tiles, the records and the copies are this task's.
+    unsafe fn run(&mut self, round: usize) {
+        let (launch, Job { copies, logs, .. }) = (self.launch, self.job);
+        let (outer, inner, tiles) = (launch.outer, 1 - launch.outer, launch.tiles(self.task));
+        let [majors, minors] = &tiles;
+        // SAFETY: the tiles, the records, the copies and the log are this task's.
         unsafe {
-            if self.task > 0 && self.job.copies.pitch > 0 {
-                let copies = self.job.copies;
+            if round == 0 && self.task > 0 && copies.pitch > 0 {
                 slice_mut::<u8>(copies.line(self.task - 1), copies.pitch as usize).fill(0);
             }
             for number in &launch.numbers {
                 number.load(self.job.frame, self.places[number.buffer].address);
             }
-            self.open(POINT, true);
-            // `None` before the first tile, where even what never varies is computed.
-            let mut moved = None;
-            for major in outer_tiles.clone() {
-                self.tile.seek(outer, major);
-                self.open(outer, true);
-                for minor in inner_tiles.clone() {
-                    if moved.is_none() || inner_tiles.len() > 1 {
-                        self.tile.seek(inner, minor);
-                        self.open(inner, major == outer_tiles.start);
-                        moved = moved.map(|moved: Span| moved.with(Span::of(inner)));
-                    }
-                    self.compute(moved);
-                    moved = Some(Span::Neither);
+            self.open(POINT, round == 0);
+            for (number, [major, minor]) in launch.round(tiles.clone(), round).enumerate() {
+                let mut moved = Span::Neither;
+                if number == 0 || minor == minors.start {
+                    self.tile.seek(outer, major);
+                    self.open(outer, minor == minors.start);
+                    moved = Span::of(outer);
                 }
-                self.close(outer);
-                moved = Some(Span::of(outer));
+                if number == 0 || minors.len() > 1 {
+                    self.tile.seek(inner, minor);
+                    self.open(inner, major == majors.start);
+                    moved = moved.with(Span::of(inner));
+                }
+                self.compute((number > 0).then_some(moved));
+                if let Some(log) = launch.log.as_ref().filter(|_| logs.pitch > 0) {
+                    log.write(logs.line(self.task) + number * log.entry, &self.tile, self.places);
+                }
+                if minor + 1 == minors.end {
+                    self.close(outer);
+                }
             }
             self.close(inner);
             self.close(POINT);
@@ -276,6 +364,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Loads, computes and stores the tile. What varies along no side that `moved` is as it was.
+    /// For a first tile, that is `None`.
     unsafe fn compute(&mut self, moved: Option<Span>) {
         let (launch, frame, tile, scratch) =
             (self.launch, self.job.frame, &self.tile, self.scratch);
@@ -333,13 +422,15 @@ impl<'a> Worker<'a> {
             for store in launch.stores.iter().filter(|store| !store.is_direct) {
                 store.store(frame, tile, &store.fields, places);
             }
-            for (table, scatter) in &launch.scatters {
-                let copy = launch.shared_tables().find(|x| x.0 == *table && self.task > 0);
+            let is_added =
+                |table: usize| !launch.tables[table].is_logged || self.job.logs.pitch == 0;
+            for (table, scatter) in launch.scatters.iter().filter(|x| is_added(x.0)) {
+                let copy = launch.copied_tables().find(|x| x.0 == *table && self.task > 0);
                 let base = copy.map_or(scatter.access.base(frame), |(_, table, own)| {
                     let start = self.job.copies.line(self.task - 1) + own.start;
                     start.wrapping_add_signed(scatter.access.offset - table.reach.start as isize)
                 });
-                scatter.scatter(base, tile, places);
+                scatter.scatter(base, tile, places, None);
             }
         }
     }

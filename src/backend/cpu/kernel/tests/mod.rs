@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::cast_slice_mut;
 
+use super::{Budget, Launch};
 use crate::backend::cpu::tests::{at_each_level, view};
 use crate::backend::interface::{Fault, Frame};
 use crate::backend::testing::oracle::{self, Memory};
@@ -231,6 +232,69 @@ fn a_bad_index_is_reported_by_the_first_check_that_fails_and_stays_within_its_ta
             fault.error
         );
         assert_eq!(slots[3].numbers[1..4].iter().sum::<f64>(), len as f64);
+    }
+}
+
+#[test]
+fn a_large_table_takes_its_terms_through_logs_in_the_same_order_on_any_number_of_threads() {
+    use Kind::{F32, I64};
+    let instructions = [(input(0), I64), (derived(1, 0), I64), (input(2), F32)];
+    let pools = [1, 2, 7].map(|n| rayon::ThreadPoolBuilder::new().num_threads(n).build().unwrap());
+    // An index for each position, and one for each row. The table has two fields.
+    for (dims, per_position) in [([90_001, 1], 1), ([70, 3001], 1), ([9001, 40], 0)] {
+        let ([rows, width], len) = (dims, 800_000 / if per_position == 1 { 1 } else { dims[1] });
+        let (pitch, stride) = (width as isize, (1_600_000 / len) as isize);
+        let scatter = |field| {
+            Sink::new(
+                view(2, field, &[0, 2 - 2 * per_position]),
+                SinkKind::Scatter { stride, index: 5 },
+            )
+        };
+        let sum = Reduction::Sum;
+        let kernel = Kernel {
+            dims: dims[..].into(),
+            reduced: [false, true][..].into(),
+            program: handmade(
+                &[DType::I64, DType::I64, DType::F32],
+                &instructions,
+                &[2, 2, 2, 2, 2, 1],
+            ),
+            sources: vec![
+                Source::Array(view(0, 0, &[pitch, per_position])),
+                Source::Checked(check(len, false, 0)),
+                Source::Array(view(1, 0, &[pitch, 1])),
+            ],
+            sinks: vec![
+                scatter(0),
+                scatter(1),
+                Sink::new(view(3, 0, &[1, 0]), SinkKind::Reduce(sum)),
+                Sink::new(view(4, 0, &[0, 1]), SinkKind::Across(sum)),
+                Sink::new(view(5, 0, &[0, 0]), SinkKind::Total(sum)),
+            ],
+        };
+        let slots = |scale: f64| {
+            let indices =
+                (0..rows * width).map(|at| (at * 7919 % 997 * (len / 997)) as f64).collect();
+            let terms = (0..rows * width).map(|at| (at % 13) as f64 * scale).collect();
+            let rest = [1_600_000, rows, width, 1].map(|len| (F32, vec![1.0; len]));
+            let all = [(I64, indices), (F32, terms)].into_iter().chain(rest);
+            all.map(|(kind, numbers)| Memory { kind, numbers }).collect::<Vec<_>>()
+        };
+        let places = [Slot { base: 0, offset: 0, bytes: 0, temporary: false }; 6];
+        assert!(
+            Launch::new(&kernel, &places, &Budget::new([&kernel].into_iter())).log.is_some(),
+            "{dims:?}"
+        );
+        let on = |pool: &rayon::ThreadPool, scale| {
+            let mut slots = slots(scale);
+            assert!(pool.install(|| run(&kernel, &mut slots)).is_ok());
+            slots
+        };
+        let mut expected = slots(1.0);
+        oracle::run(&kernel, &mut expected);
+        assert!(on(&pools[2], 1.0) == expected, "{dims:?}");
+        let [one, two, seven] = pools.each_ref().map(|pool| on(pool, 0.3719));
+        assert!(one == two && one == seven, "{dims:?}");
     }
 }
 
