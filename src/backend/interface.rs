@@ -3,7 +3,7 @@
 use super::counters::Tally;
 use super::pool::Pool;
 use crate::error::{Error, Result, error};
-use crate::plan::{Check, Indexed, Slot, SlotId, Step};
+use crate::plan::{Check, Slot, SlotId, Step};
 
 /// One open device. It lives as long as the process, and any thread may use it.
 ///
@@ -109,11 +109,6 @@ impl Fault {
     pub fn checked(&Check { len, site, call, .. }: &Check, index: i64) -> Self {
         let error = error!(Index, "index {index} is out of range for an axis of length {len}");
         Self { error: error.at(site), call: Some(call) }
-    }
-
-    /// `index` was out of range in a gather or a scatter-add, neither of which knows its call.
-    pub fn index(_: usize, &Indexed { len, wraps, site, .. }: &Indexed, index: i64) -> Self {
-        Self::checked(&Check { len, wraps, site, call: 0 }, index).error.into()
     }
 }
 

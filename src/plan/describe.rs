@@ -15,7 +15,6 @@ impl fmt::Display for Step {
             Self::Fft(Fft { kind, dtype, batch, lengths, .. }) => {
                 write!(f, "fft ({kind:?}) of {batch} × {lengths:?} {dtype}")
             }
-            Self::Gather(_) | Self::ScatterAdd(_) => unreachable!(),
             Self::Scan(Scan { dtype, outer, len, inner, .. }) => {
                 write!(f, "running sum along the middle of [{outer}, {len}, {inner}] {dtype}")
             }

@@ -3,9 +3,7 @@
 //! No step is empty: every length in it is at least 1.
 
 use super::kernel::Kernel;
-use super::layout::View;
 use crate::dtype::DType;
-use crate::error::Site;
 use crate::graph::FftKind;
 use crate::shape::Shape;
 
@@ -71,25 +69,6 @@ pub(crate) struct Fft {
     pub output: SlotId,
 }
 
-/// Moves elements between `dense[p]` and `table[p, indices[p]]` for each position `p` of `dims`.
-///
-/// If it `wraps`, an index in `-len..0` counts from the end. Any other index outside `0..len` is a
-/// fault.
-#[derive(Clone, Debug)]
-pub(crate) struct Indexed {
-    pub dtype: DType,
-    /// At least one axis.
-    pub dims: Shape,
-    pub dense: View,
-    pub indices: View,
-    /// The index, times `stride`, is added to the element that this view names.
-    pub table: View,
-    pub stride: isize,
-    pub len: usize,
-    pub wraps: bool,
-    pub site: Site,
-}
-
 /// Inclusive running sums along the middle axis of row-major `[outer, len, inner]` data, not `Bool`.
 #[derive(Clone, Debug)]
 pub(crate) struct Scan {
@@ -109,10 +88,6 @@ pub(crate) enum Step {
     Kernel(Kernel),
     Matmul(Matmul),
     Fft(Fft),
-    /// Copies from the table to the dense side.
-    Gather(Indexed),
-    /// Adds the dense side, which is not `Bool`, into the table.
-    ScatterAdd(Indexed),
     Scan(Scan),
 }
 
@@ -126,8 +101,6 @@ impl Step {
                 [product.left.slot, product.right.slot].into_iter().chain(sum).collect()
             }
             Self::Fft(Fft { input, .. }) | Self::Scan(Scan { input, .. }) => vec![*input],
-            Self::Gather(step) => vec![step.table.slot, step.indices.slot],
-            Self::ScatterAdd(step) => vec![step.dense.slot, step.indices.slot, step.table.slot],
         }
     }
 
@@ -139,8 +112,6 @@ impl Step {
             Self::Matmul(Matmul { output, .. })
             | Self::Fft(Fft { output, .. })
             | Self::Scan(Scan { output, .. }) => vec![*output],
-            Self::Gather(step) => vec![step.dense.slot],
-            Self::ScatterAdd(step) => vec![step.table.slot],
         }
     }
 }

@@ -78,7 +78,6 @@ impl Backend for Cpu {
             Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel, slots, &budget)),
             Step::Matmul(product) => Prepared::Matmul(product.clone()),
             Step::Fft(transform) => Prepared::Fft(transform.clone()),
-            Step::Gather(_) | Step::ScatterAdd(_) => unreachable!("the planner makes neither"),
             Step::Scan(scan) => Prepared::Scan(scan.clone()),
         };
         Ok(Box::new(Steps(steps.iter().map(prepare).collect())))

@@ -19,15 +19,20 @@ use crate::shape::count;
 pub(in crate::plan) const MAX_TINY: usize = 4;
 const MAX_SHORT: usize = 16;
 
+/// Fewer positions than this would leave a device idle, and not repay a long program's compilation.
+const LONG: usize = 512;
+
 /// The most scalars that one request becomes.
 const MAX_TARGETS: usize = 64;
 
 /// Whether `axis` may be unrolled: it is short, and the rest of `domain` is not.
 pub(in crate::plan) fn is_short(domain: &[usize], axis: usize) -> bool {
     let len = domain[axis];
-    (2..=MAX_SHORT).contains(&len)
-        && count(domain) / len > MAX_SHORT
-        && (len <= MAX_TINY || count(&domain[..axis]) > MAX_SHORT)
+    match len {
+        2..=MAX_TINY => count(domain) / len > MAX_SHORT,
+        ..=MAX_SHORT => len > 1 && count(&domain[..axis]) >= LONG,
+        _ => false,
+    }
 }
 
 impl Fuser {

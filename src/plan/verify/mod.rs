@@ -194,6 +194,5 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
             let bytes = outer * len * inner * dtype.size();
             vec![read(input, bytes), write(output, bytes)]
         }
-        Step::Gather(_) | Step::ScatterAdd(_) => unreachable!(),
     })
 }
