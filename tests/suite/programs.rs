@@ -42,7 +42,7 @@ fn caught<T>(body: impl FnOnce() -> T) -> Result<T, String> {
 fn check(seed: u64, tally: &mut Tally) -> Result<(), String> {
     let mut dice = Dice::new(seed);
     let scale = Scale::of(seed, &mut dice);
-    let program = caught(|| Program::generate(&mut dice, &scale, None, tally))?;
+    let program = caught(|| Program::generate(&mut dice, &scale, tally))?;
     let outcome = |program: &Program| {
         caught(|| {
             let dice = &mut dice.clone();
@@ -102,7 +102,7 @@ fn every_way_of_computing_a_random_program_agrees() {
 fn a_failing_program_shrinks_to_the_step_at_fault() {
     let mut dice = Dice::new(1);
     let scale = Scale { steps: 12, ..Scale::small(&mut dice) };
-    let program = Program::generate(&mut dice, &scale, None, &mut Tally::default());
+    let program = Program::generate(&mut dice, &scale, &mut Tally::default());
     let (culprit, step) = (scale.inputs + 6, program.steps[6].clone());
     let fails = |program: &Program| {
         let is_culprit = |line: &str| line.starts_with(&format!("v{culprit}:"));
@@ -122,9 +122,9 @@ fn every_kind_of_step_gets_into_some_program() {
     for (number, kind) in kinds::all().enumerate() {
         let is_kept = (0..100).any(|attempt| {
             let mut dice = Dice::new(100 * number as u64 + attempt);
-            let scale = Scale { steps: 2, ..Scale::small(&mut dice) };
+            let scale = Scale { steps: 2, last: Some(kind), ..Scale::small(&mut dice) };
             tally.has_kept(kind) || {
-                Program::generate(&mut dice, &scale, Some(kind), &mut tally);
+                Program::generate(&mut dice, &scale, &mut tally);
                 tally.has_kept(kind)
             }
         });

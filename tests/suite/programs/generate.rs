@@ -88,13 +88,7 @@ fn is_close_call(step: &Step, values: &[Array]) -> bool {
 }
 
 impl Program {
-    /// Each step's kind is drawn at random, but for that of the last, if `last` gives it.
-    pub fn generate(
-        dice: &mut Dice,
-        scale: &Scale,
-        last: Option<&Kind>,
-        tally: &mut Tally,
-    ) -> Self {
+    pub fn generate(dice: &mut Dice, scale: &Scale, tally: &mut Tally) -> Self {
         let is_single = dice.one_in(4);
         let (precision, nudge) = if is_single { (DType::F32, 1e-4) } else { (DType::F64, 1e-6) };
         let mut runs = Runs { values: Default::default(), steps: Vec::new(), nudge };
@@ -106,7 +100,8 @@ impl Program {
 
         for _ in 0..10 * scale.steps {
             let is_last = runs.steps.len() + 1 == scale.steps;
-            let kind = last.filter(|_| is_last).unwrap_or_else(|| kinds::draw(dice, scale.mix));
+            let kind =
+                scale.last.filter(|_| is_last).unwrap_or_else(|| kinds::draw(dice, scale.mix));
             tally.count_step(kind, runs.extend(dice, kind, scale));
             if runs.steps.len() == scale.steps {
                 break;

@@ -8,11 +8,7 @@ use super::kinds::{Kind, kind};
 use super::propose::{Proposer, Step, beside, step};
 use crate::common::MODES;
 
-pub fn all() -> Vec<Kind> {
-    [stencils(), rows(), short_axes(), lookups()].into_iter().flatten().collect()
-}
-
-fn stencils() -> Vec<Kind> {
+pub fn stencils() -> Vec<Kind> {
     vec![
         kind("stencil by roll", Floats, |p| {
             step!(x = p.x, y = p.within(p.own)?; axes = p.filled_axes()?, times = 1 + p.dice.below(2) => {
@@ -62,7 +58,7 @@ fn stencils() -> Vec<Kind> {
     ]
 }
 
-fn rows() -> Vec<Kind> {
+pub fn rows() -> Vec<Kind> {
     vec![
         kind("normalisation", Floats, |p| {
             step!(x = p.x, y = p.partner()?; axes = p.filled_axes()? => {
@@ -130,7 +126,7 @@ fn leading<const N: usize>(x: &Array, shape: [usize; N]) -> Array {
     x.flatten().slice(..shape.iter().product::<usize>()).reshape(shape)
 }
 
-fn short_axes() -> Vec<Kind> {
+pub fn short_axes() -> Vec<Kind> {
     vec![
         kind("sum over pairs", Floats, |p| {
             let (axis, count, over) = pairs(p)?;
@@ -183,7 +179,7 @@ fn bilinear(table: &Array, side: usize, u: &Array, v: &Array) -> Array {
     line(0) * (1.0 - &down) + line(side) * down
 }
 
-fn lookups() -> Vec<Kind> {
+pub fn lookups() -> Vec<Kind> {
     vec![
         kind("differences along edges", Floats, |p| {
             let axis = p.filled_axis()?;

@@ -53,24 +53,34 @@ pub enum Mix {
     Operations,
     Formulas,
     Idioms,
+    Rows,
+    /// Views, shifts, joins and lookups of each other.
+    Moves,
 }
 
 /// Each family, with its weight in each [`Mix`].
-static FAMILIES: LazyLock<[([usize; 3], Vec<Kind>); 8]> = LazyLock::new(|| {
+static FAMILIES: LazyLock<[([usize; 5], Vec<Kind>); 11]> = LazyLock::new(|| {
     [
-        ([4, 130, 2], steps::formulas()),
-        ([4, 110, 1], steps::table_functions()),
-        ([4, 4, 2], steps::views()),
-        ([2, 2, 2], steps::reductions()),
-        ([2, 2, 2], steps::rearrangements()),
-        ([2, 2, 1], steps::library_calls()),
-        ([2, 2, 2], steps::transforms()),
-        ([1, 1, 14], idioms::all()),
+        ([16, 260, 4, 1, 4], steps::formulas()),
+        ([16, 220, 2, 1, 2], steps::table_functions()),
+        ([16, 8, 4, 1, 10], steps::views()),
+        ([8, 4, 4, 2, 3], steps::reductions()),
+        ([8, 4, 4, 1, 14], steps::rearrangements()),
+        ([8, 4, 2, 0, 1], steps::library_calls()),
+        ([8, 4, 4, 1, 1], steps::transforms()),
+        ([1, 1, 7, 1, 2], idioms::stencils()),
+        ([1, 1, 7, 16, 1], idioms::rows()),
+        ([1, 1, 7, 2, 1], idioms::short_axes()),
+        ([1, 1, 7, 1, 1], idioms::lookups()),
     ]
 });
 
 pub fn all() -> impl Iterator<Item = &'static Kind> {
     FAMILIES.iter().flat_map(|(_, family)| family)
+}
+
+pub fn named(name: &str) -> &'static Kind {
+    all().find(|kind| kind.name == name).unwrap()
 }
 
 pub fn draw(dice: &mut Dice, mix: Mix) -> &'static Kind {

@@ -1,7 +1,7 @@
 //! How large a program is, and how often each size comes.
 
 use super::dice::Dice;
-use super::kinds::Mix;
+use super::kinds::{self, Kind, Mix};
 
 /// Any run of this many seeds has each scale in its exact share.
 pub const CYCLE: u64 = 200;
@@ -17,6 +17,8 @@ pub struct Scale {
     /// The most elements that a step's result may have.
     pub elements: usize,
     pub mix: Mix,
+    /// The kind of the last step, unless that is drawn like the others.
+    pub last: Option<&'static Kind>,
 }
 
 fn three_of(dice: &mut Dice, choices: &[usize]) -> Vec<usize> {
@@ -39,10 +41,11 @@ impl Scale {
             2..5 => {
                 Self { mix: Mix::Operations, ..Self::structured(three_of(dice, &[17, 19, 32]), 8) }
             }
-            // Enough rows for every core or multiprocessor.
-            5..11 => {
-                let (rows, len) = (96 + dice.below(100), 70 + dice.below(140));
-                Self::structured(vec![1 + dice.below(2), rows, len], 3)
+            // Enough rows for every core or multiprocessor. Gains have sums across them as slopes.
+            slot @ 5..11 => {
+                let (rows, len) = (96 + dice.below(100), 86 + dice.below(140));
+                let last = (slot < 9).then(|| kinds::named("gains along a row"));
+                Self { mix: Mix::Rows, last, ..Self::structured(vec![1, rows, len], 2) }
             }
             11..25 => Self::structured(long_and_short(dice, 12_000..36_000), 3),
             // Past the most arrays and instructions that one kernel takes.
@@ -54,7 +57,11 @@ impl Scale {
                 ..small
             },
             29..45 => Self { lengths: three_of(dice, &[0, 1, 2, 3]), ..small },
-            45..115 => Self::structured(long_and_short(dice, 40..900), 2 + dice.below(5)),
+            45..95 => Self::structured(long_and_short(dice, 40..900), 2 + dice.below(5)),
+            95..130 => {
+                let (lengths, steps) = (long_and_short(dice, 40..400), 3 + dice.below(6));
+                Self { mix: Mix::Moves, ..Self::structured(lengths, steps) }
+            }
             _ => small,
         }
     }
@@ -62,12 +69,12 @@ impl Scale {
     pub fn small(dice: &mut Dice) -> Self {
         let lengths = three_of(dice, &[1, 2, 2, 3, 3, 4, 5]);
         let (inputs, steps) = (1 + dice.below(4), 2 + dice.below(12));
-        Self { lengths, inputs, steps, elements: 400, mix: Mix::Operations }
+        Self { lengths, inputs, steps, elements: 400, mix: Mix::Operations, last: None }
     }
 
     fn structured(lengths: Vec<usize>, steps: usize) -> Self {
         let elements = 3 * lengths.iter().product::<usize>();
-        Self { lengths, inputs: 2 + steps % 2, steps, elements, mix: Mix::Idioms }
+        Self { lengths, inputs: 2 + steps % 2, steps, elements, mix: Mix::Idioms, last: None }
     }
 
     /// The size below which a value has lost this scale's long axes.
