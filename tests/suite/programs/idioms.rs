@@ -32,7 +32,7 @@ pub fn stencils() -> Vec<Kind> {
                 };
                 p.own.iter().enumerate().map(along).collect()
             };
-            step!(x = p.x; windows = [(); 3].map(|()| window(p)), axes = axes, reach = reach, fill = p.number() => {
+            step!(x = p.x; windows = [(); 3].map(|()| window(p)), axes, reach, fill = p.number() => {
                 let padded = axes.iter().fold(x.clone(), |x, &axis| x.pad(axis as isize, reach, reach, fill));
                 let [a, b, c] = windows.each_ref().map(|window| padded.slice(&**window));
                 0.5 * (a * b - c) + x
@@ -71,7 +71,7 @@ pub fn rows() -> Vec<Kind> {
             let along =
                 |(n, &len): (usize, &usize)| if n == p.place(axis) { len } else { len.min(1) };
             let first: Vec<Slice> = p.own.iter().enumerate().map(|n| (..along(n)).into()).collect();
-            step!(x = p.x, y = p.twin()?; axis = axis, first = first => {
+            step!(x = p.x, y = p.twin()?; axis, first => {
                 x / (x.abs2().mean_axes(Keep(axis)) + 0.3).sqrt() * y.slice(&*first)
             })
         }),
@@ -85,7 +85,7 @@ pub fn rows() -> Vec<Kind> {
             let along = p.filled_axes()?;
             let across: Vec<usize> =
                 (0..p.own.len()).filter(|axis| !along.contains(axis)).collect();
-            step!(x = p.x; along = along, across = across => {
+            step!(x = p.x; along, across => {
                 let scaled = x / (1.0 + x.abs2().mean_axes(Keep(&along)));
                 scaled.mean_axes(Keep(&across)) * scaled.abs2().mean_axes(Keep(&along)) + scaled.mean()
             })
@@ -130,19 +130,19 @@ pub fn short_axes() -> Vec<Kind> {
     vec![
         kind("sum over pairs", Floats, |p| {
             let (axis, count, over) = pairs(p)?;
-            step!(x = p.x, y = p.twin()?; axis = axis, count = count, over = over => {
+            step!(x = p.x, y = p.twin()?; axis, count, over => {
                 (distances(x, y, axis, count) + 0.5).sqrt().recip().mean_axes(over)
             })
         }),
         kind("minimum over pairs", Floats, |p| {
             let (axis, count, over) = pairs(p)?;
-            step!(x = p.x, y = p.twin()?; axis = axis, count = count, over = over => {
+            step!(x = p.x, y = p.twin()?; axis, count, over => {
                 distances(x, y, axis, count).min_axes(over)
             })
         }),
         kind("components, stacked", Floats, |p| {
             let axis = p.axis_where(|len| (2..=16).contains(&len))?;
-            step!(x = p.x, y = p.twin()?; axis = axis, len = p.len(axis), to = p.axis()? => {
+            step!(x = p.x, y = p.twin()?; axis, len = p.len(axis), to = p.axis()? => {
                 let part = |x: &Array, n: usize| x.slice_axis(axis, n % len);
                 let cross = |n| part(x, n + 1) * part(y, n + 2) - 0.5 * part(x, n + 2) * part(y, n);
                 Array::stack(&(0..len.min(4)).map(cross).collect::<Vec<_>>(), to)
@@ -159,7 +159,7 @@ pub fn short_axes() -> Vec<Kind> {
         }),
         kind("vmap of a jacobian", RealFloats, |p| {
             let (width, mode) = (2 + p.dice.below(2), p.dice.pick(&MODES));
-            let step = step!(x = p.x; shape = [p.size() / width, width], mode = mode => {
+            let step = step!(x = p.x; shape = [p.size() / width, width], mode => {
                 let project = |v: &Array| v.slice(1..) * v.slice(0).sin() / (1.0 + v.abs2().sum());
                 vmap(|v| mode.jacobian(project, v), &leading(x, shape)).into()
             });
@@ -184,14 +184,14 @@ pub fn lookups() -> Vec<Kind> {
         kind("differences along edges", Floats, |p| {
             let axis = p.filled_axis()?;
             let count = p.new_len(axis);
-            step!(x = p.x; axis = axis, from = p.list(axis, count), to = p.list(axis, count) => {
+            step!(x = p.x; axis, from = p.list(axis, count), to = p.list(axis, count) => {
                 let apart = x.take(axis, beside(&from, x)) - x.take(axis, beside(&to, x));
                 &apart / (apart.abs2().mean_axes(Keep(-1)) + 0.5).sqrt()
             })
         }),
         kind("lookup at computed indices", Floats, |p| {
             let axis = p.filled_axis()?;
-            step!(x = p.x; axis = axis, len = p.len(axis), list = p.list(axis, len) => {
+            step!(x = p.x; axis, len = p.len(axis), list = p.list(axis, len) => {
                 let ramp = Array::arange(len, DType::I64, &x.device().unwrap());
                 let list = beside(&list, x);
                 x.sin().take(axis, (list.take(0, &list) * 3 + ramp) % len) * x
@@ -199,21 +199,21 @@ pub fn lookups() -> Vec<Kind> {
         }),
         kind("lookup along two axes", Floats, |p| {
             let (a, b) = (p.filled_axis()?, p.filled_axis()?);
-            step!(x = p.x; a = a, b = b, list = p.list(a, p.len(a)), indices = p.indices(b) => {
+            step!(x = p.x; a, b, list = p.list(a, p.len(a)), indices = p.indices(b) => {
                 x.take(a, beside(&list, x)).gather(b, beside(&indices, x))
             })
         }),
         kind("bilinear lookup", RealFloats, |p| {
             let table = p.operand(|shape| shape.iter().product::<usize>() >= 4)?;
             let side = p.values[table].size().unwrap().isqrt().min(2 + p.dice.below(4));
-            step!(table = table, u = p.x, v = p.within(p.own)?; side = side => bilinear(table, side, u, v))
+            step!(table = table, u = p.x, v = p.within(p.own)?; side => bilinear(table, side, u, v))
         }),
         kind("sums by segment", Floats, |p| {
             let axis = p.filled_axis()?;
             let (place, len) = (p.place(axis), p.len(axis));
             let (bins, mut shape) = (p.new_len(axis).min(len), vec![1; p.own.len()]);
             shape[place] = len;
-            step!(x = p.x, y = p.within(p.own)?; axis = axis, bins = bins, segments = p.dice.indices(&shape, bins) => {
+            step!(x = p.x, y = p.within(p.own)?; axis, bins, segments = p.dice.indices(&shape, bins) => {
                 x.slice_axis(axis, ..bins).scatter_add(axis, beside(&segments, x), x * y * bins / len)
             })
         }),

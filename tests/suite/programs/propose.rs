@@ -22,10 +22,11 @@ pub struct Step {
 }
 
 /// `step!(x = i, y = j; a = 1, b = 2 => expression)` makes the choices `a` and `b`, and then binds `x`
-/// and `y` to the values numbered `i` and `j`. Its text is the expression, with all of those.
+/// and `y` to the values numbered `i` and `j`. A choice without `=` has been made already. The
+/// step's text is the expression, with all of those.
 macro_rules! step {
-    ($($name:ident = $operand:expr),+ $(; $($choice:ident = $draw:expr),+)? => $body:expr) => {{
-        $($(let $choice = $draw;)+)?
+    ($($name:ident = $operand:expr),+ $(; $($choice:ident $(= $draw:expr)?),+)? => $body:expr) => {{
+        $($($(let $choice = $draw;)?)+)?
         $(let $name: usize = $operand;)+
         let bindings = [
             $(format!("{} = v{}", stringify!($name), $name),)+

@@ -113,12 +113,12 @@ pub fn views() -> Vec<Kind> {
         kind("reshape", Any, |p| {
             let shape: Vec<usize> =
                 p.dice.shuffled(p.own.len()).iter().map(|&axis| p.own[axis]).collect();
-            step!(x = p.x; shape = shape => x.reshape(&shape))
+            step!(x = p.x; shape => x.reshape(&shape))
         }),
         kind("broadcast_to", Any, |p| {
             let stretch = |&len: &usize| if len == 1 { p.dice.pick(&[1, 2, 3]) } else { len };
             let shape: Vec<usize> = [1].iter().chain(p.own).map(stretch).collect();
-            step!(x = p.x; shape = shape => x.broadcast_to(&shape))
+            step!(x = p.x; shape => x.broadcast_to(&shape))
         }),
         kind("flip", Any, |p| step!(x = p.x; axis = p.axis()? => x.flip(axis))),
         kind(
@@ -193,7 +193,7 @@ pub fn rearrangements() -> Vec<Kind> {
             let axis = p.filled_axis()?;
             let (indices, mut updates) = (p.indices(axis), p.own.to_vec());
             updates[p.place(axis)] = indices.shape().unwrap()[p.place(axis)];
-            step!(x = p.x, y = p.within(&updates)?; axis = axis, indices = indices => {
+            step!(x = p.x, y = p.within(&updates)?; axis, indices => {
                 x.scatter_add(axis, beside(&indices, x), y)
             })
         }),
@@ -208,7 +208,7 @@ pub fn rearrangements() -> Vec<Kind> {
             let joins = |shape: &[usize]| {
                 shape.len() == own.len() && (0..own.len()).all(|n| n == place || shape[n] == own[n])
             };
-            step!(x = p.x, y = p.operand(joins)?; axis = axis => Array::concat(&[x.clone(), y.clone(), -x], axis))
+            step!(x = p.x, y = p.operand(joins)?; axis => Array::concat(&[x.clone(), y.clone(), -x], axis))
         }),
         kind(
             "stack",
