@@ -92,7 +92,7 @@ impl Sides {
 
     /// Gives the tiles a size.
     ///
-    /// A position takes `bytes` of buffers. `shares_lines` says whether some work is done once for
+    /// A position keeps `bytes` in the caches. `shares_lines` says whether some work is done once for
     /// all of a tile's lines, or for all of them together. There are to be about `tasks` tasks.
     pub fn fit(&mut self, kernel: &Kernel, bytes: usize, shares_lines: bool, tasks: usize) {
         let [lanes, lines, _] = &mut self.sides;

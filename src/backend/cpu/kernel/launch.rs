@@ -1,30 +1,33 @@
 //! Works out once how a kernel will run: its tiles, its tasks, and how it reaches each operand.
 
-use std::sync::Arc;
-
-use super::access::{Access, Number, Piece, Target, bundle};
+use super::access::{Access, Number, Target};
+use super::bind::{Binder, Fold, demand, stage_cost};
 use super::geometry::{Sides, partition};
 use super::indexed::Indexed;
 use super::native::{Budget, Native};
 use super::reduce::ACCUMULATOR;
-use super::rewrite::{Notes, rewrite};
+use super::rewrite::rewrite;
 use super::scatter::{Log, Scattered};
 use super::schedule::{Buffer, Origin, Outline, Schedule, Work};
-use super::stage::{Emit, Fetch, Input, Pass, Stage};
+use super::stage::{Fetch, Input, Pass};
 use super::tape::lane_size;
-use super::tiling::{LANES, LINES, Place, Side, Span, Walk};
+use super::tiling::{LANES, LINES, Place, Side, Span};
 use crate::backend::cpu::memory::CACHE_LINE;
 use crate::backend::cpu::threads;
-use crate::graph::Reduction;
-use crate::plan::{Check, Kernel, Sink, SinkKind, Slot, Source, Table, View, cost};
+use crate::plan::{Check, Kernel, Slot, Source, Table, View};
 use crate::scalar::program::Kind;
 use crate::shape::{Strides, count, row_major};
+
+/// How far ahead a lone stage fetches.
+const FETCHED_LANES: usize = 1024;
 
 /// A kernel that is ready to run.
 pub(in crate::backend::cpu) struct Launch {
     pub(super) sides: [Side; 3],
     /// How many parts tasks cut the lanes and the lines into.
     pub(super) parts: [usize; 2],
+    /// About how long it takes on one thread.
+    pub(super) cycles: usize,
     /// The side that a task's outer loop runs along.
     pub(super) outer: usize,
     pub(super) numbers: Vec<Number>,
@@ -39,7 +42,7 @@ pub(in crate::backend::cpu) struct Launch {
     /// By the side that they keep.
     pub(super) folds: [Vec<Fold>; 3],
     /// For each operand that is fetched ahead, its position among the loads and then the stores,
-    /// and the bytes to its next tile. Their places follow those of the buffers.
+    /// and how many bytes ahead. Their places follow those of the buffers.
     pub(super) fetches: Vec<(usize, isize)>,
     /// Each buffer's own memory, within a task's scratch.
     pub(super) buffers: Vec<Place>,
@@ -55,25 +58,6 @@ pub(super) enum Step {
     Check { source: usize, check: Check, from: usize, to: usize },
     Lookup(Indexed),
     Running { kind: Kind, is_along: bool, reverse: bool, from: usize, to: usize },
-}
-
-/// The reduction of one part of an output. Its one field's buffer has the accumulators.
-pub(super) struct Fold {
-    pub reduction: Reduction,
-    /// That of its terms. Floats that are summed into an `I64` are a count.
-    pub kind: Kind,
-    pub access: Access,
-}
-
-/// The span over which a sink takes its output, and how. `row` is the side of the reduced axes.
-fn demand(sink: &Sink, row: usize) -> (Span, Emit) {
-    let emit = match sink.kind {
-        SinkKind::Store | SinkKind::Scatter { .. } => Emit::Write,
-        SinkKind::Reduce(reduction) => Emit::Fold(reduction, Span::of(1 - row)),
-        SinkKind::Across(reduction) => Emit::Fold(reduction, Span::of(row)),
-        SinkKind::Total(reduction) => Emit::Fold(reduction, Span::Neither),
-    };
-    (if sink.per_row { Span::of(1 - row) } else { Span::Both }, emit)
 }
 
 impl Launch {
@@ -103,11 +87,17 @@ impl Launch {
         binder.copy_overwritten(slots);
 
         let cycles = binder.cycles(&sides.sides);
-        let tasks = threads::task_count(usize::MAX, cycles);
-        let stages = || schedule.work.iter().filter_map(Work::stage);
-        let is_partial = |span| matches!(span, Span::Lanes | Span::Lines);
-        let shares_lines = schedule.buffers.iter().any(|buffer| is_partial(buffer.span));
-        sides.fit(kernel, binder.buffered_bytes(), shares_lines, tasks);
+        // A task has at least one tile, whose fixed cost should be a small part of it.
+        let tasks =
+            threads::task_count(1 << (cycles / (4 * binder.tile_cycles())).max(1).ilog2(), cycles);
+        // What is prepared for each lane alone costs a task about as much as an accumulator.
+        let mut kept = binder.folds.each_ref().map(|folds| folds.len() * ACCUMULATOR);
+        kept[LANES] += binder.prepared(Span::Lanes) * ACCUMULATOR;
+        let is_along_lines = |work: &Work| schedule.span(work) == Span::Lines;
+        let shares_lines = !binder.folds[LANES].is_empty()
+            || kept[LANES] > 0 && kept[LINES] > 0
+            || schedule.work.iter().any(is_along_lines);
+        sides.fit(kernel, binder.tile_bytes(), shares_lines, tasks);
 
         let Binder { numbers, loads, stores, scatters, folds, .. } = binder;
         let Sides { sides, row, .. } = sides;
@@ -115,11 +105,6 @@ impl Launch {
         let table = |x: &Indexed| tables.iter().position(|table| table.slot == x.slot());
         let scatters: Vec<_> =
             scatters.into_iter().map(|x| (table(&x).expect("it is listed"), x)).collect();
-        // What is computed for each lane alone costs a task about as much as an accumulator.
-        let is_hoisted = |stage: &&Arc<Stage>| stage.span == Span::Lanes;
-        let hoisted: usize = stages().filter(is_hoisted).map(|stage| stage.outputs.len()).sum();
-        let mut kept = folds.each_ref().map(|folds| folds.len() * ACCUMULATOR);
-        kept[LANES] += hoisted * ACCUMULATOR;
         let outer = match kept {
             [0, ..] => LINES,
             [_, 0, _] => LANES,
@@ -131,6 +116,7 @@ impl Launch {
         let log = logged().next().map(|_| Log::new(logged(), &schedule.buffers, &sides));
         let mut launch = Self {
             parts,
+            cycles,
             log,
             outer,
             sides,
@@ -194,7 +180,17 @@ impl Launch {
                 (0..weights.len()).rev().max_by_key(|&at| weights[at]).expect("one has cost");
             weights[idlest] = weights[idlest].saturating_sub(total * size / bytes).max(1);
             shares[idlest].push(Fetch { place: schedule.buffers.len() + self.fetches.len(), size });
-            self.fetches.push((operand, access.walks[side].advance(&self.sides[side])));
+            let (lanes, lines) = (self.sides[LANES].capacity(), self.sides[LINES].capacity());
+            // A lone stage works through its operands in order, so it need not look a tile ahead.
+            let advance =
+                match schedule.is_one_pass() && (access.is_direct || access.piece.is_some()) {
+                    true if lines > 1 => {
+                        access.walks[LINES].step * FETCHED_LANES.div_ceil(lanes).min(lines) as isize
+                    }
+                    true => (size * FETCHED_LANES.min(lanes)) as isize,
+                    false => access.walks[side].advance(&self.sides[side]),
+                };
+            self.fetches.push((operand, advance));
         }
         shares
     }
@@ -271,139 +267,5 @@ impl Launch {
             _ => 0,
         };
         self.scratch = [end, end + self.steps.iter().map(bytes).max().unwrap_or(0)];
-    }
-}
-
-/// Of one position, in additions on 32 bits.
-fn stage_cost(stage: &Stage) -> usize {
-    let arithmetic = stage.program.instructions.iter().map(|&x| cost::CPU.cost(x)).sum::<usize>();
-    arithmetic + stage.inputs.len() + stage.outputs.len()
-}
-
-/// Ties a schedule's buffers to a kernel's operands.
-struct Binder<'a> {
-    schedule: &'a Schedule,
-    numbers: Vec<Number>,
-    loads: Vec<Access>,
-    stores: Vec<Access>,
-    scatters: Vec<Indexed>,
-    folds: [Vec<Fold>; 3],
-}
-
-impl<'a> Binder<'a> {
-    fn new(
-        kernel: &Kernel,
-        notes: &Notes,
-        schedule: &'a Schedule,
-        Sides { sides, row, .. }: &Sides,
-        slots: &[Slot],
-    ) -> Self {
-        let mut numbers = Vec::new();
-        let (mut loads, mut stores) = (Vec::new(), Vec::<Access>::new());
-        let (mut scatters, mut folds) = (Vec::<Indexed>::new(), [vec![], vec![], vec![]]);
-        for &(source, part, buffer) in &schedule.loads {
-            let Buffer { span, kind, .. } = schedule.buffers[buffer];
-            let dtype = kernel.program.inputs[source];
-            if let Some(slot) = kernel.sources[source].slot().filter(|_| span == Span::Neither) {
-                let element = kernel.sources[source].layout().map_or(0, |x| x.offset as usize);
-                let (offset, own) =
-                    (element * dtype.size() + part * dtype.real().size(), Kind::of(dtype));
-                numbers.push(Number { slot, offset, kind: own, is_narrowed: own != kind, buffer });
-                continue;
-            }
-            let buffer = (buffer, kind, span);
-            let access = match &kernel.sources[source] {
-                Source::Array(view) => {
-                    let piece = notes.pieces.get(&source).map(|plain| {
-                        let walk =
-                            |side: usize| Walk::new(&sides[side], plain, dtype.size() as isize);
-                        Box::new(Piece {
-                            walks: [LANES, LINES].map(walk),
-                            bytes: slots[view.slot].bytes,
-                        })
-                    });
-                    Access { piece, ..Access::of_part(sides, view, [part, dtype.parts()], buffer) }
-                }
-                Source::Index(layout) => Access::new(sides, Target::Index, (layout, 1), buffer),
-                Source::Inside(layout) => Access::new(sides, Target::Inside, (layout, 1), buffer),
-                _ => unreachable!("no other source is loaded"),
-            };
-            bundle(&mut loads, access);
-        }
-        let outputs = kernel.program.outputs.iter().zip(&schedule.outputs);
-        for (number, (sink, (output, buffers))) in kernel.sinks.iter().zip(outputs).enumerate() {
-            let (terms, parts) = (Kind::of(output.dtype), buffers.len());
-            let kind = if notes.counts.contains(&number) { Kind::I64 } else { terms };
-            for (part, &buffer) in buffers.iter().enumerate() {
-                let Buffer { span, is_computed, .. } = schedule.buffers[buffer];
-                let mut access =
-                    Access::of_part(sides, &sink.view, [part, parts], (buffer, kind, span));
-                match (sink.kind, demand(sink, *row).1) {
-                    (_, Emit::Fold(reduction, kept)) => {
-                        folds[kept.sides()[0]].push(Fold { reduction, kind: terms, access });
-                    }
-                    (SinkKind::Scatter { stride, index }, _) => {
-                        let index = schedule.outputs[index][0];
-                        let index =
-                            Input::new(index, Kind::I64, schedule.buffers[index].span, span);
-                        let stride = stride * output.dtype.size() as isize;
-                        let scatter = Indexed { access, index, stride };
-                        if !scatters.iter_mut().any(|earlier| earlier.absorb(&scatter)) {
-                            scatters.push(scatter);
-                        }
-                    }
-                    _ => {
-                        // Only a stage's result can be written in place, and only to one place.
-                        let is_taken = |x: &Access| x.is_direct && x.fields[0].buffer == buffer;
-                        access.is_direct &= is_computed && !stores.iter().any(is_taken);
-                        bundle(&mut stores, access);
-                    }
-                }
-            }
-        }
-        Self { schedule, numbers, loads, stores, scatters, folds }
-    }
-
-    /// Has each input that an output overwrites copied before the work on a tile.
-    fn copy_overwritten(&mut self, slots: &[Slot]) {
-        let start = |access: &Access, offset: isize| match access.target {
-            Target::Slot(slot) => {
-                Some((slots[slot].base, slots[slot].offset as isize + access.offset + offset))
-            }
-            _ => None,
-        };
-        for load in self.loads.iter_mut().filter(|load| load.is_direct) {
-            let own = start(load, 0);
-            let covers = |x: &Access| x.fields.iter().any(|field| start(x, field.offset) == own);
-            load.is_direct = !self.stores.iter().any(covers);
-        }
-    }
-
-    /// The bytes of buffers that a position takes, in a tile that meets no rare edge.
-    fn buffered_bytes(&self) -> usize {
-        let size =
-            |buffer: &Buffer| if buffer.span == Span::Both { lane_size(buffer.kind) } else { 0 };
-        let in_place =
-            self.loads.iter().chain(&self.stores).filter(|x| x.is_direct || x.piece.is_some());
-        let saved: usize = in_place.map(|x| size(&self.schedule.buffers[x.fields[0].buffer])).sum();
-        self.schedule.buffers.iter().map(size).sum::<usize>() - saved
-    }
-
-    /// About how many cycles the kernel takes.
-    fn cycles(&self, sides: &[Side; 3]) -> usize {
-        /// Costs are in additions, this many of which take a cycle.
-        const RATE: usize = 8;
-        let positions =
-            |span: Span| span.sides().map(|side| sides[side].len()).iter().product::<usize>();
-        let work = self.schedule.work.iter().map(|work| match *work {
-            Work::Stage(ref stage) => (stage.span, stage_cost(stage)),
-            Work::Derive { to, .. } => (self.schedule.buffers[to].span, RATE),
-        });
-        let moves = self.loads.iter().chain(&self.stores).map(|x| (x.span, 2 * x.fields.len()));
-        let scatters =
-            self.scatters.iter().map(|x| (x.access.span, 2 * RATE * x.access.fields.len()));
-        let costs = work.chain(moves).chain(scatters);
-        costs.fold(0, |sum, (span, cost)| positions(span).saturating_mul(cost).saturating_add(sum))
-            / RATE
     }
 }

@@ -4,6 +4,7 @@
 //! vectorised loop for each instruction.
 
 mod access;
+mod bind;
 mod geometry;
 mod indexed;
 mod launch;
@@ -20,6 +21,7 @@ mod tape;
 mod tests;
 mod tiling;
 mod transfer;
+mod worker;
 
 pub(super) use launch::Launch;
 pub(super) use native::Budget;

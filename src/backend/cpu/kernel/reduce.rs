@@ -232,7 +232,7 @@ pub(super) unsafe fn running_sums<T: Summand>(
 ) {
     /// Lines are summed in transposed blocks of this many lanes and lines, so that vectors run across them.
     const LONG: usize = 64;
-    const TOGETHER: usize = 8;
+    const TOGETHER: usize = 16;
 
     let advance = |sum: &mut T::Wide, lane: usize, line: usize| {
         // SAFETY: passed on to the caller.
@@ -246,14 +246,18 @@ pub(super) unsafe fn running_sums<T: Summand>(
         #[inline(always)]
         move || {
             if is_along {
-                let grouped = lines - lines % TOGETHER;
                 let [from_pitch, to_pitch] = [from, to].map(|x| x.pitch / size_of::<T>() as isize);
-                let grouped = if from_pitch > 0 { grouped } else { 0 };
+                // A last group of a few lines is not worth transposing.
+                let grouped = match lines % TOGETHER {
+                    _ if from_pitch <= 0 => 0,
+                    rest @ ..4 => lines - rest,
+                    _ => lines,
+                };
                 for top in (0..grouped).step_by(TOGETHER) {
                     let (mut sums, mut block) =
                         ([T::Wide::ZERO; TOGETHER], [[T::ZERO; TOGETHER]; LONG]);
                     for left in order(width.div_ceil(LONG)).map(|at| at * LONG) {
-                        let len = LONG.min(width - left);
+                        let (len, together) = (LONG.min(width - left), TOGETHER.min(lines - top));
                         let [from, to] =
                             [from, to].map(|x| (x.line(top) as *mut T).wrapping_add(left));
                         // SAFETY: the block lies within the extent.
@@ -263,7 +267,7 @@ pub(super) unsafe fn running_sums<T: Summand>(
                                 from_pitch as usize,
                                 block.as_mut_ptr().cast(),
                                 TOGETHER,
-                                [TOGETHER, len],
+                                [together, len],
                             )
                         };
                         for lane in order(len) {
@@ -279,7 +283,7 @@ pub(super) unsafe fn running_sums<T: Summand>(
                                 TOGETHER,
                                 to,
                                 to_pitch as usize,
-                                [len, TOGETHER],
+                                [len, together],
                             )
                         };
                     }

@@ -1,21 +1,22 @@
-//! Runs a kernel: tasks walk their tiles, and what they have accumulated is combined in order.
+//! Runs a kernel: shares its tasks among threads, and combines what they leave in a fixed order.
 
 use std::ops::Range;
 
 use parking_lot::Mutex;
 
+use super::bind::Fold;
 use super::indexed::{self, add_table};
-use super::launch::{Fold, Launch, Step};
-use super::reduce::{self, ACCUMULATOR, running_sums, wide};
+use super::launch::Launch;
+use super::reduce::{self, ACCUMULATOR, wide};
 use super::scatter::{Log, Scattered};
 use super::tiling::{LANES, LINES, POINT, Place, Span, Tile};
 use super::transfer::Field;
+use super::worker::Worker;
 use crate::backend::cpu::memory::{CACHE_LINE, slice, slice_mut, with_scratch};
 use crate::backend::cpu::{CPU, threads};
 use crate::backend::interface::{Fault, Frame};
 use crate::error::Result;
 use crate::plan::Check;
-use crate::scalar::program::Kind;
 
 /// An index that was out of range.
 struct BadIndex {
@@ -26,16 +27,16 @@ struct BadIndex {
 }
 
 /// One run of a launch.
-struct Job<'a> {
-    launch: &'a Launch,
-    frame: Frame<'a>,
+pub(super) struct Job<'a> {
+    pub launch: &'a Launch,
+    pub frame: Frame<'a>,
     /// For each side, the accumulators that no task can finish alone: one *record* for each part
     /// of the other sides.
-    records: [Place; 3],
+    pub records: [Place; 3],
     /// The private copies of the tables, for each task but the first.
-    copies: Place,
+    pub copies: Place,
     /// Each task's log. On one thread there are none, and terms are added at once in the same order.
-    logs: Place,
+    pub logs: Place,
     fault: Mutex<Option<BadIndex>>,
 }
 
@@ -44,16 +45,26 @@ impl Launch {
         self.parts[LANES] * self.parts[LINES]
     }
 
+    /// How many groups of neighbouring tasks to make. A group sets up once, and runs them in order.
+    fn groups(&self) -> usize {
+        /// The cycles of work beside which setting up costs nothing.
+        const LONG: usize = 100_000;
+        match if self.tasks() == 1 { 1 } else { threads::available() } {
+            1 => 1,
+            threads => self.tasks().min(threads * (self.cycles / threads / LONG).clamp(1, 8)),
+        }
+    }
+
     /// Which part of the lanes and of the lines a task has.
     #[inline]
-    fn part(&self, task: usize) -> [usize; 2] {
+    pub(super) fn part(&self, task: usize) -> [usize; 2] {
         let across = self.parts[LANES];
         if across == 1 { [0, task] } else { [task % across, task / across] }
     }
 
     /// A task's tiles along the outer side, and along the inner one.
     #[inline]
-    fn tiles(&self, task: usize) -> [Range<usize>; 2] {
+    pub(super) fn tiles(&self, task: usize) -> [Range<usize>; 2] {
         [self.outer, 1 - self.outer].map(|side| match (self.sides[side].tiles, self.parts[side]) {
             (tiles, 1) => 0..tiles,
             (tiles, parts) => threads::share(tiles, parts, self.part(task)[side]),
@@ -62,7 +73,7 @@ impl Launch {
 
     /// The tiles that a task has in one round, in order: their numbers on the outer and inner side.
     #[inline]
-    fn round(
+    pub(super) fn round(
         &self,
         [outer, inner]: [Range<usize>; 2],
         round: usize,
@@ -92,7 +103,7 @@ impl Launch {
     }
 
     /// Each table that tasks have copies of, and its offset among one task's copies.
-    fn copied_tables(&self) -> impl Iterator<Item = (usize, &Scattered, Range<usize>)> {
+    pub(super) fn copied_tables(&self) -> impl Iterator<Item = (usize, &Scattered, Range<usize>)> {
         let shared = self.tables.iter().enumerate().filter(|(_, x)| x.is_copied(self.parts));
         shared.scan(0, |end, (number, table)| {
             let start = *end;
@@ -117,7 +128,8 @@ impl Launch {
         }
         let mut copies =
             reserve(self.tasks() - 1, self.copied_tables().last().map_or(0, |x| x.2.end));
-        let log = self.log.as_ref().filter(|_| rayon::current_num_threads() > 1);
+        let groups = self.groups();
+        let log = self.log.as_ref().filter(|_| groups > 1);
         let mut logs = reserve(self.tasks(), log.map_or(0, |log| log.tiles * log.entry));
         let memory = (bytes > 0).then(|| CPU.pool.allocate(bytes)).transpose()?;
         for place in records.iter_mut().chain([&mut copies, &mut logs]) {
@@ -129,16 +141,15 @@ impl Launch {
         let tiles =
             |log: &Log| self.tiles(0).iter().map(Range::len).product::<usize>().div_ceil(log.tiles);
         for round in 0..self.log.as_ref().map_or(1, tiles) {
-            // SAFETY: the launch laid the scratch out, and the caller vouches for the frame.
-            let work = |task| {
+            let work = |group: usize| {
+                // SAFETY: the launch laid the scratch out, and the caller vouches for the frame.
                 with_scratch(self.scratch[1], |scratch| unsafe {
-                    Worker::new(&job, task, scratch).run(round)
+                    let mut worker = Worker::new(&job, scratch);
+                    let tasks = threads::share(self.tasks(), groups, group);
+                    tasks.for_each(|task| worker.run(task, round));
                 })
             };
-            match log {
-                None if self.log.is_some() => (0..self.tasks()).try_for_each(work)?,
-                _ => threads::for_each(self.tasks(), work)?,
-            }
+            threads::for_each(groups, work)?;
             if let Some(log) = log {
                 // SAFETY: every task has written its log, and has ended.
                 unsafe { job.replay(log, round) }?;
@@ -157,7 +168,7 @@ impl Launch {
 
 impl Job<'_> {
     /// The accumulators of fold number `fold` from position `first` of `side` on, in each record.
-    fn accumulators(&self, side: usize, fold: usize, first: usize) -> Place {
+    pub(super) fn accumulators(&self, side: usize, fold: usize, first: usize) -> Place {
         let offset = (fold * self.launch.sides[side].len() + first) * ACCUMULATOR;
         Place { address: self.records[side].address + offset, ..self.records[side] }
     }
@@ -165,7 +176,7 @@ impl Job<'_> {
     /// Adds a round's logged terms. An element takes its own in the same order, whoever owns it.
     unsafe fn replay(&self, log: &Log, round: usize) -> Result<()> {
         let launch = self.launch;
-        let owners = rayon::current_num_threads().min(launch.tasks());
+        let owners = threads::available().min(launch.tasks());
         threads::for_each(owners, |owner| {
             let (mut tile, mut places) = (Tile::new(&launch.sides), launch.buffers.clone());
             for task in 0..launch.tasks() {
@@ -236,210 +247,10 @@ impl Job<'_> {
         }
         Ok(())
     }
-}
 
-impl Fold {
-    unsafe fn clear(&self, accumulators: usize, len: usize) {
-        // SAFETY: passed on to the caller.
-        unsafe { reduce::select(self.kind, self.reduction).clear(accumulators, len) };
-    }
-
-    /// Writes a tile's accumulators to their elements, and leaves them spoilt.
-    unsafe fn finish(&self, frame: Frame<'_>, tile: &Tile<'_>, accumulators: usize) {
-        let len = tile.extent(self.access.span)[0];
-        let place = Place { address: accumulators, pitch: 0 };
-        // SAFETY: passed on to the caller.
-        unsafe {
-            if self.kind == self.access.kind {
-                reduce::select(self.kind, self.reduction).narrow(accumulators, accumulators, len);
-            } else {
-                let counts = slice_mut::<i64>(accumulators, len);
-                counts.iter_mut().for_each(|bits| *bits = f64::from_bits(*bits as u64) as i64);
-            }
-            self.access.store(frame, tile, &[Field { offset: 0, buffer: 0 }], &[place]);
-        }
-    }
-}
-
-/// One task in progress.
-struct Worker<'a> {
-    job: &'a Job<'a>,
-    launch: &'a Launch,
-    task: usize,
-    /// Which part of the lanes and of the lines it has.
-    part: [usize; 2],
-    scratch: usize,
-    /// Those of the buffers, and then those of the tiles that are fetched ahead.
-    places: &'a mut [Place],
-    tile: Tile<'a>,
-    /// One bit for each step whose compiled loop has given up. Distant steps share a bit.
-    gave_up: u64,
-}
-
-impl<'a> Worker<'a> {
-    #[inline]
-    unsafe fn new(job: &'a Job<'a>, task: usize, scratch: usize) -> Self {
-        let launch = job.launch;
-        // SAFETY: the places come first in the scratch.
-        let places = unsafe { slice_mut(scratch, launch.buffers.len() + launch.fetches.len()) };
-        for (place, own) in places.iter_mut().zip(&launch.buffers) {
-            *place = Place { address: scratch + own.address, ..*own };
-        }
-        let part = launch.part(task);
-        Self {
-            job,
-            launch,
-            task,
-            part,
-            scratch,
-            places,
-            tile: Tile::new(&launch.sides),
-            gave_up: 0,
-        }
-    }
-
-    unsafe fn run(&mut self, round: usize) {
-        let (launch, Job { copies, logs, .. }) = (self.launch, self.job);
-        let (outer, inner, tiles) = (launch.outer, 1 - launch.outer, launch.tiles(self.task));
-        let [majors, minors] = &tiles;
-        // SAFETY: the tiles, the records, the copies and the log are this task's.
-        unsafe {
-            if round == 0 && self.task > 0 && copies.pitch > 0 {
-                slice_mut::<u8>(copies.line(self.task - 1), copies.pitch as usize).fill(0);
-            }
-            for number in &launch.numbers {
-                number.load(self.job.frame, self.places[number.buffer].address);
-            }
-            self.open(POINT, round == 0);
-            for (number, [major, minor]) in launch.round(tiles.clone(), round).enumerate() {
-                let mut moved = Span::Neither;
-                if number == 0 || minor == minors.start {
-                    self.tile.seek(outer, major);
-                    self.open(outer, minor == minors.start);
-                    moved = Span::of(outer);
-                }
-                if number == 0 || minors.len() > 1 {
-                    self.tile.seek(inner, minor);
-                    self.open(inner, major == majors.start);
-                    moved = moved.with(Span::of(inner));
-                }
-                self.compute((number > 0).then_some(moved));
-                if let Some(log) = launch.log.as_ref().filter(|_| logs.pitch > 0) {
-                    log.write(logs.line(self.task) + number * log.entry, &self.tile, self.places);
-                }
-                if minor + 1 == minors.end {
-                    self.close(outer);
-                }
-            }
-            self.close(inner);
-            self.close(POINT);
-        }
-    }
-
-    /// Finds the accumulators that keep the tile's part of `side`, and empties them if `is_new`.
-    #[inline]
-    unsafe fn open(&mut self, side: usize, is_new: bool) {
-        let cut = &self.tile.cuts[side];
-        for (number, fold) in self.launch.folds[side].iter().enumerate() {
-            let place = &mut self.places[fold.access.fields[0].buffer];
-            if self.job.records[side].pitch > 0 {
-                let record = if side == POINT { self.task } else { self.part[1 - side] };
-                place.address = self.job.accumulators(side, number, cut.first).line(record);
-            }
-            if is_new {
-                // SAFETY: the buffer, or the record, has an accumulator for each position.
-                unsafe { fold.clear(place.address, cut.len) };
-            }
-        }
-    }
-
-    /// Finishes the folds that keep `side`, unless they have records.
-    #[inline]
-    unsafe fn close(&mut self, side: usize) {
-        for fold in self.launch.folds[side].iter().filter(|_| self.job.records[side].pitch == 0) {
-            let accumulators = self.places[fold.access.fields[0].buffer].address;
-            // SAFETY: no other task has these elements.
-            unsafe { fold.finish(self.job.frame, &self.tile, accumulators) };
-        }
-    }
-
-    /// Loads, computes and stores the tile. What varies along no side that `moved` is as it was.
-    /// For a first tile, that is `None`.
-    unsafe fn compute(&mut self, moved: Option<Span>) {
-        let (launch, frame, tile, scratch) =
-            (self.launch, self.job.frame, &self.tile, self.scratch);
-        let places = &mut *self.places;
-        let is_stale = |span: Span| moved.is_none_or(|moved| span as u8 & moved as u8 != 0);
-        let own = |buffer: usize| Place {
-            address: scratch + launch.buffers[buffer].address,
-            ..launch.buffers[buffer]
-        };
-        // SAFETY: each place is a buffer or a tile of an operand, and an input that is overwritten
-        // is copied. Each step comes after those that fill its operands.
-        unsafe {
-            for load in launch.loads.iter().filter(|load| is_stale(load.span)) {
-                load.load(frame, tile, places, own);
-            }
-            for store in launch.stores.iter().filter(|store| store.is_direct) {
-                places[store.fields[0].buffer] = store.place(store.base(frame), tile);
-            }
-            for (number, &(operand, advance)) in launch.fetches.iter().enumerate() {
-                let access = launch
-                    .loads
-                    .get(operand)
-                    .unwrap_or_else(|| &launch.stores[operand - launch.loads.len()]);
-                let base = access.base(frame).wrapping_add_signed(advance);
-                places[launch.buffers.len() + number] = access.place(base, tile);
-            }
-            for (number, (span, step)) in
-                launch.steps.iter().enumerate().filter(|x| is_stale(x.1.0))
-            {
-                let extent = tile.extent(*span);
-                match *step {
-                    Step::Pass(ref pass) => {
-                        let mut gave_up = self.gave_up >> (number % 64) & 1 == 1;
-                        pass.run(places, scratch + launch.scratch[0], extent, &mut gave_up);
-                        self.gave_up |= u64::from(gave_up) << (number % 64);
-                    }
-                    Step::Check { source, check, from, to } => {
-                        if !indexed::check(&check, [places[from], places[to]], extent) {
-                            self.job.report(source, check, tile, *span, places[from]);
-                        }
-                    }
-                    Step::Lookup(ref lookup) => {
-                        lookup.look_up(lookup.access.base(frame), tile, places)
-                    }
-                    Step::Running { kind, is_along, reverse, from, to } => {
-                        let sum = match kind {
-                            Kind::F32 => running_sums::<f32>,
-                            Kind::F64 => running_sums::<f64>,
-                            _ => running_sums::<i64>,
-                        };
-                        sum([places[from], places[to]], extent, is_along, reverse);
-                    }
-                }
-            }
-            for store in launch.stores.iter().filter(|store| !store.is_direct) {
-                store.store(frame, tile, &store.fields, places);
-            }
-            let is_added =
-                |table: usize| !launch.tables[table].is_logged || self.job.logs.pitch == 0;
-            for (table, scatter) in launch.scatters.iter().filter(|x| is_added(x.0)) {
-                let copy = launch.copied_tables().find(|x| x.0 == *table && self.task > 0);
-                let base = copy.map_or(scatter.access.base(frame), |(_, table, own)| {
-                    let start = self.job.copies.line(self.task - 1) + own.start;
-                    start.wrapping_add_signed(scatter.access.offset - table.reach.start as isize)
-                });
-                scatter.scatter(base, tile, places, None);
-            }
-        }
-    }
-}
-
-impl Job<'_> {
     /// Notes the first of a tile's bad indices, unless an earlier one is known.
     #[cold]
-    unsafe fn report(
+    pub(super) unsafe fn report(
         &self,
         source: usize,
         check: Check,
@@ -460,6 +271,29 @@ impl Job<'_> {
                     *first = Some(BadIndex { rank, check, index });
                 }
             }
+        }
+    }
+}
+
+impl Fold {
+    pub(super) unsafe fn clear(&self, accumulators: usize, len: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe { reduce::select(self.kind, self.reduction).clear(accumulators, len) };
+    }
+
+    /// Writes a tile's accumulators to their elements, and leaves them spoilt.
+    pub(super) unsafe fn finish(&self, frame: Frame<'_>, tile: &Tile<'_>, accumulators: usize) {
+        let len = tile.extent(self.access.span)[0];
+        let place = Place { address: accumulators, pitch: 0 };
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if self.kind == self.access.kind {
+                reduce::select(self.kind, self.reduction).narrow(accumulators, accumulators, len);
+            } else {
+                let counts = slice_mut::<i64>(accumulators, len);
+                counts.iter_mut().for_each(|bits| *bits = f64::from_bits(*bits as u64) as i64);
+            }
+            self.access.store(frame, tile, &[Field { offset: 0, buffer: 0 }], &[place]);
         }
     }
 }

@@ -91,6 +91,19 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
+    /// The span of what `work` fills.
+    pub fn span(&self, work: &Work) -> Span {
+        match *work {
+            Work::Stage(ref stage) => stage.span,
+            Work::Derive { to, .. } => self.buffers[to].span,
+        }
+    }
+
+    /// Whether it goes through a tile's positions once at most.
+    pub fn is_one_pass(&self) -> bool {
+        self.work.iter().filter(|work| self.span(work) == Span::Both).count() <= 1
+    }
+
     pub fn cached(outline: Outline) -> Arc<Self> {
         static PROGRAMS: LazyLock<Cache<Arc<Program>, ()>> =
             LazyLock::new(|| Cache::new(CACHED_INSTRUCTIONS));
