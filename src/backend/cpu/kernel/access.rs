@@ -1,5 +1,7 @@
 //! How a launch reaches an operand: the values that share one index map, and their tiles.
 
+use std::sync::Arc;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::routine::Mask;
@@ -28,8 +30,8 @@ pub(super) struct Access {
     pub span: Span,
     /// In bytes, as are the walks, if the target is a slot.
     pub offset: isize,
-    /// Along the sides of `span`.
-    pub walks: [Walk; 2],
+    /// Along the sides of `span`. Equal ones are shared, so that a launch takes few cache lines.
+    pub walks: Arc<[Walk; 2]>,
     /// In order of their offsets, the first of which is 0.
     pub fields: SmallVec<[Field; 2]>,
     /// Whether stages work on the operand's own memory, for a tile that meets no edge.
@@ -61,7 +63,7 @@ impl Access {
             && walks.iter().all(|walk| walk.is_even);
         let (offset, fields) =
             (layout.offset * scale as isize, smallvec![Field { offset: 0, buffer }]);
-        Self { target, kind, span, offset, walks, fields, is_direct, piece: None }
+        Self { target, kind, span, offset, walks: Arc::new(walks), fields, is_direct, piece: None }
     }
 
     /// Of part number `part` of the elements of `view`, which have `parts`.
@@ -118,7 +120,7 @@ impl Access {
     fn in_place(&self, base: usize, tile: &Tile<'_>) -> Option<Place> {
         let [across, down] = match &self.piece {
             Some(piece) => &piece.walks,
-            None => self.is_direct.then_some(&self.walks)?,
+            None => self.is_direct.then_some(&*self.walks)?,
         };
         let [lanes, lines] = self.span.sides().map(|side| &tile.cuts[side]);
         let offset = across.interior(lanes)? + down.interior(lines)?;
@@ -137,7 +139,7 @@ impl Access {
     /// Calls `visit` with each patch of the tile, and whether it is in the window.
     #[inline(always)]
     pub fn for_each_patch(&self, base: usize, tile: &Tile<'_>, mut visit: impl FnMut(Patch, bool)) {
-        let ([inner, outer], [across, down]) = (self.span.sides(), &self.walks);
+        let ([inner, outer], [across, down]) = (self.span.sides(), &*self.walks);
         let runs = across.runs(&tile.sides[inner], &tile.cuts[inner]);
         for lines in &down.runs(&tile.sides[outer], &tile.cuts[outer]) {
             for lanes in &runs {
@@ -255,11 +257,14 @@ impl Number {
 }
 
 /// Adds `access` to a bundle in `list` that it can be moved with, or else as a new one.
-pub(super) fn bundle(list: &mut Vec<Access>, access: Access) {
+pub(super) fn bundle(list: &mut Vec<Access>, mut access: Access) {
     let may_join =
         |x: &Access| matches!(x.target, Target::Slot(_)) && !x.is_direct && x.piece.is_none();
     let reach = access.walks[0].step.unsigned_abs();
     if !(may_join(&access) && list.iter_mut().any(|x| may_join(x) && x.absorb(&access, reach))) {
+        if let Some(other) = list.iter().rfind(|x| x.walks == access.walks) {
+            access.walks = other.walks.clone();
+        }
         list.push(access);
     }
 }

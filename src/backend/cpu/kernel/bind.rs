@@ -158,7 +158,7 @@ impl<'a> Binder<'a> {
     pub fn tile_cycles(&self) -> usize {
         let arguments = |work: &Work| work.stage().map_or(0, |x| x.inputs.len() + x.outputs.len());
         let steps: usize = self.schedule.work.iter().map(|work| 100 + 10 * arguments(work)).sum();
-        200 + steps + 30 * (self.loads.len() + self.stores.len())
+        500 + steps + 30 * (self.loads.len() + self.stores.len())
     }
 
     /// About how many cycles the kernel takes.

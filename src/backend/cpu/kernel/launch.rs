@@ -89,10 +89,10 @@ impl Launch {
         let cycles = binder.cycles(&sides.sides);
         // A task has at least one tile, whose fixed cost should be a small part of it.
         let tasks =
-            threads::task_count(1 << (cycles / (4 * binder.tile_cycles())).max(1).ilog2(), cycles);
-        // What is prepared for each lane alone costs a task about as much as an accumulator.
+            threads::task_count(1 << (cycles / (8 * binder.tile_cycles())).max(1).ilog2(), cycles);
+        // What is prepared for each lane alone costs a task a quarter as much as an accumulator.
         let mut kept = binder.folds.each_ref().map(|folds| folds.len() * ACCUMULATOR);
-        kept[LANES] += binder.prepared(Span::Lanes) * ACCUMULATOR;
+        kept[LANES] += binder.prepared(Span::Lanes) * ACCUMULATOR / 4;
         let is_along_lines = |work: &Work| schedule.span(work) == Span::Lines;
         let shares_lines = !binder.folds[LANES].is_empty()
             || kept[LANES] > 0 && kept[LINES] > 0

@@ -30,10 +30,18 @@ pub(super) struct Scattered {
     pub is_logged: bool,
 }
 
+/// The elements that one sink can reach.
+struct Scatter {
+    slot: SlotId,
+    dtype: DType,
+    offset: isize,
+    /// The stride and the length of each axis, and last those of the index.
+    steps: Vec<(isize, usize)>,
+}
+
 impl Scattered {
     pub fn all(kernel: &Kernel, sides: &[Side; 3]) -> Vec<Self> {
         let Kernel { dims, program, sources, sinks, .. } = kernel;
-        // Each scatter's slot, type, offset, and strides with their lengths. The index comes last.
         let mut scatters = Vec::new();
         for (sink, output) in sinks.iter().zip(&program.outputs) {
             let SinkKind::Scatter { stride, index } = sink.kind else { continue };
@@ -44,14 +52,19 @@ impl Scattered {
             let Layout { offset, strides, .. } = &sink.view.layout;
             let steps = strides.iter().copied().zip(dims.iter().copied());
             let steps: Vec<_> = steps.chain([(stride, check.len)]).collect();
-            scatters.push((sink.view.slot, output.dtype, *offset, steps));
+            scatters.push(Scatter {
+                slot: sink.view.slot,
+                dtype: output.dtype,
+                offset: *offset,
+                steps,
+            });
         }
-        scatters.sort_by_key(|scatter| scatter.0);
-        let table = |group: &[(SlotId, DType, isize, Vec<(isize, usize)>)]| {
-            let (slot, dtype, _, steps) = &group[0];
+        scatters.sort_by_key(|scatter| scatter.slot);
+        let table = |group: &[Scatter]| {
+            let Scatter { slot, dtype, steps, .. } = &group[0];
             let bounds = |is_counted: &dyn Fn(usize, isize) -> bool| {
                 let (mut low, mut high) = (isize::MAX, isize::MIN);
-                for (_, _, offset, steps) in group {
+                for Scatter { offset, steps, .. } in group {
                     let steps = steps.iter().enumerate().filter(|(a, x)| is_counted(*a, x.0));
                     let ends = steps.map(|(_, &(stride, len))| stride * (len as isize - 1));
                     low = low.min(offset + ends.clone().map(|end| end.min(0)).sum::<isize>());
@@ -64,11 +77,11 @@ impl Scattered {
             let separates = |&axis: &usize| {
                 let (stride, len) = steps[axis];
                 let (low, high) = bounds(&|a, other| a != axis && other.abs() <= stride.abs());
-                let longer = group.iter().flat_map(|x| &x.3).filter(|x| x.1 > 1);
+                let longer = group.iter().flat_map(|x| &x.steps).filter(|x| x.1 > 1);
                 let longer = longer.map(|x| x.0.abs()).filter(|&other| other > stride.abs());
                 let period = longer.clone().min().unwrap_or(isize::MAX);
                 len == 1
-                    || group.iter().all(|scatter| scatter.3[axis].0 == stride)
+                    || group.iter().all(|scatter| scatter.steps[axis].0 == stride)
                         && high - low < stride.abs()
                         && period >= stride.abs() * len as isize
                         && longer.clone().all(|other| other % period == 0)
@@ -81,13 +94,13 @@ impl Scattered {
                 separates: [LANES, LINES].map(|side| sides[side].axes.iter().all(separates)),
                 indices: group
                     .iter()
-                    .all(|x| x.3[dims.len()] == steps[dims.len()])
+                    .all(|x| x.steps[dims.len()] == steps[dims.len()])
                     .then_some(steps[dims.len()].1)
                     .filter(|_| separates(&dims.len())),
                 is_logged: false,
             }
         };
-        scatters.chunk_by(|a, b| a.0 == b.0).map(table).collect()
+        scatters.chunk_by(|a, b| a.slot == b.slot).map(table).collect()
     }
 
     /// Whether tasks that cut the sides into `parts` need their own copies.

@@ -148,7 +148,7 @@ pub(super) struct Run {
 pub(super) type Runs = SmallVec<[Run; 4]>;
 
 /// One side's term of a layout.
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq)]
 pub(super) struct Walk {
     strides: Strides,
     edges: Vec<Edge>,

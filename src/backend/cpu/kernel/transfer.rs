@@ -209,6 +209,7 @@ unsafe fn strided<T: Stored, const LOADS: bool>(
     buffer: Place,
     [width, lines]: [usize; 2],
 ) {
+    const BACKWARDS: isize = -1;
     let size = size_of::<T>();
     let is_plain = size == size_of::<T::Lane>();
     if is_plain && step > 1 && memory.pitch == size as isize && buffer.pitch > 0 && lines >= 4 {
@@ -253,7 +254,7 @@ unsafe fn strided<T: Stored, const LOADS: bool>(
                         }
                     }
                     1 => each!(1),
-                    -1 => each!(-1),
+                    BACKWARDS => each!(BACKWARDS),
                     _ => each!(step),
                 }
             }

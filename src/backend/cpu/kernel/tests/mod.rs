@@ -59,18 +59,15 @@ fn run(kernel: &Kernel, slots: &mut [Memory]) -> Result<(), Fault> {
             }
         }};
     }
-    let mut memory: Vec<Vec<u64>> = slots.iter().map(|slot| vec![0; slot.numbers.len()]).collect();
+    let bytes = |slot: &Memory| slot.numbers.len() * slot.kind.dtype().size();
+    let mut memory: Vec<Vec<u64>> =
+        slots.iter().map(|slot| vec![0; bytes(slot).div_ceil(8)]).collect();
     for (words, slot) in memory.iter_mut().zip(&mut *slots) {
         convert!(words, slot, |element, number| *element = *number as _);
     }
     let bases: Vec<_> = memory.iter_mut().map(|words| words.as_mut_ptr() as usize).collect();
     let places: Vec<_> = (0..bases.len())
-        .map(|base| Slot {
-            base,
-            offset: 0,
-            bytes: slots[base].numbers.len() * slots[base].kind.dtype().size(),
-            temporary: false,
-        })
+        .map(|base| Slot { base, offset: 0, bytes: bytes(&slots[base]), temporary: false })
         .collect();
     let executable =
         crate::backend::cpu::open().prepare(&[Step::Kernel(kernel.clone())], &places)?;
@@ -208,7 +205,7 @@ fn a_bad_index_is_reported_by_the_first_check_that_fails_and_stays_within_its_ta
         sinks: vec![Sink::new(view(3, 1, &[0]), SinkKind::Scatter { stride: 1, index: 1 })],
     };
     // Each case lists its bad indices by slot and position.
-    let cases: [(&[(usize, usize, f64)], _, _); 4] = [
+    let cases: [(&[_], _, _); 4] = [
         (&[(1, 5, -1.0)], 8, -1),
         (&[(1, 5, 3.0), (0, len - 1, -4.0)], 7, -4),
         (&[(0, 150_000, 3.0), (0, 60_000, 1e18)], 7, 1_000_000_000_000_000_000),
