@@ -126,7 +126,7 @@ impl Sides {
 ///
 /// Cutting one side multiplies what is kept for each position of the other: `kept` bytes.
 ///
-/// Large tables are logged, if copies of them would leave far fewer tasks.
+/// Large tables are logged, if copies of them would leave far fewer tasks. Each table learns its copies.
 pub(super) fn partition(
     sides: &[Side; 3],
     kept: [usize; 3],
@@ -135,19 +135,24 @@ pub(super) fn partition(
     cycles: usize,
 ) -> [usize; 2] {
     let copied = split(sides, kept, tables, tasks, cycles);
-    let least = 4 * count(&copied);
-    if tables.is_empty() || least > tasks.min(FEW_TASKS) {
-        return copied;
+    let (mut parts, least) = (copied, 4 * count(&copied));
+    if !tables.is_empty() && least <= tasks.min(FEW_TASKS) {
+        let may_log = |table: &Scattered| table.indices.is_some() && table.reach.len() > NEAR;
+        tables.iter_mut().for_each(|table| table.is_logged = may_log(table));
+        let logged = split(sides, kept, tables, tasks.min(Log::MAX_TASKS), cycles);
+        parts = if count(&logged) >= least { logged } else { copied };
     }
-    let logged = |table: &Scattered| table.indices.is_some() && table.reach.len() > NEAR;
-    tables.iter_mut().for_each(|table| table.is_logged = logged(table));
-    let parts = split(sides, kept, tables, tasks.min(Log::MAX_TASKS), cycles);
-    let is_better = count(&parts) >= least;
+    let mut end = 0;
     for table in tables {
-        let was_logged = std::mem::take(&mut table.is_logged);
-        table.is_logged = is_better && was_logged && table.is_copied(parts);
+        let may_log = std::mem::take(&mut table.is_logged) && parts != copied;
+        if table.is_copied(parts) {
+            table.is_logged = may_log;
+            table.copies = if may_log { count(&copied).min(2) } else { count(&parts) };
+        }
+        table.start = end;
+        end = table.copy(table.copies).start;
     }
-    if is_better { parts } else { copied }
+    parts
 }
 
 fn split(

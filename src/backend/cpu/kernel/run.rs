@@ -5,7 +5,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use super::bind::Fold;
-use super::indexed::{self, add_table};
+use super::indexed::{self, Indexed, add_table};
 use super::launch::Launch;
 use super::reduce::{self, ACCUMULATOR, wide};
 use super::scatter::{Log, Scattered};
@@ -33,9 +33,9 @@ pub(super) struct Job<'a> {
     /// For each side, the accumulators that no task can finish alone: one *record* for each part
     /// of the other sides.
     pub records: [Place; 3],
-    /// The private copies of the tables, for each task but the first.
-    pub copies: Place,
-    /// Each task's log. On one thread there are none, and terms are added at once in the same order.
+    /// The address of the tables' copies.
+    pub copies: usize,
+    /// Each task's log. Without them, terms are added at once in the same order.
     pub logs: Place,
     fault: Mutex<Option<BadIndex>>,
 }
@@ -45,12 +45,18 @@ impl Launch {
         self.parts[LANES] * self.parts[LINES]
     }
 
+    /// How many copies each logged table has, or 0 if there is none.
+    fn logged_copies(&self) -> usize {
+        self.tables.iter().find(|table| table.is_logged).map_or(0, |table| table.copies)
+    }
+
     /// How many groups of neighbouring tasks to make. A group sets up once, and runs them in order.
     fn groups(&self) -> usize {
         /// The cycles of work beside which setting up costs nothing.
         const LONG: usize = 100_000;
         match if self.tasks() == 1 { 1 } else { threads::available() } {
             1 => 1,
+            threads if threads == self.logged_copies() => threads,
             threads => self.tasks().min(threads * (self.cycles / threads / LONG).clamp(1, 8)),
         }
     }
@@ -102,16 +108,6 @@ impl Launch {
         if is_local || self.folds[side].is_empty() { 0 } else { count }
     }
 
-    /// Each table that tasks have copies of, and its offset among one task's copies.
-    pub(super) fn copied_tables(&self) -> impl Iterator<Item = (usize, &Scattered, Range<usize>)> {
-        let shared = self.tables.iter().enumerate().filter(|(_, x)| x.is_copied(self.parts));
-        shared.scan(0, |end, (number, table)| {
-            let start = *end;
-            *end += table.reach.len().next_multiple_of(CACHE_LINE);
-            Some((number, table, start..*end))
-        })
-    }
-
     /// # Safety
     /// As for `Executable::run`.
     pub unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
@@ -126,16 +122,24 @@ impl Launch {
             let each = self.folds[side].len() * self.sides[side].len() * ACCUMULATOR;
             records[side] = reserve(self.record_count(side), each);
         }
-        let mut copies =
-            reserve(self.tasks() - 1, self.copied_tables().last().map_or(0, |x| x.2.end));
+        let mut copies = reserve(1, self.tables.last().map_or(0, |x| x.copy(x.copies).start));
         let groups = self.groups();
-        let log = self.log.as_ref().filter(|_| groups > 1);
+        let log = self.log.as_ref().filter(|_| groups > self.logged_copies());
         let mut logs = reserve(self.tasks(), log.map_or(0, |log| log.tiles * log.entry));
         let memory = (bytes > 0).then(|| CPU.pool.allocate(bytes)).transpose()?;
         for place in records.iter_mut().chain([&mut copies, &mut logs]) {
             place.address += memory.as_ref().map_or(0, |memory| memory.address);
         }
 
+        let copies = copies.address;
+        for table in self.tables.iter().filter(|table| table.is_logged && table.copies > 1) {
+            let copy = table.copy(1);
+            threads::for_ranges(copy.len(), copy.len() / 8, |bytes| {
+                // SAFETY: these bytes of the copy are this task's alone.
+                unsafe { slice_mut::<u8>(copies + copy.start + bytes.start, bytes.len()) }.fill(0);
+                Result::<()>::Ok(())
+            })?;
+        }
         let job = Job { launch: self, frame, records, copies, logs, fault: Mutex::new(None) };
         // No task has more tiles than the first.
         let tiles =
@@ -173,6 +177,18 @@ impl Job<'_> {
         Place { address: self.records[side].address + offset, ..self.records[side] }
     }
 
+    /// Where the access of a scatter into table number `table` starts, in the copy that `task` has.
+    pub(super) fn base(&self, table: usize, scatter: &Indexed, task: usize) -> usize {
+        let table = &self.launch.tables[table];
+        match task * table.copies / self.launch.tasks() {
+            0 => scatter.access.base(self.frame),
+            copy => {
+                let start = self.copies + table.copy(copy).start;
+                start.wrapping_add_signed(scatter.access.offset - table.reach.start as isize)
+            }
+        }
+    }
+
     /// Adds a round's logged terms. An element takes its own in the same order, whoever owns it.
     unsafe fn replay(&self, log: &Log, round: usize) -> Result<()> {
         let launch = self.launch;
@@ -193,7 +209,7 @@ impl Job<'_> {
                             // SAFETY: the entry holds the tile, and no other index has these elements.
                             unsafe {
                                 scatter.scatter(
-                                    scatter.access.base(self.frame),
+                                    self.base(*table, scatter, task),
                                     &tile,
                                     &places,
                                     Some(&own),
@@ -231,16 +247,18 @@ impl Job<'_> {
                 Result::<()>::Ok(())
             })?;
         }
-        for (_, table, own) in launch.copied_tables() {
+        for table in launch.tables.iter().filter(|table| table.copies > 1) {
             /// The bytes of a table that take all their copies before the next ones do.
             const STRIP: usize = 8 << 10;
-            let (bytes, copies) = (table.reach.len(), launch.tasks() - 1);
+            let (bytes, copies) = (table.reach.len(), table.copies);
             let to = self.frame.address(table.slot) + table.reach.start;
             threads::for_ranges(bytes.div_ceil(STRIP), copies * bytes / 8, |strips| {
-                for (strip, copy) in strips.flat_map(|x| (0..copies).map(move |copy| (x, copy))) {
+                for (strip, copy) in strips.flat_map(|x| (1..copies).map(move |copy| (x, copy))) {
                     let range = strip * STRIP..bytes.min((strip + 1) * STRIP);
                     // SAFETY: the strip is this item's alone, in the table and in each copy.
-                    unsafe { add_table(table.kind, self.copies.line(copy) + own.start, to, range) };
+                    unsafe {
+                        add_table(table.kind, self.copies + table.copy(copy).start, to, range)
+                    };
                 }
                 Result::<()>::Ok(())
             })?;

@@ -3,6 +3,8 @@
 //! Tasks that share no element add in place. Otherwise each has its own copy of a small table, and
 //! the copies are summed. For a large table, tasks work in *rounds* and *log* their terms. After each
 //! round, every thread reads all the logs in order, and adds the terms for its own range of indices.
+//! Logs cost two threads more than one copy would, so the later half of the tasks may still have a
+//! copy. A thread that runs all the tasks of a copy needs no logs to keep their order.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -28,6 +30,10 @@ pub(super) struct Scattered {
     /// How many indices there are, if different ones never share an element.
     pub indices: Option<usize>,
     pub is_logged: bool,
+    /// How many copies there are, the table itself included. Neighbouring tasks share them evenly.
+    pub copies: usize,
+    /// Where the second starts, in the memory for all tables' copies.
+    pub start: usize,
 }
 
 /// The elements that one sink can reach.
@@ -98,9 +104,17 @@ impl Scattered {
                     .then_some(steps[dims.len()].1)
                     .filter(|_| separates(&dims.len())),
                 is_logged: false,
+                copies: 1,
+                start: 0,
             }
         };
         scatters.chunk_by(|a, b| a.slot == b.slot).map(table).collect()
+    }
+
+    /// The bytes of the copies' memory that copy number `copy` has. It is not the first.
+    pub fn copy(&self, copy: usize) -> Range<usize> {
+        let start = self.start + (copy - 1) * self.reach.len().next_multiple_of(CACHE_LINE);
+        start..start + self.reach.len()
     }
 
     /// Whether tasks that cut the sides into `parts` need their own copies.

@@ -4,6 +4,7 @@ use super::indexed;
 use super::launch::{Launch, Step};
 use super::reduce::running_sums;
 use super::run::Job;
+use super::scatter::Scattered;
 use super::tiling::{POINT, Place, Span, Tile};
 use crate::backend::cpu::memory::slice_mut;
 use crate::scalar::program::Kind;
@@ -53,10 +54,10 @@ impl<'a> Worker<'a> {
         let [majors, minors] = &tiles;
         // SAFETY: the tiles, the records, the copies and the log are this task's.
         unsafe {
-            if round == 0 && self.task > 0 && copies.pitch > 0 {
-                slice_mut::<u8>(copies.line(self.task - 1), copies.pitch as usize).fill(0);
+            let is_own = |x: &&Scattered| round == 0 && task > 0 && x.copies > 1 && !x.is_logged;
+            for copy in launch.tables.iter().filter(is_own).map(|table| table.copy(task)) {
+                slice_mut::<u8>(copies + copy.start, copy.len()).fill(0);
             }
-
             self.open(POINT, round == 0);
             for (number, [major, minor]) in launch.round(tiles.clone(), round).enumerate() {
                 let (held, mut moved) = (self.held.replace([major, minor]), Span::Neither);
@@ -177,11 +178,7 @@ impl<'a> Worker<'a> {
             let is_added =
                 |table: usize| !launch.tables[table].is_logged || self.job.logs.pitch == 0;
             for (table, scatter) in launch.scatters.iter().filter(|x| is_added(x.0)) {
-                let copy = launch.copied_tables().find(|x| x.0 == *table && self.task > 0);
-                let base = copy.map_or(scatter.access.base(frame), |(_, table, own)| {
-                    let start = self.job.copies.line(self.task - 1) + own.start;
-                    start.wrapping_add_signed(scatter.access.offset - table.reach.start as isize)
-                });
+                let base = self.job.base(*table, scatter, self.task);
                 scatter.scatter(base, tile, places, None);
             }
         }

@@ -237,8 +237,11 @@ fn a_large_table_takes_its_terms_through_logs_in_the_same_order_on_any_number_of
     use Kind::{F32, I64};
     let instructions = [(input(0), I64), (derived(1, 0), I64), (input(2), F32)];
     let pools = [1, 2, 7].map(|n| rayon::ThreadPoolBuilder::new().num_threads(n).build().unwrap());
+    let mut copies = BTreeSet::new();
     // An index for each position, and one for each row. The table has two fields.
-    for (dims, per_position) in [([90_001, 1], 1), ([70, 3001], 1), ([9001, 40], 0)] {
+    for (dims, per_position) in
+        [([90_001, 1], 1), ([70, 3001], 1), ([9001, 40], 0), ([25_001, 40], 0)]
+    {
         let ([rows, width], len) = (dims, 800_000 / if per_position == 1 { 1 } else { dims[1] });
         let (pitch, stride) = (width as isize, (1_600_000 / len) as isize);
         let scatter = |field| {
@@ -278,10 +281,9 @@ fn a_large_table_takes_its_terms_through_logs_in_the_same_order_on_any_number_of
             all.map(|(kind, numbers)| Memory { kind, numbers }).collect::<Vec<_>>()
         };
         let places = [Slot { base: 0, offset: 0, bytes: 0, temporary: false }; 6];
-        assert!(
-            Launch::new(&kernel, &places, &Budget::new([&kernel].into_iter())).log.is_some(),
-            "{dims:?}"
-        );
+        let launch = Launch::new(&kernel, &places, &Budget::new([&kernel].into_iter()));
+        assert!(launch.log.is_some(), "{dims:?}");
+        copies.insert(launch.tables[0].copies);
         let on = |pool: &rayon::ThreadPool, scale| {
             let mut slots = slots(scale);
             assert!(pool.install(|| run(&kernel, &mut slots)).is_ok());
@@ -293,6 +295,7 @@ fn a_large_table_takes_its_terms_through_logs_in_the_same_order_on_any_number_of
         let [one, two, seven] = pools.each_ref().map(|pool| on(pool, 0.3719));
         assert!(one == two && one == seven, "{dims:?}");
     }
+    assert_eq!(copies, [1, 2].into());
 }
 
 #[test]
