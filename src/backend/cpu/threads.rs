@@ -43,7 +43,7 @@ const MAX_TASKS: usize = 128;
 pub(super) fn task_count(items: usize, cycles: usize) -> usize {
     // Each task has a fixed cost, so beyond a few of them they grow in size as well as in number.
     let grains = if cycles < MIN_SHARED { 1 } else { cycles / GRAIN };
-    let tasks = grains.min((4 * grains).isqrt().clamp(MANY_TASKS, MAX_TASKS));
+    let tasks = grains.min((8 * grains).isqrt().clamp(MANY_TASKS, MAX_TASKS));
     // A power of two divides evenly among the usual numbers of cores.
     (1 << tasks.ilog2()).min(items)
 }
@@ -54,7 +54,7 @@ pub(super) fn free_task_count(items: usize, cycles: usize) -> usize {
         return items.min(1);
     }
     let threads = available();
-    let rounds = if threads == 1 { 1 } else { (task_count(items, cycles) / threads).clamp(1, 8) };
+    let rounds = if threads == 1 { 1 } else { (cycles / threads / MIN_SHARED).clamp(1, 8) };
     (threads * rounds).min(cycles / FINE_GRAIN).min(items)
 }
 

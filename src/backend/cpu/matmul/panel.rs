@@ -14,8 +14,9 @@ use crate::backend::cpu::memory::{CACHE_LINE, slice, slice_mut, with_scratch};
 use crate::backend::cpu::transpose::transpose;
 use crate::error::Result;
 
-/// The most terms that are summed before they are added to the output.
-const BLOCK_DEPTH: usize = 256;
+/// The most terms that are summed before they are added to the output. A strip of this depth about
+/// fills a first-level cache.
+const BLOCK_DEPTH: usize = 192;
 
 /// The most bytes in a column of a block of the left operand.
 const BLOCK_HEIGHT: usize = 1536;
@@ -98,7 +99,7 @@ impl<T: Real> Panel<T> {
         let is_far = |stride: usize| stride * size_of::<T>() > NEAR;
         let packs = match self.left.strides {
             [pitch, step] if step == parts => is_far(pitch / 2) && n > 4 * most,
-            [_, step] => m > ROWS && (is_far(step) || n > 2 * most),
+            [_, step] => m > ROWS && (is_far(step) || n > most),
         };
         let left = if packs { scratch.block } else { self.left };
         for (column, columns) in pieces(n, most) {
@@ -121,8 +122,11 @@ impl<T: Real> Panel<T> {
                         if packs && column + part == 0 {
                             pack::<S, T>(self.left.at(row, 0), left.at(row, 0), [rows, k]);
                         }
-                        let more = BAND.min(m - row - rows);
-                        let mut next_band = lines(self.left.at(row + rows, 0), [more, k], parts);
+                        let (next, sizes) = match m - row - rows {
+                            0 if column + columns == n => (self.left.at(0, k), [m, rest.min(k)]),
+                            more => (self.left.at(row + rows, 0), [more, k]),
+                        };
+                        let mut next_band = lines(next, [sizes[0].min(BAND), sizes[1]], parts);
                         let band = Self {
                             sizes: [rows, columns, k],
                             left: left.at(row, 0).shifted(part),
