@@ -236,30 +236,21 @@ fn a_single_precision_transform_on_three_axes_turns_an_impulse_into_a_wave() {
 }
 
 #[test]
-fn a_product_cut_into_panels_adds_to_its_output() {
-    let sizes =
-        [(2, 3, 1, 5), (1, 70, 301, 41), (2, 130, 50, 200), (1, 9, 7, 20000), (2, 20, 18, 9001)];
-    for ((batch, m, n, k), is_turned) in sizes.into_iter().flat_map(|s| [(s, false), (s, true)]) {
-        let matrices = |slot, batch_stride, row_stride, column_stride| Matrices {
-            slot,
-            offset: 0,
-            batch_stride,
-            row_stride,
-            column_stride,
-        };
-        let (down, across) = if is_turned { (1, k) } else { (n, 1) };
-        let (left, right) = (matrices(0, m * k, 1, m), matrices(1, 0, down, across));
-        let dtype = DType::F32;
-        let product = Matmul { dtype, batch, m, n, k, left, right, output: 2, accumulate: true };
-        let [mut a, mut b, mut c] = [batch * m * k, k * n, batch * m * n].map(|n| integers(n, n));
-        let entry = |at: usize| {
-            let (matrix, row, column) = (at / (m * n), at / n % m, at % n);
-            let term = |i: usize| a[(matrix * k + i) * m + row] * b[i * down + column * across];
-            c[at] + (0..k).map(term).sum::<f32>()
-        };
-        let expected: Vec<_> = (0..c.len()).map(entry).collect();
-        run(Step::Matmul(product), &mut [&mut a, &mut b, &mut c]);
-        assert!(c == expected, "{m}×{k}×{n}");
+fn a_transform_has_the_same_bits_on_any_number_of_threads() {
+    let pools = [1, 3, 16].map(|n| rayon::ThreadPoolBuilder::new().num_threads(n).build().unwrap());
+    for (batch, lengths) in [(9001, &[3][..]), (1001, &[31]), (3, &[70, 90])] {
+        for kind in [FftKind::Forward, FftKind::RealToComplex] {
+            let len = 2 * batch * count(lengths);
+            let (dtype, lengths) = (DType::C64, lengths.into());
+            let step = Step::Fft(Fft { kind, dtype, batch, lengths, input: 0, output: 1 });
+            let transform = || {
+                let mut arrays = [(0..len).map(|at| (at as f32).sin()).collect(), vec![0.0; len]];
+                run(step.clone(), &mut arrays.each_mut());
+                arrays
+            };
+            let [one, others @ ..] = pools.each_ref().map(|pool| pool.install(transform));
+            assert!(one[1][0] != 0.0 && others.iter().all(|other| *other == one), "{step:?}");
+        }
     }
 }
 
@@ -273,12 +264,11 @@ fn a_scan_runs_backwards_down_columns() {
 }
 
 #[test]
-fn narrower_vectors_give_the_same_kernels_transforms_and_products() {
+fn narrower_vectors_give_the_same_kernels_and_transforms() {
     at_each_level(|| {
         a_transposed_operand_is_copied_and_summed_along_either_axis();
         complex_elements_meet_a_number_in_place();
         real_transforms_match_the_definition_and_invert_each_other();
-        a_product_cut_into_panels_adds_to_its_output();
     });
 }
 
@@ -304,7 +294,7 @@ fn a_zero_beats_an_infinity_in_the_middle_of_a_large_kernel_that_works_in_place(
 
 #[test]
 fn room_that_no_machine_has_is_an_error() {
-    let error = super::memory::ensure_room(1 << 60, "multiply matrices").unwrap_err();
+    let error = super::memory::ensure_room(1 << 60, "plan an FFT").unwrap_err();
     assert!(error.to_string().contains("out of memory"), "{error}");
 }
 
@@ -318,7 +308,7 @@ fn each_task_runs_once_even_in_jobs_within_jobs_and_after_a_panic() {
         let failing = || for_each(9, |task| if task == 7 { panic!("on purpose") } else { Ok(()) });
         assert!(std::panic::catch_unwind::<_, Result<(), ()>>(failing).is_err());
         assert_eq!(for_each(50, |task| if task % 9 == 8 { Err(task) } else { Ok(()) }), Err(8));
-        for tasks in (0..2000).map(|round| 2 + round % 13) {
+        for tasks in (0..2000).map(|round| 2 + round % 13).chain([70_000]) {
             let runs: Vec<_> = (0..3 * tasks).map(|_| AtomicUsize::new(0)).collect();
             let visit = |at: usize| runs[at].fetch_add(1, Relaxed);
             let inner =

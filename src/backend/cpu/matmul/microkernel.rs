@@ -15,20 +15,20 @@ pub(super) const ROWS: usize = 6;
 /// The steps of the inner axis between two prefetches.
 const UNROLL: usize = 4;
 
-pub(super) trait Real: SimdFloatElement + Neg<Output = Self> + 'static {
+pub(super) trait SimdReal: SimdFloatElement + Neg<Output = Self> + 'static {
     type Vector<S: Simd>: SimdFloat<S, Element = Self>;
 }
 
-impl Real for f32 {
+impl SimdReal for f32 {
     type Vector<S: Simd> = S::f32s;
 }
 
-impl Real for f64 {
+impl SimdReal for f64 {
     type Vector<S: Simd> = S::f64s;
 }
 
 /// The most numbers in a row of a tile, whose sums fill three quarters of the registers.
-pub(super) const fn width<S: Simd, T: Real>() -> usize {
+pub(super) const fn width<S: Simd, T: SimdReal>() -> usize {
     T::Vector::<S>::LEN * if is_wide::<S>() { 4 } else { 2 }
 }
 
@@ -64,6 +64,7 @@ pub(super) struct Prefetch {
     pub runs: usize,
     pub len: usize,
     pub pitch: usize,
+    /// The bytes of the first run that have been fetched.
     pub done: usize,
 }
 
@@ -92,8 +93,8 @@ pub(super) struct Tile<T> {
     pub accumulate: bool,
 }
 
-impl<T: Real> Tile<T> {
-    /// Computes the first few of `rows`, and returns their number.
+impl<T: SimdReal> Tile<T> {
+    /// Computes the first few of `rows`, and returns their number. Meanwhile it fetches `ahead`.
     ///
     /// # Safety
     /// The matrices have these sizes, and nothing else uses the output.

@@ -8,7 +8,7 @@ mod panel;
 #[cfg(test)]
 mod tests;
 
-use self::microkernel::{Matrix, ROWS, Real};
+use self::microkernel::{Matrix, ROWS, SimdReal};
 use self::panel::Panel;
 use super::memory::{CACHE_LINE, slice, slice_mut};
 use super::{CPU, threads, vectorized};
@@ -33,7 +33,7 @@ const MIN_DEPTH: usize = 128;
 const FETCH: usize = 16;
 
 /// A thread's work is cut finer, so that others can take some over, while each panel keeps this
-/// many cycles.
+/// many cycles, into at most this many panels.
 const BALANCED: usize = 60_000;
 const MAX_ROUNDS: usize = 4;
 
@@ -82,7 +82,7 @@ fn grid(product: &Matmul, matrices: usize, strips: usize) -> [usize; 2] {
     (1..=strips.min(wanted)).map(with_rows).min_by_key(time).expect("no product is empty")
 }
 
-unsafe fn multiply<T: Real>(product: &Matmul, frame: Frame<'_>) -> Result<()> {
+unsafe fn multiply<T: SimdReal>(product: &Matmul, frame: Frame<'_>) -> Result<()> {
     let &Matmul { dtype, batch, m, n, k, left, right, accumulate, .. } = product;
     let (parts, strip, bytes) = (dtype.parts(), STRIP / dtype.size(), batch * m * n * dtype.size());
     let (slices, strips) = (slices(product), n.div_ceil(strip));

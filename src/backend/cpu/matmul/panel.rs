@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::{Simd, SimdBase, dispatch};
 
 use super::STRIP;
-use super::microkernel::{Matrix, Prefetch, ROWS, Real, Tile, width};
+use super::microkernel::{Matrix, Prefetch, ROWS, SimdReal, Tile, width};
 use crate::backend::cpu::level;
 use crate::backend::cpu::memory::{CACHE_LINE, slice, slice_mut, with_scratch};
 use crate::backend::cpu::transpose::transpose;
@@ -46,7 +46,7 @@ struct Scratch<T> {
     tile: *mut T,
 }
 
-impl<T: Real> Panel<T> {
+impl<T: SimdReal> Panel<T> {
     /// Computes this panel of each of `matrices`, whose operands and outputs lie `steps` apart.
     ///
     /// # Safety
@@ -65,6 +65,7 @@ impl<T: Real> Panel<T> {
             let [tile, strip, first] =
                 [0, ROWS, ROWS + depth].map(|rows| (address + rows * STRIP) as *mut T);
             let block = Matrix { first, strides: [pitch / size_of::<T>(), parts] };
+            let scratch = Scratch { block, strip, tile };
             dispatch!(level(), simd => for matrix in matrices {
                 let left = self.left.shifted(matrix * steps[0]);
                 let right = self.right.shifted(matrix * steps[1]);
@@ -79,7 +80,7 @@ impl<T: Real> Panel<T> {
                             accumulate: self.accumulate || inner > 0,
                         };
                         // SAFETY: the block lies within the panel, and the scratch fits it.
-                        unsafe { part.block(simd, Scratch { block, strip, tile }, k - inner - depth) };
+                        unsafe { part.block(simd, scratch, k - inner - depth) };
                     }
                 }
             })
@@ -97,6 +98,7 @@ impl<T: Real> Panel<T> {
         let ([m, n, k], parts) = (self.sizes, self.parts());
         let most = width::<S, T>() >> (parts - 1);
         let is_far = |stride: usize| stride * size_of::<T>() > NEAR;
+        // Packing the left operand pays if several strips read it, or if its columns lie far apart.
         let packs = match self.left.strides {
             [pitch, step] if step == parts => is_far(pitch / 2) && n > 4 * most,
             [_, step] => m > ROWS && (is_far(step) || n > most),
@@ -104,8 +106,8 @@ impl<T: Real> Panel<T> {
         let left = if packs { scratch.block } else { self.left };
         for (column, columns) in pieces(n, most) {
             let mut next_strip = match n - column - columns {
-                0 => lines(self.right.at(k, 0), [rest.min(k), n.min(most)], parts),
-                more => lines(self.right.at(0, column + columns), [k, more.min(most)], parts),
+                0 => footprint(self.right.at(k, 0), [rest.min(k), n.min(most)], parts),
+                more => footprint(self.right.at(0, column + columns), [k, more.min(most)], parts),
             };
             // SAFETY: every part lies within its matrix, or within the scratch.
             unsafe {
@@ -126,7 +128,7 @@ impl<T: Real> Panel<T> {
                             0 if column + columns == n => (self.left.at(0, k), [m, rest.min(k)]),
                             more => (self.left.at(row + rows, 0), [more, k]),
                         };
-                        let mut next_band = lines(next, [sizes[0].min(BAND), sizes[1]], parts);
+                        let mut next_band = footprint(next, [sizes[0].min(BAND), sizes[1]], parts);
                         let band = Self {
                             sizes: [rows, columns, k],
                             left: left.at(row, 0).shifted(part),
@@ -148,10 +150,8 @@ impl<T: Real> Panel<T> {
         let numbers = columns * self.parts();
         let pitch = numbers.next_multiple_of(T::Vector::<S>::LEN);
         let is_near = strip.strides[0] * size_of::<T>() <= NEAR;
-        if strip.strides[1] == 1
-            && numbers == pitch
-            && m <= if is_near { 2 * BAND } else { 2 * ROWS }
-        {
+        let is_reused = m > if is_near { 2 * BAND } else { 2 * ROWS };
+        if strip.strides[1] == 1 && numbers == pitch && !is_reused {
             return strip;
         }
         let packed = Matrix { first: scratch, strides: [pitch, self.parts()] };
@@ -167,6 +167,7 @@ impl<T: Real> Panel<T> {
     }
 
     /// Computes a panel that is one tile wide, by way of `scratch` if it ends inside a vector.
+    /// Meanwhile it fetches `first`, and `then`.
     #[inline(always)]
     unsafe fn tiles<S: Simd>(self, simd: S, scratch: *mut T, [first, then]: [&mut Prefetch; 2]) {
         let Self { sizes: [m, n, depth], left, right, output, accumulate } = self;
@@ -201,7 +202,7 @@ fn pieces(len: usize, most: usize) -> impl Iterator<Item = (usize, usize)> {
 
 /// The memory of a matrix.
 #[inline(always)]
-fn lines<T>(matrix: Matrix<T>, [rows, columns]: [usize; 2], parts: usize) -> Prefetch {
+fn footprint<T>(matrix: Matrix<T>, [rows, columns]: [usize; 2], parts: usize) -> Prefetch {
     let (runs, len, pitch) = match matrix.strides {
         [pitch, step] if step == parts => (rows, columns, pitch),
         [_, pitch] => (columns, rows, pitch),
@@ -218,7 +219,7 @@ fn lines<T>(matrix: Matrix<T>, [rows, columns]: [usize; 2], parts: usize) -> Pre
 
 /// Copies a matrix whose rows or columns are contiguous to one whose rows are.
 #[inline(always)]
-unsafe fn pack<S: Simd, T: Real>(from: Matrix<T>, to: Matrix<T>, [rows, columns]: [usize; 2]) {
+unsafe fn pack<S: Simd, T: SimdReal>(from: Matrix<T>, to: Matrix<T>, [rows, columns]: [usize; 2]) {
     let ([_, step], [pitch, parts]) = (from.strides, to.strides);
     let len = columns * parts;
     // SAFETY: the caller gives both matrices.
@@ -236,20 +237,15 @@ unsafe fn pack<S: Simd, T: Real>(from: Matrix<T>, to: Matrix<T>, [rows, columns]
         } else if parts == 1 {
             transpose(from.first, step, to.first, pitch, [columns, rows]);
         } else {
-            transpose::<[T; 2]>(
-                from.first.cast(),
-                step / 2,
-                to.first.cast(),
-                pitch / 2,
-                [columns, rows],
-            );
+            let (from, to) = (from.first.cast::<[T; 2]>(), to.first.cast());
+            transpose(from, step / 2, to, pitch / 2, [columns, rows]);
         }
     }
 }
 
 /// Copies or adds the first `len` numbers of each row.
 #[inline(always)]
-unsafe fn unpack<T: Real>(
+unsafe fn unpack<T: SimdReal>(
     from: Matrix<T>,
     to: Matrix<T>,
     [rows, len]: [usize; 2],
