@@ -29,7 +29,7 @@ const SPINS: u64 = 256;
 const MIN_SHARED: usize = 12_000;
 
 /// The least work that is worth a task, and the least if a thread would otherwise have none.
-const GRAIN: usize = 4_000;
+const GRAIN: usize = 6_000;
 const FINE_GRAIN: usize = 2_000;
 
 /// Enough tasks to occupy many cores, and enough to balance them while combining the tasks' results
@@ -43,7 +43,7 @@ const MAX_TASKS: usize = 128;
 pub(super) fn task_count(items: usize, cycles: usize) -> usize {
     // Each task has a fixed cost, so beyond a few of them they grow in size as well as in number.
     let grains = if cycles < MIN_SHARED { 1 } else { cycles / GRAIN };
-    let tasks = grains.min((8 * grains).isqrt().clamp(MANY_TASKS, MAX_TASKS));
+    let tasks = grains.min((12 * grains).isqrt().clamp(MANY_TASKS, MAX_TASKS));
     // A power of two divides evenly among the usual numbers of cores.
     (1 << tasks.ilog2()).min(items)
 }
@@ -54,7 +54,7 @@ pub(super) fn free_task_count(items: usize, cycles: usize) -> usize {
         return items.min(1);
     }
     let threads = available();
-    let rounds = if threads == 1 { 1 } else { (cycles / threads / MIN_SHARED).clamp(1, 8) };
+    let rounds = if threads == 1 { 1 } else { (cycles / threads / GRAIN).clamp(1, 8) };
     (threads * rounds).min(cycles / FINE_GRAIN).min(items)
 }
 
@@ -112,7 +112,7 @@ fn run_shared(tasks: usize, body: &Body<'_>) {
     // The team is taken, so that it has one job at a time even if a task shares work of its own.
     let team = TEAM.try_with(Cell::take).ok().flatten().unwrap_or_else(Team::new);
     let (Padded((posted, posted_body)), Padded(finished)) = (&team.posted, &team.finished);
-    let job = Job(posted.load(Relaxed)).next(tasks);
+    let (job, earlier) = (Job(posted.load(Relaxed)).next(tasks), finished.load(Relaxed));
     posted_body.store(&raw const body as *mut (), Relaxed);
     posted.store(job.0, Release);
     for (seat, is_taken) in team.is_taken.iter().enumerate().skip(1) {
@@ -122,9 +122,9 @@ fn run_shared(tasks: usize, body: &Body<'_>) {
             rayon::spawn(move || team.help(seat));
         }
     }
-    let own: usize = (0..team.seats()).map(|seat| team.work(job, seat)).sum();
-    spin_until(|| own + finished.load(Acquire) == tasks);
-    finished.store(0, Relaxed);
+    team.run(body, 0);
+    let own = 1 + (0..team.seats()).map(|seat| team.work(job, seat)).sum::<usize>();
+    spin_until(|| own + finished.load(Acquire).wrapping_sub(earlier) == tasks);
     let panic = team.panic.0.lock().take();
     // A thread that is exiting cannot keep its team.
     _ = TEAM.try_with(|kept| kept.set(Some(team)));
@@ -170,7 +170,7 @@ struct Team {
     /// For each seat, a job's serial number above the count of tasks taken from the seat's share.
     /// It only grows, so a new job resets nothing, and a late helper takes nothing from an old one.
     claims: Box<[Padded<AtomicU64>]>,
-    /// How many of the job's tasks the helpers have finished.
+    /// How many tasks the helpers have finished, in all jobs.
     finished: Padded<AtomicUsize>,
     /// For each seat, whether a helper is in it or on its way.
     is_taken: Box<[AtomicBool]>,
@@ -193,8 +193,9 @@ impl Team {
     }
 
     /// The tasks that `seat` owns. They lie about as far into every job, however few it has.
+    /// Task 0 is in no share, since the caller starts it unasked.
     fn share(&self, job: Job, seat: usize) -> Range<usize> {
-        let start = |seat: usize| (seat * job.tasks()).div_ceil(self.seats());
+        let start = |seat: usize| (seat * job.tasks()).div_ceil(self.seats()).max(1);
         start(seat)..start(seat + 1)
     }
 
@@ -224,6 +225,9 @@ impl Team {
     /// Runs what is left of a seat's share, and returns the number of those tasks.
     fn work(&self, job: Job, seat: usize) -> usize {
         let (share, serial) = (self.share(job, seat), job.0 - job.tasks() as u64);
+        if share.is_empty() {
+            return 0;
+        }
         let taken = |claims: u64| claims.saturating_sub(serial);
         let claim = |claims| (taken(claims) < share.len() as u64).then(|| claims.max(serial) + 1);
         let mut finished = 0;
@@ -231,12 +235,15 @@ impl Team {
             // SAFETY: this task is unfinished, so `run_shared` still holds the reference that it
             // stored before it posted the job.
             let body = unsafe { *self.posted.0.1.load(Relaxed).cast::<&Body<'_>>() };
-            let task = share.start + taken(claims) as usize;
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
-                *self.panic.0.lock() = Some(panic);
-            }
+            self.run(body, share.start + taken(claims) as usize);
             finished += 1;
         }
         finished
+    }
+
+    fn run(&self, body: &Body<'_>, task: usize) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
+            *self.panic.0.lock() = Some(panic);
+        }
     }
 }
