@@ -7,11 +7,14 @@
 // greatest word by word keeps one whole fault, in whatever order they come. Zeros mean none.
 struct Fault {
     u64 words[sizeof(i64)];
+    // In host memory, so that a run without a fault need copy nothing back.
+    volatile u32* raised;
 };
 
 __device__ __noinline__ void report(Fault* fault, u64 key, i64 index) {
     const u64 rank = ~key << 8;
     if (*static_cast<volatile u64*>(fault->words) > (rank | 0xff)) return;
+    *fault->raised = 1;
 #pragma unroll 1
     for (int i = 0; i < sizeof(i64); ++i) atomicMax(fault->words + i, rank | (index >> 8 * i & 0xff));
 }
@@ -38,8 +41,7 @@ struct Check {
     }
 
     // Reporting waits until here, so that no branch comes between the lookups of a pack.
-    template <bool ALIGNED>
-    DEVICE void store(const Pack& pack) {
+    DEVICE void finish(const Pack& pack) {
         UNROLL for (int lane = 0; lane < LANES; ++lane) {
             if (__builtin_expect(!pack.live[lane] || wrapped(lane) < bounds.length, 1)) continue;
             u64 key = 0;
@@ -104,8 +106,7 @@ struct Scatter {
     DEVICE void aim(int lane, i64 index) { indices[lane] = index; }
     DEVICE void put(const Pack&, int lane, int field, T x) { values[lane][field] = x; }
 
-    template <bool ALIGNED>
-    DEVICE void store(const Pack& pack) {
+    DEVICE void finish(const Pack& pack) {
         T* const data = static_cast<T*>(table.view.data);
         UNROLL for (int lane = 0; lane < (PER_ROW ? 1 : LANES); ++lane) {
             const i64 offset = table.offset(pack, lane, indices[lane]);

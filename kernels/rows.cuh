@@ -235,9 +235,16 @@ struct Reduce : Accumulator<Op, T, FIELDS, SCOPE == ACROSS ? PACKS * LANES : 1> 
             const u64 own = first + team.number();
             T value[1];
             Op::reset(value[0]);
-#pragma unroll 8
-            for (u32 part = own < length ? team.member() : parts(); part < parts(); part += team.size()) {
-                Op::add(value[0], static_cast<T*>(results.partials)[part * length + own]);
+#pragma unroll 1
+            for (u32 part = team.member(); own < length && part < parts();) {
+                // Many loads are in flight before the first sum waits for one.
+                T batch[8];
+                UNROLL for (T& x : batch) {
+                    Op::reset(x);
+                    if (part < parts()) x = static_cast<T*>(results.partials)[part * length + own];
+                    part += team.size();
+                }
+                UNROLL for (T x : batch) Op::add(value[0], x);
             }
             combine<Op>(value, team);
             if (own >= length || team.member() != 0) continue;

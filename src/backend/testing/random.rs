@@ -174,7 +174,9 @@ impl Maker {
         // A prime period repeats along no axis.
         let period: Vec<f64> =
             (0..len.min(1009)).map(|_| (self.below(choices) as i64 + least) as f64).collect();
-        self.slots.push(Memory { kind, numbers: period.into_iter().cycle().take(len).collect() });
+        let mut numbers = period.repeat(len.div_ceil(1009));
+        numbers.truncate(len);
+        self.slots.push(Memory { kind, numbers });
         self.slots.len() - 1
     }
 

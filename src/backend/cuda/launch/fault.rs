@@ -1,14 +1,33 @@
 //! The record in which kernels/indexed.cuh reports a bad index, and the keys that name its check.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::gpu::Gpu;
+use crate::backend::cuda::load::context::Context;
 use crate::backend::interface::Fault;
 use crate::error::Result;
 use crate::plan::Check;
 
-/// The header's `Fault`.
-type Record = [u64; size_of::<i64>()];
+type Words = [u64; size_of::<i64>()];
 
-pub(super) const FAULT_BYTES: usize = size_of::<Record>();
+/// The header's `Fault`, on one card. It is clear between runs.
+pub(super) struct FaultRecord {
+    pub address: usize,
+    raised: &'static AtomicU32,
+}
+
+impl FaultRecord {
+    pub fn new(context: &Context) -> Result<Self> {
+        let raised = context.new_flag()?;
+        let mut contents = Words::default().to_vec();
+        contents.push(raised.as_ptr() as u64);
+        let address = context.allocate(size_of_val(&contents[..]))?;
+        // SAFETY: the memory was just allocated, with this length.
+        unsafe { context.upload(address, bytemuck::cast_slice(&contents))? };
+        Ok(Self { address, raised })
+    }
+}
 
 /// The checks of some steps, in order. Each has a key for every position of its kernel's domain.
 #[derive(Default)]
@@ -34,14 +53,15 @@ impl Checks {
         if self.all.is_empty() {
             return Ok(());
         }
-        let mut record = Record::default();
-        // SAFETY: the caller's promise, and the record on the device has this size.
+        gpu.context.synchronize()?;
+        if gpu.fault.raised.swap(0, Relaxed) == 0 {
+            return Ok(());
+        }
+        let mut record = Words::default();
+        // SAFETY: the caller's promise, and the record on the device starts with these words.
         unsafe {
-            gpu.context.download(gpu.fault, bytemuck::bytes_of_mut(&mut record))?;
-            if record[0] == 0 {
-                return Ok(());
-            }
-            gpu.context.clear(gpu.fault, FAULT_BYTES)?;
+            gpu.context.download(gpu.fault.address, bytemuck::bytes_of_mut(&mut record))?;
+            gpu.context.clear(gpu.fault.address, size_of::<Words>())?;
         }
         let key = (!record[0] >> 8) as usize;
         let (check, _) = &self.all[self.all.partition_point(|&(_, end)| end <= key)];

@@ -32,7 +32,7 @@ pub(super) fn launches(
         (gpu.context.multiprocessors, function.resident_blocks);
     let geometry = Geometry::new(kernel, signature, Occupancy { multiprocessors, resident_blocks });
     let mut operands = Writer { arguments: Arguments::default(), wide: signature.wide };
-    operands.inputs(kernel, signature, gpu.fault, checks);
+    operands.inputs(kernel, signature, gpu.fault.address, checks);
     let (parts, scratch_bytes) = operands.outputs(kernel, signature, &geometry);
 
     let launch = |grid: [usize; 2], stages: usize| {

@@ -1,7 +1,7 @@
 //! One open card, with all that its calls share.
 
 use super::blas::Blas;
-use super::fault::FAULT_BYTES;
+use super::fault::FaultRecord;
 use super::fft::Plans;
 use super::kernel::TICKETS;
 use crate::backend::counters::Tally;
@@ -23,8 +23,7 @@ pub(crate) struct Gpu {
     pub modules: Modules,
     pub plans: Plans,
     pub(super) blas: Blas,
-    /// The address of the record in which kernels report a bad index. It is zero between runs.
-    pub(super) fault: usize,
+    pub(super) fault: FaultRecord,
     tickets: usize,
 }
 
@@ -36,9 +35,9 @@ impl Gpu {
         let context: &'static Context = Box::leak(Box::new(card.open()?));
         let _bound = context.bind()?;
         let ticket_bytes = SCRATCH_SLOTS * TICKET_BYTES;
-        let tickets = context.allocate(ticket_bytes + FAULT_BYTES)?;
+        let tickets = context.allocate(ticket_bytes)?;
         // SAFETY: the context is current, and the memory was just allocated.
-        unsafe { context.clear(tickets, ticket_bytes + FAULT_BYTES)? };
+        unsafe { context.clear(tickets, ticket_bytes)? };
         Ok(Self {
             context,
             pool: Pool::new(context),
@@ -46,7 +45,7 @@ impl Gpu {
             modules: Modules::new(context, compiler),
             plans: Plans::new(context),
             blas: Blas::default(),
-            fault: tickets + ticket_bytes,
+            fault: FaultRecord::new(context)?,
             tickets,
         })
     }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicU32;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use parking_lot::Mutex;
@@ -214,6 +215,22 @@ impl Context {
         // SAFETY: the context is current, and the pointer is to a local.
         unsafe { driver!(cuMemAlloc_v2(&mut address, bytes))? };
         Ok(address as usize)
+    }
+
+    /// A zero in host memory, which kernels can write at the same address. It is never freed.
+    pub fn new_flag(&self) -> Result<&'static AtomicU32> {
+        let _bound = self.bind()?;
+        let mut address = null_mut();
+        // SAFETY: the context is current, and the new memory is aligned and large enough.
+        unsafe {
+            driver!(cuMemHostAlloc(
+                &mut address,
+                size_of::<u32>(),
+                sys::CU_MEMHOSTALLOC_DEVICEMAP
+            ))?;
+            address.cast::<u32>().write(0);
+            Ok(AtomicU32::from_ptr(address.cast()))
+        }
     }
 
     /// # Safety

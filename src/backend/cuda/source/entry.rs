@@ -35,11 +35,11 @@ pub(super) fn entry(signature: &Signature) -> String {
         argument.iter().for_each(|(kind, _)| w.line(format!("{kind} {name};")));
     }
     w.line("};\n");
-    let blocks = match super::tune("blocks", 0) {
-        0 => String::new(),
-        n => format!(", {n}"),
+    let bounds = match signature.rows.as_ref().and_then(|(shape, _)| shape.resident_blocks) {
+        Some(blocks) => format!("__launch_bounds__(THREADS, {blocks})"),
+        None => "__launch_bounds__(THREADS)".to_owned(),
     };
-    w.line(format!("extern \"C\" __global__ void __launch_bounds__(THREADS{blocks}) run(const IN_PLACE Arguments a) {{"));
+    w.line(format!("extern \"C\" __global__ void {bounds} run(const IN_PLACE Arguments a) {{"));
     if signature.rows.is_some() {
         w.line("const Rows rows = {a.domain, a.schedule};");
     }
@@ -131,10 +131,17 @@ impl Writer<'_> {
     /// Ends a pack: reports the bad indices among `values`, and writes `outputs`.
     fn store(&mut self, At(pack, _): At, values: &BTreeSet<Id>, outputs: &[usize]) {
         let all = &self.signature.operands.outputs;
-        let written = outputs.iter().filter(|&&at| !matches!(all[at].kind, OutputKind::Reduce(..)));
-        let mut names = self.inputs(values, |kind| *kind == InputKind::Check);
-        names.extend(written.map(|at| format!("out{at}")));
-        self.call("store", pack, &names);
+        let named = |wanted: fn(&OutputKind) -> bool| -> Vec<String> {
+            outputs
+                .iter()
+                .filter(|&&at| wanted(&all[at].kind))
+                .map(|at| format!("out{at}"))
+                .collect()
+        };
+        self.call("store", pack, &named(|kind| matches!(kind, OutputKind::Store { .. })));
+        let mut indexed = self.inputs(values, |kind| *kind == InputKind::Check);
+        indexed.extend(named(|kind| matches!(kind, OutputKind::Scatter { .. })));
+        self.call_each(&indexed, &format!("finish({pack})"));
     }
 
     fn flat(&mut self) {
@@ -185,10 +192,8 @@ impl Writer<'_> {
         let in_row = self.loads(&phases.values(|level| shape.held && level.across && level.along));
         self.call("load", "head", &of_row);
         self.each_pack("load", "row", &in_row);
-        if super::tune("prefetch", 1) == 1 {
-            self.call("prefetch", "rows.head(next, 0)", &of_row);
-            self.each_pack("prefetch", "next", &in_row);
-        }
+        self.call("prefetch", "rows.head(next, 0)", &of_row);
+        self.each_pack("prefetch", "next", &in_row);
         self.call_each(&along, "reset()");
         for (number, (phase, pass)) in phases.all.iter().zip(&passes[1..]).enumerate() {
             self.line(format!("// Phase {number}."));

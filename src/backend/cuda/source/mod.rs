@@ -18,6 +18,7 @@ pub(super) mod tiling;
 
 use std::sync::Arc;
 
+use self::operands::InputKind;
 use self::signature::{Signature, THREADS};
 use self::spelling::element;
 use self::tiling::Tiling;
@@ -109,10 +110,12 @@ impl Code {
 }
 
 fn fused(signature: &Signature) -> String {
-    let operands = headers!("domain.cuh", "operands.cuh", "indexed.cuh");
+    let operands = headers!("domain.cuh", "operands.cuh");
+    let checks = signature.operands.inputs.iter().any(|input| input.kind == InputKind::Check);
+    let indexed = if checks { headers!("indexed.cuh") } else { "" };
     let loops = if signature.rows.is_some() { headers!("rows.cuh") } else { headers!("sweep.cuh") };
     let (dual, entry) = (dual_struct(), entry::entry(signature));
-    format!("// ---- dual.cuh\n{dual}{operands}{loops}// ---- generated\n{entry}")
+    format!("// ---- dual.cuh\n{dual}{operands}{indexed}{loops}// ---- generated\n{entry}")
 }
 
 pub(crate) fn tune(name: &str, default: usize) -> usize {

@@ -6,11 +6,14 @@
 use smallvec::{SmallVec, smallvec};
 
 use crate::graph::Reduction;
-use crate::plan::{EdgeKind, Kernel, Layout, Level, Sink, SinkKind, Source, Table, View};
+use crate::plan::{Edge, EdgeKind, Kernel, Layout, Level, Sink, SinkKind, Source, Table, View};
 use crate::scalar::program::{Id, Op, Output};
 
 /// The bytes of the widest access to memory. Every slot is aligned to it.
 const WIDEST_ACCESS: usize = 16;
+
+/// The most positions in a pack.
+pub(super) const MAX_LANES: usize = 4;
 
 /// The numbers of some of a kernel's sources, or of its sinks.
 pub(crate) type Fields = SmallVec<[usize; 4]>;
@@ -136,11 +139,8 @@ fn inputs(kernel: &Kernel, phase: impl Fn(Id) -> usize) -> Vec<Operand<InputKind
         let align = |layout: &Layout| alignment(layout, kernel.dims.len(), size, count * size);
         let kind = match &sources[fields[0]] {
             Source::Array(View { layout, .. }) => {
-                let (stride, edges) = (stride(layout, count), edges(layout));
-                let divided = edges.iter().any(|edge| edge.0 + 1 == kernel.dims.len());
-                let stride =
-                    if divided && super::tune("edge_any", 0) == 1 { Stride::Any } else { stride };
-                InputKind::Load { stride, align: align(layout), edges }
+                let stride = stride(layout, count);
+                InputKind::Load { stride, align: align(layout), edges: edges(layout) }
             }
             Source::Number(_) => InputKind::Number,
             Source::Index(layout) => {
@@ -157,7 +157,30 @@ fn inputs(kernel: &Kernel, phase: impl Fn(Id) -> usize) -> Vec<Operand<InputKind
         Operand { kind, fields, size, per_row: false }
     };
     let offset = |source: &Source| source.layout().map_or(0, |layout| layout.offset);
-    runs(sources.iter().map(offset), continues).into_iter().map(operand).collect()
+    let mut inputs: Vec<_> =
+        runs(sources.iter().map(offset), continues).into_iter().map(operand).collect();
+    free_shifted_loads(kernel, &mut inputs);
+    inputs
+}
+
+/// A load that is shifted a little along the last axis, as in a stencil, never has aligned packs. If
+/// few are, they go lane by lane, so that the other operands can still move in whole packs.
+fn free_shifted_loads(kernel: &Kernel, inputs: &mut [Operand<InputKind>]) {
+    let last = kernel.dims.len() - 1;
+    let is_near_an_end = |edge: Edge| edge.at.min(kernel.dims[last] - edge.at) < MAX_LANES;
+    let is_shifted = |input: &&mut Operand<InputKind>| {
+        let layout = kernel.sources[input.fields[0]].layout();
+        layout.is_some_and(|layout| layout.edges_on(last).any(is_near_an_end))
+    };
+    let dense = inputs.iter_mut().filter(|input| input.stride() == Some(Stride::Dense));
+    let (shifted, others): (Vec<_>, Vec<_>) = dense.partition(is_shifted);
+    if shifted.len() <= others.len() * super::tune("shifted", 1) {
+        for input in shifted {
+            if let InputKind::Load { stride, .. } = &mut input.kind {
+                *stride = Stride::Any;
+            }
+        }
+    }
 }
 
 fn outputs(kernel: &Kernel, phase: impl Fn(Id) -> usize) -> Vec<Operand<OutputKind>> {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::operands::{InputKind, Operands, OutputKind, Scope};
 use crate::plan::Level;
 use crate::scalar::program::{Id, Kind, Op, Program};
+use crate::scalar::table::Unary;
 
 /// What one phase does at each position of a row.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -89,14 +90,17 @@ impl Phases {
         for phase in &self.all {
             let (mut pass, mut stack) = (Pass::default(), phase.roots.clone());
             while let Some(id) = stack.pop() {
+                let op = program.instructions[id.index()].op;
+                // A negation is free wherever it is used, and so is not worth a register.
+                let is_free = matches!(op, Op::Unary(Unary::Neg, _));
                 if !self.levels[id.index()].along {
                     continue;
                 } else if self.is_leaf[id.index()] {
                     pass.computed.insert(id);
-                } else if held && known.contains(&id) {
+                } else if held && !is_free && known.contains(&id) {
                     pass.recalled.insert(id);
                 } else if pass.computed.insert(id) {
-                    stack.extend(program.instructions[id.index()].op.operands());
+                    stack.extend(op.operands());
                 }
             }
             known.extend(&pass.computed);
@@ -124,6 +128,7 @@ impl Phases {
                 continue;
             };
             let phases = match op {
+                Op::Unary(Unary::Neg, _) => 0..0,
                 _ if op.input().is_some_and(is_free) => 0..0,
                 _ if !level.across => 0..alive.len(),
                 _ if self.is_leaf[id.index()] => level.phase..last + 1,

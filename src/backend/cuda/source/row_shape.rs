@@ -2,7 +2,9 @@
 //!
 //! This depends on a row's length and not on the number of rows, so a batch of any size reuses it.
 
-use super::operands::{Operands, OutputKind, Scope, Stride};
+use std::ops::RangeInclusive;
+
+use super::operands::{MAX_LANES, Operands, OutputKind, Scope, Stride};
 use super::phases::Phases;
 use super::signature::{THREADS, UNROLLED_COST};
 use super::tune;
@@ -11,8 +13,15 @@ use crate::plan::{Kernel, Layout, SinkKind, Source};
 
 pub(crate) const WARP: usize = 32;
 
-/// The most threads for one row. More would leave each too few registers.
+/// The most threads in a block that leaves each of them 128 registers.
 const MAX_TEAM: usize = 512;
+
+/// A team of twice that has room for this many registers of its row in each thread.
+const CROWDED_REGISTERS: usize = 40;
+
+/// The registers of a row in one thread at which the compiler tends to take a few more than 128, and
+/// so halves the resident threads, though it could do with 128.
+const NEARLY_FITS: RangeInclusive<usize> = 65..=116;
 
 /// Where rows are strided, a block takes at least this many, so that it uses whole sectors.
 const MIN_STRIDED_ROWS: usize = 8;
@@ -32,6 +41,8 @@ struct Budget {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RowShape {
     pub threads: usize,
+    /// How many blocks the compiler must fit on one multiprocessor, if that is not left to it.
+    pub(super) resident_blocks: Option<usize>,
     /// The threads that share a row: a power of two.
     pub team: usize,
     /// Each of them holds this many packs of `lanes` positions. Together they hold a segment.
@@ -75,16 +86,19 @@ impl RowShape {
         .max(preferred);
 
         let widest = widest_dense_element(operands);
-        let fits = |&lanes: &usize| {
-            !strided && lanes <= preferred && lanes * widest <= 16 && lanes <= tune("lanes", 4)
-        };
-        let mut choices = [4, 2].into_iter().filter(fits);
+        let fits = |&lanes: &usize| !strided && lanes <= preferred && lanes * widest <= 16;
+        let mut choices = [MAX_LANES, 2].into_iter().filter(fits);
         let lanes = choices.find(|&lanes| operands.are_aligned(kernel, lanes)).unwrap_or(1);
 
+        let is_long = len > 2 * preferred * MAX_TEAM;
         let most = match (split, strided) {
             (true, false) => WARP,
             (true, true) => THREADS / WARP,
-            (false, false) => tune("team", MAX_TEAM),
+            (false, false) if tune("team", 0) > 0 => tune("team", 0),
+            (false, false) if is_long && registers * len <= CROWDED_REGISTERS * 2 * MAX_TEAM => {
+                2 * MAX_TEAM
+            }
+            (false, false) => MAX_TEAM,
             (false, true) => MAX_TEAM / MIN_STRIDED_ROWS,
         };
         let team = len.div_ceil(preferred).next_power_of_two().min(most);
@@ -92,12 +106,18 @@ impl RowShape {
         let unrolled = needed * lanes <= utmost;
         let is_whole = !split && (unrolled || must_hold(kernel));
         let packs = if is_whole { needed } else { needed.min(preferred / lanes) };
+        let threads = match strided {
+            true => THREADS.max(team * MIN_STRIDED_ROWS),
+            // Rows in one block wait for each other at its barriers.
+            false if team > WARP => team.max(THREADS / 2),
+            false => THREADS,
+        };
+        let is_bound = threads < MAX_TEAM && NEARLY_FITS.contains(&(registers * packs * lanes));
         Self {
-            threads: tune("threads", THREADS).max(if strided {
-                team * MIN_STRIDED_ROWS
-            } else {
-                team
-            }),
+            threads,
+            resident_blocks: Some(tune("blocks", 0))
+                .filter(|&n| n > 0)
+                .or(is_bound.then_some(MAX_TEAM / threads)),
             team,
             packs,
             lanes,

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::operands::{InputKind, Operands, Stride};
+use super::operands::{InputKind, MAX_LANES, Operands, Stride};
 use super::phases::Phases;
 use super::row_shape::RowShape;
 use crate::plan::cost::CUDA;
@@ -87,10 +87,7 @@ fn flat_lanes(program: &Program, Operands { inputs, outputs }: &Operands) -> usi
         records.fold((0, 0), |(most, sum), (size, fields)| (size.max(most), sum + size * fields));
     let cost: usize = program.instructions.iter().map(|&each| CUDA.cost(each)).sum();
     let fits = |&lanes: &usize| {
-        lanes * widest <= 32
-            && lanes * bytes <= 256
-            && lanes * cost <= UNROLLED_COST
-            && lanes <= super::tune("lanes", 4)
+        lanes * widest <= 32 && lanes * bytes <= 256 && lanes * cost <= UNROLLED_COST
     };
-    [4, 2].into_iter().find(fits).unwrap_or(1)
+    [MAX_LANES, 2].into_iter().find(fits).unwrap_or(1)
 }

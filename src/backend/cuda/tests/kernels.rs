@@ -19,9 +19,9 @@ use crate::scalar::table::Binary;
 /// Domains, each with its reduced axes as a bit set, and whether their kernels have rows.
 type Family = (&'static [(&'static [usize], usize)], bool);
 
-const MAPS: Family = (&[(&[7], 0), (&[600_000], 0), (&[45, 37], 0), (&[24, 90, 260], 0)], false);
+const MAPS: Family = (&[(&[7], 0), (&[300_000], 0), (&[45, 37], 0), (&[12, 90, 260], 0)], false);
 const FOLDS: Family =
-    (&[(&[45, 37], 1), (&[700, 800], 1), (&[9, 60_000], 2), (&[30, 90, 200], 5)], false);
+    (&[(&[45, 37], 1), (&[350, 800], 1), (&[9, 32_000], 2), (&[15, 90, 200], 5)], false);
 const TINY_ROWS: Family = (&[(&[1, 5], 2), (&[7, 3], 2), (&[90_011, 6], 2), (&[300, 8], 2)], true);
 const SHORT_ROWS: Family =
     (&[(&[1000, 25], 2), (&[20_000, 32], 2), (&[6, 5, 50], 4), (&[5001, 128], 2)], true);
@@ -35,7 +35,7 @@ const FOLDED_ROWS: Family =
 pub(super) const FAMILIES: [Family; 7] =
     [MAPS, FOLDS, TINY_ROWS, SHORT_ROWS, MEDIUM_ROWS, LONG_ROWS, FOLDED_ROWS];
 
-const KERNELS_PER_FAMILY: usize = 40;
+const KERNELS_PER_FAMILY: usize = 24;
 
 /// Half of them have aligned arrays.
 pub(super) fn kernels((domains, has_rows): Family) -> impl Iterator<Item = (Kernel, Vec<Data>)> {

@@ -16,26 +16,53 @@ type Data = (DType, Vec<f64>);
 
 fn data(dtype: DType, len: usize, salt: usize) -> Data {
     let value = |i: usize| ((i + salt).wrapping_mul(0x9E37_79B9) >> 13) % 5;
-    (dtype, (0..len * dtype.parts()).map(|i| value(i) as f64 - 2.0).collect())
+    // A prime period repeats along no axis.
+    let (period, len) =
+        (Vec::from_iter((0..1009).map(|i| value(i) as f64 - 2.0)), len * dtype.parts());
+    let mut values = period.repeat(len.div_ceil(period.len()));
+    values.truncate(len);
+    (dtype, values)
 }
 
+/// Here and in `decode`, plain loops are several times faster than iterators when not optimised.
 fn encode((dtype, values): &Data) -> Vec<u8> {
+    macro_rules! each {
+        ($type:ty, |$x:ident| $element:expr) => {{
+            let (mut elements, mut i) = (vec![<$type>::default(); values.len()], 0);
+            let (from, to) = (&values[..], &mut elements[..]);
+            while i < from.len() {
+                let $x = from[i];
+                (to[i], i) = ($element, i + 1);
+            }
+            bytemuck::cast_slice(&elements).to_vec()
+        }};
+    }
     match Kind::of(*dtype) {
-        Kind::F32 => values.iter().flat_map(|&x| (x as f32).to_ne_bytes()).collect(),
-        Kind::F64 => values.iter().flat_map(|&x| x.to_ne_bytes()).collect(),
-        Kind::I64 => values.iter().flat_map(|&x| (x as i64).to_ne_bytes()).collect(),
-        Kind::Bool => values.iter().map(|&x| u8::from(x > 0.0)).collect(),
+        Kind::F32 => each!(f32, |x| x as f32),
+        Kind::F64 => bytemuck::cast_slice(values).to_vec(),
+        Kind::I64 => each!(i64, |x| x as i64),
+        Kind::Bool => each!(u8, |x| (x > 0.0) as u8),
     }
 }
 
 fn decode(dtype: DType, bytes: &[u8]) -> Vec<f64> {
-    let value = |bytes: &[u8]| match Kind::of(dtype) {
-        Kind::F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
-        Kind::F64 => bytemuck::pod_read_unaligned(bytes),
-        Kind::I64 => bytemuck::pod_read_unaligned::<i64>(bytes) as f64,
-        Kind::Bool => bytes[0].into(),
-    };
-    bytes.chunks(dtype.real().size()).map(value).collect()
+    macro_rules! each {
+        ($type:ty) => {{
+            let elements: Vec<$type> = bytemuck::pod_collect_to_vec(bytes);
+            let (mut values, mut i) = (vec![0.0; elements.len()], 0);
+            let (from, to) = (&elements[..], &mut values[..]);
+            while i < from.len() {
+                (to[i], i) = (from[i] as f64, i + 1);
+            }
+            values
+        }};
+    }
+    match Kind::of(dtype) {
+        Kind::F32 => each!(f32),
+        Kind::F64 => bytemuck::pod_collect_to_vec(bytes),
+        Kind::I64 => each!(i64),
+        Kind::Bool => each!(u8),
+    }
 }
 
 /// Runs `steps` once for each of `numbers`, which is in the slot after those of `arrays`. Gives
@@ -95,8 +122,11 @@ fn both(steps: &[Step], arrays: &[Data], numbers: &[f64]) -> [Vec<Vec<f64>>; 2] 
 fn assert_same(step: Step, arrays: &[Data]) {
     let [actual, expected] = both(std::slice::from_ref(&step), arrays, &[3.0]);
     for (slot, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
-        let wrong = actual.iter().zip(expected).enumerate().find(|(_, (a, b))| a != b);
-        assert_eq!(wrong, None, "slot {slot} differs after {step:?}");
+        if bytemuck::cast_slice::<f64, u8>(actual) != bytemuck::cast_slice::<f64, u8>(expected) {
+            // Zeros may differ in sign.
+            let wrong = actual.iter().zip(expected).enumerate().find(|(_, (a, b))| a != b);
+            assert_eq!(wrong, None, "slot {slot} differs after {step:?}");
+        }
     }
 }
 
