@@ -101,7 +101,9 @@ impl RowShape {
             (false, false) => MAX_TEAM,
             (false, true) => MAX_TEAM / MIN_STRIDED_ROWS,
         };
-        let team = len.div_ceil(preferred).next_power_of_two().min(most);
+        // Without wide loads, it takes a warp to use whole cache lines.
+        let coalesced = if lanes == 1 && !strided { len.div_ceil(MAX_LANES).min(WARP) } else { 1 };
+        let team = len.div_ceil(preferred).max(coalesced).next_power_of_two().min(most);
         let needed = (len / lanes).div_ceil(team);
         let unrolled = needed * lanes <= utmost;
         let is_whole = !split && (unrolled || must_hold(kernel));
