@@ -93,13 +93,14 @@ struct Number {
     DEVICE T get(const Pack&, int, int) const { return value; }
 };
 
-template <Stride STRIDE, typename... Edges>
+// Every index fits a T.
+template <typename T, Stride STRIDE, typename... Edges>
 struct Index {
     const Ramp<Edges...>& ramp;
 
     DEVICE Index(const Ramp<Edges...>& ramp) : ramp(ramp) {}
     DEVICE i64 get(const Pack& pack, int lane, int) const {
-        return ramp.origin + ramp.layout.template offset<STRIDE>(pack, lane);
+        return T(ramp.origin) + T(ramp.layout.template offset<STRIDE>(pack, lane));
     }
 };
 

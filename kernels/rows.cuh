@@ -236,9 +236,9 @@ struct Reduce : Accumulator<Op, T, FIELDS, SCOPE == ACROSS ? PACKS * LANES : 1> 
             T value[1];
             Op::reset(value[0]);
 #pragma unroll 1
-            for (u32 part = team.member(); own < length && part < parts();) {
-                // Many loads are in flight before the first sum waits for one.
-                T batch[8];
+            for (u32 part = own < length ? team.member() : parts(); part < parts();) {
+                // Several loads are in flight before the first sum waits for one.
+                T batch[4];
                 UNROLL for (T& x : batch) {
                     Op::reset(x);
                     if (part < parts()) x = static_cast<T*>(results.partials)[part * length + own];

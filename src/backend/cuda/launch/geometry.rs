@@ -6,7 +6,6 @@
 use super::kernel::TICKETS;
 use crate::backend::cuda::source::row_shape::{RowShape, WARP};
 use crate::backend::cuda::source::signature::{Signature, THREADS};
-use crate::backend::cuda::source::tune;
 use crate::plan::{Kernel, SinkKind};
 use crate::shape::{Shape, count};
 
@@ -59,8 +58,7 @@ impl Geometry {
         let tiles = outer.div_ceil(shape.threads / team);
         let segments = if shape.split { inner.div_ceil(team * shape.packs) } else { 1 };
         // Every segment gets as many blocks, and what that leaves idle must be a small share.
-        let waves =
-            if 8 * segments > card.resident_blocks { TOTAL_WAVES } else { tune("waves", 1) };
+        let waves = if 8 * segments > card.resident_blocks { TOTAL_WAVES } else { 1 };
         let blocks = waves * card.resident_blocks;
         let along = segments.div_ceil(segments.div_ceil(blocks));
         let across = tiles.div_ceil(tiles.div_ceil(blocks / along));

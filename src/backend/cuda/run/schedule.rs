@@ -80,7 +80,7 @@ struct ScratchSlot {
     bytes: usize,
 }
 
-/// A scratch slot that costs no waiting if there is one, or else a new one, or else the first to be free.
+/// One that costs no waiting if there is one, or else a new one, or else the first to be free.
 fn choose_scratch_slot(
     taken: &[ScratchSlot],
     bytes: usize,

@@ -80,8 +80,9 @@ fn input(signature: &Signature, number: usize, input: &Operand<InputKind>) -> De
         InputKind::Number => {
             (format!("Number<{t}>"), Some((format!("Value<{t}>"), input.size.next_multiple_of(8))))
         }
-        InputKind::Index { stride, edges } => {
-            (format!("Index<{}{}>", capitals(stride), rest(edges)), mapped("Ramp", edges, 8))
+        InputKind::Index { stride, small, edges } => {
+            let t = if *small { "u32" } else { "i64" };
+            (format!("Index<{t}, {}{}>", capitals(stride), rest(edges)), mapped("Ramp", edges, 8))
         }
         InputKind::Inside { edges } => {
             let argument = mapped("Layout", edges, 0);

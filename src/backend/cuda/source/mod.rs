@@ -117,7 +117,3 @@ fn fused(signature: &Signature) -> String {
     let (dual, entry) = (dual_struct(), entry::entry(signature));
     format!("// ---- dual.cuh\n{dual}{operands}{indexed}{loops}// ---- generated\n{entry}")
 }
-
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    std::env::var(format!("DC_{name}")).map_or(default, |text| text.parse().unwrap())
-}

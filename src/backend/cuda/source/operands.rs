@@ -41,14 +41,29 @@ pub(crate) enum Scope {
 /// A record's address is a multiple of `align` bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum InputKind {
-    Load { stride: Stride, align: usize, edges: Edges },
+    Load {
+        stride: Stride,
+        align: usize,
+        edges: Edges,
+    },
     Number,
-    Index { stride: Stride, edges: Edges },
-    Inside { edges: Edges },
+    /// It is `small` if it is known to fit a `u32`, which makes comparing it cheaper.
+    Index {
+        stride: Stride,
+        small: bool,
+        edges: Edges,
+    },
+    Inside {
+        edges: Edges,
+    },
     Check,
-    Lookup { align: usize },
+    Lookup {
+        align: usize,
+    },
     Row(Reduction),
-    Running { reverse: bool },
+    Running {
+        reverse: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -144,7 +159,8 @@ fn inputs(kernel: &Kernel, phase: impl Fn(Id) -> usize) -> Vec<Operand<InputKind
             }
             Source::Number(_) => InputKind::Number,
             Source::Index(layout) => {
-                InputKind::Index { stride: stride(layout, 1), edges: edges(layout) }
+                let small = is_small(&kernel.dims, layout);
+                InputKind::Index { stride: stride(layout, 1), small, edges: edges(layout) }
             }
             Source::Inside(layout) => InputKind::Inside { edges: edges(layout) },
             Source::Checked(_) => InputKind::Check,
@@ -174,7 +190,7 @@ fn free_shifted_loads(kernel: &Kernel, inputs: &mut [Operand<InputKind>]) {
     };
     let dense = inputs.iter_mut().filter(|input| input.stride() == Some(Stride::Dense));
     let (shifted, others): (Vec<_>, Vec<_>) = dense.partition(is_shifted);
-    if shifted.len() <= others.len() * super::tune("shifted", 1) {
+    if shifted.len() <= others.len() {
         for input in shifted {
             if let InputKind::Load { stride, .. } = &mut input.kind {
                 *stride = Stride::Any;
@@ -262,6 +278,25 @@ fn stride(layout: &Layout, fields: usize) -> Stride {
     }
 }
 
+/// Whether all that `layout` maps the positions of `dims` to is plainly within a `u32`.
+fn is_small(dims: &[usize], layout: &Layout) -> bool {
+    let reaches = dims.iter().zip(&layout.strides).map(|(&n, &by)| (n as i128 - 1) * by as i128);
+    let jumps = jumps(layout).map(|by| by as i128);
+    let steps: Vec<i128> = reaches.chain(jumps).collect();
+    let end = |side: fn(i128, i128) -> i128| {
+        layout.offset as i128 + steps.iter().map(|&step| side(step, 0)).sum::<i128>()
+    };
+    [end(i128::min), end(i128::max)].into_iter().all(|at| u32::try_from(at).is_ok())
+}
+
+/// The lengths of the jumps of `layout`.
+pub(super) fn jumps(layout: &Layout) -> impl Iterator<Item = isize> {
+    layout.edges.iter().filter_map(|edge| match edge.kind {
+        EdgeKind::Jump(by) => Some(by),
+        _ => None,
+    })
+}
+
 fn edges(layout: &Layout) -> Edges {
     let plain = |kind| if let EdgeKind::Jump(_) = kind { EdgeKind::Jump(0) } else { kind };
     layout.edges.iter().map(|edge| (edge.axis, plain(edge.kind))).collect()
@@ -275,11 +310,7 @@ fn widest_access(bytes: usize) -> usize {
 /// The widest access that tiles `bytes` bytes from every position of the first `axes` axes on, where
 /// an element has `size` bytes.
 fn alignment(layout: &Layout, axes: usize, size: usize, bytes: usize) -> usize {
-    let jumps = layout.edges.iter().filter_map(|edge| match edge.kind {
-        EdgeKind::Jump(by) => Some(by),
-        _ => None,
-    });
-    let steps = layout.strides[..axes].iter().copied().chain(jumps).chain([layout.offset]);
+    let steps = layout.strides[..axes].iter().copied().chain(jumps(layout)).chain([layout.offset]);
     widest_access(steps.fold(bytes, |bits, step| bits | (step.unsigned_abs() * size)))
 }
 

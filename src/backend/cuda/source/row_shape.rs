@@ -7,7 +7,6 @@ use std::ops::RangeInclusive;
 use super::operands::{MAX_LANES, Operands, OutputKind, Scope, Stride};
 use super::phases::Phases;
 use super::signature::{THREADS, UNROLLED_COST};
-use super::tune;
 use crate::plan::cost::CUDA;
 use crate::plan::{Kernel, Layout, SinkKind, Source};
 
@@ -15,9 +14,6 @@ pub(crate) const WARP: usize = 32;
 
 /// The most threads in a block that leaves each of them 128 registers.
 const MAX_TEAM: usize = 512;
-
-/// A team of twice that has room for this many registers of its row in each thread.
-const CROWDED_REGISTERS: usize = 40;
 
 /// The registers of a row in one thread at which the compiler tends to take a few more than 128, and
 /// so halves the resident threads, though it could do with 128.
@@ -31,6 +27,10 @@ const PREFERRED: Budget = Budget { positions: 8, registers: 64 };
 
 /// The same where the alternative is to read the row from memory again.
 const UTMOST: Budget = Budget { positions: 32, registers: 96 };
+
+/// A row too long for `MAX_TEAM` threads at this budget gets twice as many, if they can each take all
+/// these positions. Fewer rows are then in flight, so one that is read again is still in the cache.
+const CROWDED: Budget = Budget { positions: 16, registers: 64 };
 
 #[derive(Clone, Copy)]
 struct Budget {
@@ -72,32 +72,24 @@ impl RowShape {
             let most = (budget.registers / registers).min(most_cost / cost.max(1));
             1_usize << most.clamp(1, budget.positions).ilog2()
         };
-        let preferred = positions(
-            Budget {
-                positions: tune("positions", PREFERRED.positions),
-                registers: tune("registers", PREFERRED.registers),
-            },
-            UNROLLED_COST,
-        );
-        let utmost = positions(
-            Budget { positions: tune("utmost", UTMOST.positions), ..UTMOST },
-            2 * UNROLLED_COST,
-        )
-        .max(preferred);
+        let is_crowded = !split
+            && !strided
+            && len > MAX_TEAM * CROWDED.positions
+            && positions(CROWDED, UNROLLED_COST) == CROWDED.positions;
+        let (preferred, utmost) = match is_crowded {
+            true => (CROWDED.positions, CROWDED.positions),
+            false => (positions(PREFERRED, UNROLLED_COST), positions(UTMOST, 2 * UNROLLED_COST)),
+        };
 
         let widest = widest_dense_element(operands);
         let fits = |&lanes: &usize| !strided && lanes <= preferred && lanes * widest <= 16;
         let mut choices = [MAX_LANES, 2].into_iter().filter(fits);
         let lanes = choices.find(|&lanes| operands.are_aligned(kernel, lanes)).unwrap_or(1);
 
-        let is_long = len > 2 * preferred * MAX_TEAM;
         let most = match (split, strided) {
             (true, false) => WARP,
             (true, true) => THREADS / WARP,
-            (false, false) if tune("team", 0) > 0 => tune("team", 0),
-            (false, false) if is_long && registers * len <= CROWDED_REGISTERS * 2 * MAX_TEAM => {
-                2 * MAX_TEAM
-            }
+            (false, false) if is_crowded => 2 * MAX_TEAM,
             (false, false) => MAX_TEAM,
             (false, true) => MAX_TEAM / MIN_STRIDED_ROWS,
         };
@@ -117,9 +109,7 @@ impl RowShape {
         let is_bound = threads < MAX_TEAM && NEARLY_FITS.contains(&(registers * packs * lanes));
         Self {
             threads,
-            resident_blocks: Some(tune("blocks", 0))
-                .filter(|&n| n > 0)
-                .or(is_bound.then_some(MAX_TEAM / threads)),
+            resident_blocks: is_bound.then_some(MAX_TEAM / threads),
             team,
             packs,
             lanes,

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use super::operands::{InputKind, MAX_LANES, Operands, Stride};
+use super::operands::{InputKind, MAX_LANES, Operands, Stride, jumps};
 use super::phases::Phases;
 use super::row_shape::RowShape;
 use crate::plan::cost::CUDA;
-use crate::plan::{EdgeKind, Kernel, Layout, Source};
+use crate::plan::{Kernel, Layout, Source};
 use crate::scalar::program::Program;
 use crate::shape::count;
 
@@ -68,10 +68,7 @@ impl Signature {
 /// A bound on how far `layout` strays from its offset.
 fn span(dims: &[usize], layout: &Layout) -> usize {
     let reach = |(&n, stride): (&usize, &isize)| (n - 1).saturating_mul(stride.unsigned_abs());
-    let jumps = layout.edges.iter().map(|edge| match edge.kind {
-        EdgeKind::Jump(by) => by.unsigned_abs(),
-        _ => 0,
-    });
+    let jumps = jumps(layout).map(isize::unsigned_abs);
     dims.iter().zip(&layout.strides).map(reach).chain(jumps).fold(0, usize::saturating_add)
 }
 

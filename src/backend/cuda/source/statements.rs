@@ -34,7 +34,7 @@ pub(super) fn statements(
     };
     let witnesses = witnesses(program, values);
     let guards = values.iter().filter(|id| is_guarded(program.instructions[id.index()])).count();
-    let speculates = guards >= witnesses.len() + super::tune("guards", MIN_SAVED_GUARDS);
+    let speculates = guards >= witnesses.len() + MIN_SAVED_GUARDS;
     let (mut lines, mut redone, mut may_change) = (Vec::new(), Vec::new(), BTreeSet::new());
     for &id in values {
         let (i, instruction) = (id.0, program.instructions[id.index()]);
