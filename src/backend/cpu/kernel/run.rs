@@ -146,11 +146,13 @@ impl Launch {
             |log: &Log| self.tiles(0).iter().map(Range::len).product::<usize>().div_ceil(log.tiles);
         for round in 0..self.log.as_ref().map_or(1, tiles) {
             let work = |group: usize| {
-                // SAFETY: the launch laid the scratch out, and the caller vouches for the frame.
-                with_scratch(self.scratch[1], |scratch| unsafe {
-                    let mut worker = Worker::new(&job, scratch);
-                    let tasks = threads::share(self.tasks(), groups, group);
-                    tasks.for_each(|task| worker.run(task, round));
+                with_scratch(self.scratch[1], |scratch| {
+                    // SAFETY: the launch laid the scratch out, and the caller vouches for the frame.
+                    let mut worker = unsafe { Worker::new(&job, scratch) };
+                    for task in threads::share(self.tasks(), groups, group) {
+                        // SAFETY: each task is in one group, and the rounds come in order.
+                        unsafe { worker.run(task, round) };
+                    }
                 })
             };
             threads::for_each(groups, work)?;
