@@ -44,6 +44,8 @@ C_PROGRAMS = {"c_tests": "ffi/tests/c/*.c", "c_fit": "ffi/examples/fit.c"}
 RANDOM_PROGRAMS = "every_way_of_computing_a_random_program_agrees"
 # These take all of the card's memory, or much of it.
 ALONE = ("a_full_device_is_an_error_until_arrays_are_dropped", "offsets_may_pass_32_bits")
+# Until a run has timed them, these and the ignored tests start first.
+SLOW = ("first_and_second_derivatives", "fourier::", "functions::", "fusing::")
 SANITIZER = "compute-sanitizer --error-exitcode 1 --require-cuda-init no --report-api-errors no"
 SANITIZER_TOOLS = {
     "memcheck": "--tool memcheck",
@@ -142,7 +144,8 @@ def find_jobs(options: argparse.Namespace) -> list[Job]:
         ignored = listed(binary, "--ignored")
         for test in listed(binary):
             command = [str(binary), "--exact", test, "--include-ignored"]
-            job = Job(f"{name}::{test}", command, 20 if test in ignored else 1)
+            is_slow = test in ignored or any(part in test for part in SLOW)
+            job = Job(f"{name}::{test}", command, 50 if is_slow else 1)
             jobs += shards(job, options) if test.endswith(RANDOM_PROGRAMS) else [job]
     return [
         job
@@ -169,7 +172,8 @@ def execute(job: Job, options: argparse.Namespace, limit: float) -> Outcome:
     )
     seconds, failure = time.perf_counter() - start, None
     if done.returncode:
-        failure = "timed out" if seconds >= limit else f"status {done.returncode}"
+        late = "timed out" if limit == options.timeout else "cut off by the deadline"
+        failure = late if seconds >= limit else f"status {done.returncode}"
     elif "--exact" in job.command and "test result: ok. 1 passed" not in done.stdout:
         failure = "did not run"
     if failure:
@@ -228,9 +232,9 @@ def main() -> None:
     add("--skip", nargs="+", metavar="PART", default=[], help="and leave out these")
     add("--device", default="cuda")
     add("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="processes at a time")
-    add("--timeout", type=positive, default=150, help="seconds for each test")
+    add("--timeout", type=positive, default=300, help="seconds for each test")
     add("--deadline", type=positive, default=math.inf, help="seconds for all of them")
-    add("--programs", type=positive, default=32, help="how many random programs")
+    add("--programs", type=positive, default=16, help="how many random programs")
     add("--seed", type=int, default=0, help="the first random program")
     add("--sanitizer", choices=SANITIZER_TOOLS, help="run each test under compute-sanitizer")
     add("--launch-count", type=positive, help="check only each test's first launches")

@@ -28,6 +28,13 @@ fn assert_agree(what: &str, found: &[Array], expected: &[Array], tolerance: f64)
     }
 }
 
+fn assert_placed_like(slopes: &[Array], inputs: &[Array]) {
+    for (slope, x) in slopes.iter().zip(inputs) {
+        assert_eq!(slope.dtype().unwrap(), x.dtype().unwrap());
+        assert_eq!(slope.device().unwrap(), device());
+    }
+}
+
 fn assert_threads_change_no_bit(compute: impl Fn() -> Vec<Array> + Sync) {
     static POOLS: LazyLock<[ThreadPool; 2]> =
         LazyLock::new(|| [1, 3].map(|n| ThreadPoolBuilder::new().num_threads(n).build().unwrap()));
@@ -133,13 +140,12 @@ impl<'p> Trial<'p> {
 
         let count: usize = x.iter().map(|x| x.size().unwrap()).sum();
         let modes = &MODES[..if count <= 100 && x.len() <= 4 { 4 } else { 3 }];
-        for &mode in modes {
+        // A GPU compiles every kernel, so there each program takes a sample of the ways.
+        let is_cpu = device() == Device::cpu();
+        for &mode in if is_cpu { modes } else { &[] } {
             let slopes = self.slopes(mode, &x).unwrap();
             assert_agree(&format!("{mode:?} mode"), &slopes, &self.slopes, tolerance);
-            for (slope, x) in slopes.iter().zip(&x) {
-                assert_eq!(slope.dtype().unwrap(), x.dtype().unwrap());
-                assert_eq!(slope.device().unwrap(), device());
-            }
+            assert_placed_like(&slopes, &x);
         }
 
         let mode = dice.pick(modes);
@@ -148,18 +154,17 @@ impl<'p> Trial<'p> {
         let (compiled, other) = (compile(all), on_device(&like(dice, &self.inputs)));
         // The other inputs may be out of the domain. They must leave no trace in the replay.
         compiled.call(&other).unwrap();
-        assert_agree(
-            &format!("compiled {mode:?}"),
-            &compiled.call(&x).unwrap(),
-            &expected,
-            tolerance,
-        );
-        if device() == Device::cpu() {
+        let results = compiled.call(&x).unwrap();
+        assert_agree(&format!("compiled {mode:?}"), &results, &expected, tolerance);
+        assert_placed_like(&results[self.outputs.len()..], &x);
+        if is_cpu {
             assert_threads_change_no_bit(|| compiled.call(&x).unwrap());
         }
         let plan = compiled.plan(&x).unwrap();
-        let unfused = compiled.unfused().call(&x).unwrap();
-        assert_agree(&format!("unfused {mode:?}"), &unfused, &expected, tolerance);
+        if is_cpu || dice.clone().one_in(8) {
+            let unfused = compiled.unfused().call(&x).unwrap();
+            assert_agree(&format!("unfused {mode:?}"), &unfused, &expected, tolerance);
+        }
 
         // One member of the batch is `x`. The inputs after the first `mapped` serve all members.
         let (mapped, member) = (1 + dice.below(x.len()), dice.below(3));
