@@ -10,7 +10,7 @@ use super::launch::Launch;
 use super::reduce::{self, ACCUMULATOR, wide};
 use super::scatter::{Log, Scattered};
 use super::tiling::{LANES, LINES, POINT, Place, Span, Tile};
-use super::transfer::Field;
+use super::transfer::{Field, copy_lanes};
 use super::worker::Worker;
 use crate::backend::cpu::memory::{CACHE_LINE, slice, slice_mut, with_scratch};
 use crate::backend::cpu::{CPU, threads};
@@ -313,7 +313,14 @@ impl Fold {
                 let counts = slice_mut::<i64>(accumulators, len);
                 counts.iter_mut().for_each(|bits| *bits = f64::from_bits(*bits as u64) as i64);
             }
-            self.access.store(frame, tile, &[Field { offset: 0, buffer: 0 }], &[place]);
+            match self.access.span {
+                Span::Neither => copy_lanes(
+                    accumulators,
+                    self.access.base(frame),
+                    self.access.kind.dtype().size(),
+                ),
+                _ => self.access.store(frame, tile, &[Field { offset: 0, buffer: 0 }], &[place]),
+            }
         }
     }
 }
