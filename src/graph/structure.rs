@@ -42,6 +42,16 @@ impl Graph {
         Ok(self.outputs.iter().map(|&value| values[value].clone()).collect())
     }
 
+    /// The same function of other inputs. `places` says which of those each old one has become.
+    pub fn with_inputs(mut self, inputs: Vec<Meta>, places: &[usize]) -> Self {
+        let operands = self.calls.iter_mut().flat_map(|call| &mut call.operands);
+        for value in operands.chain(&mut self.outputs) {
+            *value =
+                places.get(*value).copied().unwrap_or_else(|| *value - places.len() + inputs.len());
+        }
+        Self { inputs, ..self }
+    }
+
     /// The number of calls, those inside bodies included.
     pub fn size(&self) -> usize {
         let bodies = self.calls.iter().flat_map(|call| call.primitive.traits().bodies);

@@ -81,14 +81,7 @@ pub(super) fn assign(
 fn pin_between_stages(stages: &[Stage], slots: &mut [Slot]) {
     let mut first_user = vec![None; slots.len()];
     for (number, stage) in stages.iter().enumerate() {
-        let used = match stage {
-            Stage::Steps { steps, .. } => {
-                steps.iter().flat_map(|step| [step.reads(), step.writes()].concat()).collect()
-            }
-            Stage::Copy { from, to } => vec![*from, *to],
-            Stage::Opaque { .. } => Vec::new(),
-        };
-        for slot in used {
+        for slot in stage.slots() {
             slots[slot].temporary &= *first_user[slot].get_or_insert(number) == number;
         }
     }

@@ -81,6 +81,19 @@ pub(crate) enum Stage {
     },
 }
 
+impl Stage {
+    /// The slots that it reads or writes, some of them more than once.
+    fn slots(&self) -> Vec<SlotId> {
+        match self {
+            Self::Steps { steps, .. } => {
+                steps.iter().flat_map(|step| [step.reads(), step.writes()].concat()).collect()
+            }
+            Self::Copy { from, to } => vec![*from, *to],
+            Self::Opaque { operands, results, .. } => [&operands[..], results].concat(),
+        }
+    }
+}
+
 impl Plan {
     pub fn new(graph: &Graph, fusion: Fusion) -> Result<Self> {
         let (flat, usage) = flatten::flatten(graph);

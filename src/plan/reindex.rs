@@ -5,6 +5,9 @@ use crate::graph::{Region, Strided};
 use crate::scalar::program::Id;
 use crate::shape::{Shape, Strides};
 
+/// Each jump is a kernel's argument, and a test at each position.
+const MAX_JUMPS: usize = 4;
+
 /// A map from the positions of the shape `to` back to those of `from`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Reindex {
@@ -112,7 +115,8 @@ impl Reindex {
 
     fn rolled(&self, layout: Layout, axis: usize, shift: usize) -> Moved {
         let len = self.from[axis];
-        if layout.window(axis, len) != (0..len) {
+        let jumps = layout.edges.iter().filter(|edge| matches!(edge.kind, EdgeKind::Jump(_)));
+        if layout.window(axis, len) != (0..len) || jumps.count() >= MAX_JUMPS {
             return Moved::Unfit;
         }
         let moved = |edge: &Edge| {

@@ -1,9 +1,16 @@
 //! Runs a function on placeholders to learn its graph, and replays such graphs.
 
+use rustc_hash::FxHashMap;
+
 use super::tree::{self, Tree, refill, template};
 use crate::array::Array;
+use crate::backend::memory;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::{Graph, Level, Meta, Node, Operation, Primitive, Purpose, Walk};
+
+/// Fewer equal numbers than this stay apart, so that chance does not change a function's kernels.
+const MIN_COPIES: usize = 32;
 
 /// A function as a graph, whose inputs are the arguments and then the arrays that it captured.
 pub(super) struct ClosedGraph {
@@ -37,9 +44,11 @@ impl ClosedGraph {
             node.has_level(&level) || is_built_here(node)
         });
         let graph = walk.graph(outputs.iter().map(|output| walk.number(output)).collect());
+        let (leaves, places) = merge_repeated_numbers(&walk.leaves);
         Ok(Self {
-            graph,
-            captured: walk.leaves[inputs.len()..].iter().cloned().map(Array::of).collect(),
+            graph: graph
+                .with_inputs(leaves.iter().map(|leaf| leaf.meta().clone()).collect(), &places),
+            captured: leaves.into_iter().skip(inputs.len()).map(Array::of).collect(),
         })
     }
 
@@ -61,6 +70,36 @@ impl ClosedGraph {
     pub fn inputs(&self, arguments: &[Array]) -> Vec<Array> {
         [arguments, &self.captured].concat()
     }
+}
+
+/// The leaves without the copies of a number that a loop has made, and the place of each old one.
+fn merge_repeated_numbers(leaves: &[Node]) -> (Vec<Node>, Vec<usize>) {
+    let bits = |leaf: &Node| {
+        let is_constant = leaf.outcome().is_some() && !leaf.is_watched();
+        (is_constant
+            && leaf.meta().is_number()
+            && leaf.meta().ty.weak
+            && leaf.meta().dtype() == DType::F64)
+            .then_some(())?;
+        Some(memory::download::<f64>(leaf).ok()?[0].to_bits())
+    };
+    let numbers: Vec<Option<u64>> = leaves.iter().map(bits).collect();
+    let mut copies: FxHashMap<u64, usize> = FxHashMap::default();
+    numbers.iter().flatten().for_each(|&bits| *copies.entry(bits).or_default() += 1);
+
+    let (mut kept, mut firsts) = (Vec::new(), FxHashMap::default());
+    let place = |(leaf, bits): (&Node, Option<u64>)| {
+        let mut keep = || {
+            kept.push(leaf.clone());
+            kept.len() - 1
+        };
+        match bits.filter(|bits| copies[bits] >= MIN_COPIES) {
+            Some(bits) => *firsts.entry(bits).or_insert_with(keep),
+            None => keep(),
+        }
+    };
+    let places = leaves.iter().zip(numbers).map(place).collect();
+    (kept, places)
 }
 
 /// Records a graph's calls again, on other inputs.

@@ -94,6 +94,23 @@ fn small_products_and_jacobians_unroll_into_one_pass() {
 }
 
 #[test]
+fn a_kernel_matrix_times_a_few_columns_is_summed_where_it_is_computed() {
+    assert_passes(4, [&[90, 2], &[90, 3]], |[x, v]| {
+        (-squared_distances(x, x)).exp().matmul(v).abs2().sum()
+    });
+}
+
+#[test]
+fn the_pullback_of_a_long_chain_restarts_from_a_few_stored_states() {
+    assert_passes(12, [&[50], &[50]], |[start, rate]| {
+        let step =
+            |(x, y): (Array, Array), _| (&x + 0.01 * &x * (rate - &y), &y + 0.01 * &y * (&x - 0.5));
+        let (x, y) = (0..100).fold((start.clone(), start.cos()), step);
+        (x * y).sum()
+    });
+}
+
+#[test]
 fn a_short_vector_is_normalised_in_one_pass() {
     assert_passes(1, [&[40], &[40]], |[x, w]| (x.softmax(0) * w).sum().abs2());
 }
@@ -111,6 +128,12 @@ fn pairs_and_edges_are_never_stored() -> Result<()> {
     assert_small(&potential, [points(100_000), points(1)])?;
     let nearest = |[x, y]: &[Array; 2]| squared_distances(x, y).min_axes(1).sum();
     assert_small(&nearest, [points(100_000), points(10_000)])?;
+
+    let some = zeros(&[20_000], I64);
+    let tail = |[x, y]: &[Array; 2]| squared_distances(&x.take(0, &some), y).slice(1..).sum();
+    assert!(plan(tail, &[points(10), points(20_000)])?.bytes() < 8 << 20);
+    let field = |[x, v]: &[Array; 2]| (-squared_distances(x, x)).exp().matmul(v).abs2().sum();
+    assert_small(&field, [points(20_000), points(20_000)])?;
 
     let samples = zeros(&[1 << 22, 16], F32);
     let mixture = |[centres, sharpness]: &[Array; 2]| {

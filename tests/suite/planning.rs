@@ -99,3 +99,13 @@ fn a_small_slice_that_is_held_does_not_compute_the_rest() -> Result<()> {
     assert_eq!(ends.to_vec::<f64>()?, [0.0, 1.0, 2.0]);
     Ok(())
 }
+
+#[test]
+fn the_numbers_of_a_long_loop_reach_its_kernels_once() -> Result<()> {
+    let relax = |x: &Array| (0..60).fold(x.clone(), |x, _| 0.5 * x + 0.25);
+    let x = vector([0.5, 2f64.powi(60)]);
+    assert_eq!(plan(relax, &x)?.steps(), 1);
+    assert_close(&compile(relax).call(&x)?, [0.5, 1.5], 1e-15);
+    assert_close(&grad(|x| Ok(compile(relax).call(x)?.sum()), &x)?, [0.5f64.powi(60); 2], 0.0);
+    Ok(())
+}

@@ -2,9 +2,10 @@
 //!
 //! A `request` is brought into a common form, in which short axes `unroll`. It then joins an
 //! `open_kernel` that does related work, or starts one. A kernel that is asked to read its own
-//! reduction keeps it in registers instead, if its `rows` allow that. `spill` chooses between
-//! recomputing a value and storing it.
+//! reduction keeps it in registers instead, if its `rows` allow that. `spill` and `history`
+//! choose between recomputing a value and storing it.
 
+mod history;
 mod open_kernel;
 mod request;
 mod rows;

@@ -1,15 +1,11 @@
 //! Chooses between keeping an expression lazy, and storing it: when it grows too large, and where
-//! computing it again would cost more than a trip through memory.
-
-use rustc_hash::FxHashSet;
+//! broadcasting would repeat its work.
 
 use super::Fuser;
-use super::request::Request;
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
 use crate::plan::cost::Figures;
 use crate::plan::expressions::{Cone, Expressions, Load};
-use crate::plan::schedule::TaskId;
 use crate::plan::size::Size;
 use crate::scalar::program::{Id, Kind, Op, Parts};
 use crate::shape::{self, Shape, count};
@@ -69,6 +65,9 @@ impl Fuser {
             if size.fits(Size::EXPRESSION) {
                 return size;
             }
+            if self.checkpoint_history(device, roots, None) {
+                continue;
+            }
             let lazy = roots.iter().filter_map(|&id| self.storable(device, id));
             match lazy.max_by_key(|&id| self.size(device, &[id]).instructions) {
                 Some(largest) => self.spill(device, largest),
@@ -109,7 +108,7 @@ impl Fuser {
         self.read(slot, &shape, dtype, 0)
     }
 
-    fn cost(&self, device: DeviceId, cone: &Cone) -> usize {
+    pub(super) fn cost(&self, device: DeviceId, cone: &Cone) -> usize {
         cone.members.iter().map(|&id| self.expressions.cost(device, id)).sum()
     }
 
@@ -123,7 +122,7 @@ impl Fuser {
     }
 
     /// The members of `cone` that satisfy `is_inside` and are used from outside.
-    fn frontier(
+    pub(super) fn frontier(
         &self,
         device: DeviceId,
         (roots, cone): (&[Id], &Cone),
@@ -163,77 +162,5 @@ impl Fuser {
                 self.spill(device, id);
             }
         }
-    }
-
-    /// How many arrays of about `positions` elements these loads bring in from memory.
-    fn streams(
-        &self,
-        loads: impl IntoIterator<Item = usize>,
-        positions: usize,
-    ) -> FxHashSet<usize> {
-        let stream = |index: usize| {
-            let load = self.expressions.load(index);
-            let stream = if load.is_field() { index } else { self.expressions.bundle(index) };
-            load.is_whole(positions).then_some(stream)
-        };
-        loads.into_iter().filter_map(stream).collect()
-    }
-
-    /// Has earlier kernels store what they computed, where recomputing it would cost more.
-    pub(super) fn spill_expensive_history(&mut self, request: &Request, partner: Option<TaskId>) {
-        let (device, positions, roots) = (request.device, count(&request.domain), request.roots());
-        let (expressions, round_trip) = (&self.expressions, Figures::of(device).round_trip);
-        let partner = partner.and_then(|task| self.schedule.kernel(task));
-        let is_history = |id| {
-            expressions.kernel(device, id).is_some() && !partner.is_some_and(|own| own.has(id))
-        };
-        let is_heavy = |&id: &Id| {
-            let cone = expressions.unordered_cone(device, &[id]);
-            let is_costly = self.cost(device, &cone) > round_trip;
-            (is_costly || self.streams(cone.loads, positions).len() > 2)
-                && self.can_store_where_computed(device, id)
-        };
-        let cone = expressions.cone(device, &roots);
-        let heavy: Vec<Id> = self
-            .frontier(device, (&roots, &cone), is_history)
-            .into_iter()
-            .filter(is_heavy)
-            .collect();
-        if heavy.is_empty() {
-            return;
-        }
-
-        // What the request would still need if they were stored. The rest is the saving.
-        let mut needed: FxHashSet<Id> = roots.iter().copied().collect();
-        let (mut saved_cost, mut kept_loads) = (0, Vec::new());
-        for &id in cone.members.iter().rev() {
-            if !needed.contains(&id) || heavy.contains(&id) {
-                saved_cost += expressions.cost(device, id);
-            } else if let Some((load, _)) = expressions.in_memory(device, id) {
-                kept_loads.push(load);
-            } else {
-                needed.extend(expressions.op(id).operands());
-            }
-        }
-        let [all, kept] =
-            [cone.loads, kept_loads].map(|loads| self.streams(loads, positions).len());
-        if all - kept > 2 * heavy.len() || saved_cost > round_trip * heavy.len() {
-            for id in heavy {
-                if self.can_store_where_computed(device, id) {
-                    self.spill(device, id);
-                }
-            }
-            if request.targets.len() == 1 {
-                self.make_room(device, &roots);
-            }
-        }
-    }
-
-    fn can_store_where_computed(&self, device: DeviceId, id: Id) -> bool {
-        self.kernel_of(device, id).is_some_and(|(_, kernel)| {
-            kernel.domain == *self.expressions.shape(id)
-                && !self.expressions.is_check(id)
-                && kernel.size_with(&self.expressions, 0, &[], 1).fits(Size::KERNEL)
-        })
     }
 }

@@ -58,16 +58,39 @@ impl Lowering<'_> {
     /// A few elements of a lazy table, computed from lookups into what it is made of.
     fn picked(&mut self, table: usize, result: &Meta, axis: usize, index: Id) -> Option<Parts> {
         let (whole, device) = (self.meta(table), result.device);
-        // A bad index within the table must fail even where it is not picked.
-        if self.fuser.fusion == Fusion::Off
-            || result.count() > whole.count() / FEW
-            || self.has_check(table)
-        {
+        if self.fuser.fusion == Fusion::Off || result.count() > whole.count() / FEW {
             return None;
         }
+        // A bad index within the table must fail even where it is not picked.
+        self.store_lookups(table, |own| own == axis);
         let pick = Reindex::new(&whole.shape, &result.shape, Movement::Pick { axis, index });
         let parts = self.fuser.expressions.reindex(device, &self.values[table], &pick)?;
-        parts.iter().all(|&id| self.fuser.expressions.has_check(id)).then_some(parts)
+        let checks = |&id: &Id| {
+            self.fuser.expressions.unordered_cone(device, &[id]).members.contains(&index)
+        };
+        parts.iter().all(checks).then_some(parts)
+    }
+
+    /// Stores what a value looks up by indices that vary along an axis that `is_changed`, so that
+    /// exactly those indices are checked, whichever positions of the value are then computed.
+    pub(super) fn store_lookups(&mut self, value: usize, is_changed: impl Fn(usize) -> bool) {
+        let (Meta { shape, device, .. }, expressions) = (self.meta(value), &self.fuser.expressions);
+        let parts = &self.values[value];
+        if !parts.iter().any(|&id| expressions.has_check(id)) {
+            return;
+        }
+        let is_affected = |&id: &Id| {
+            let own = (0..shape.len()).rev().zip(expressions.shape(id).iter().rev());
+            expressions.is_check(id) && own.into_iter().any(|(axis, &n)| n > 1 && is_changed(axis))
+        };
+        if parts.iter().any(is_affected) {
+            self.store(value);
+            return;
+        }
+        let mut lookups = expressions.cone(*device, parts).members;
+        lookups.retain(|&id| expressions.op(id).operands().iter().any(is_affected));
+        // The outermost go first, since they may take inner ones with them.
+        lookups.into_iter().rev().for_each(|id| self.fuser.spill(*device, id));
     }
 
     pub(super) fn scatter_add(&mut self, gather: Gather, entry: &Entry) -> Parts {

@@ -51,7 +51,7 @@ impl Lowering<'_> {
                 .map(|total| self.values[total].clone())
                 .unwrap_or_else(|| self.zeros(result));
         }
-        if self.is_elementwise(result, [count(batch), m, n, k]) {
+        if self.is_elementwise(operands[0], [count(batch), m, n, k]) {
             return self.elementwise_matmul(operands, result, k);
         }
         let (left, right) = (self.matrices(operands[0]), self.matrices(operands[1]));
@@ -102,12 +102,14 @@ impl Lowering<'_> {
     }
 
     /// Whether a product has too few terms for each element read to be worth a call of BLAS.
-    fn is_elementwise(&self, result: &Meta, sizes @ [batch, m, n, k]: [usize; 4]) -> bool {
+    fn is_elementwise(&self, left: usize, sizes @ [batch, m, n, k]: [usize; 4]) -> bool {
         let is_tiny = |axis: usize| sizes[axis] <= MAX_TINY && is_short(&sizes, axis);
         let are_small = m.max(n).max(k) <= MAX_SMALL_MATRIX && is_short(&[batch, k], 1);
-        let unrolls = is_tiny(3) || is_tiny(1) && is_tiny(2) || are_small;
+        // A few columns are so many products with a vector, which spare a lazy factor its storing.
+        let is_thin = is_tiny(2) && (is_tiny(1) || self.existing_view(left).is_none());
+        let unrolls = is_tiny(3) || is_thin || are_small;
         unrolls && self.fuser.fusion == Fusion::On
-            || !result.dtype().is_complex() && [m, n, k].contains(&1)
+            || !self.meta(left).dtype().is_complex() && [m, n, k].contains(&1)
     }
 
     /// The sum along `k` of terms over `[.., m, k, n]`, which fuses like any other.

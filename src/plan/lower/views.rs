@@ -46,16 +46,13 @@ impl Lowering<'_> {
         self.reindexed(value, &Reindex::new(from, to, Movement::Reshape))
     }
 
-    pub(super) fn has_check(&self, value: usize) -> bool {
-        self.values[value].iter().any(|&id| self.fuser.expressions.has_check(id))
-    }
-
     pub(super) fn slice(&mut self, value: usize, region: &Region) -> Parts {
         // A bad index fails all that is built on its lookup, even a slice that leaves it out.
-        if self.has_check(value) && !self.usage[value].is_tiled {
-            self.store(value);
+        let whole = &self.meta(value).shape;
+        if !self.usage[value].is_tiled {
+            self.store_lookups(value, |axis| region.shape[axis] < whole[axis]);
         }
-        self.reindexed(value, &Reindex::slice(&self.meta(value).shape, region.clone()))
+        self.reindexed(value, &Reindex::slice(whole, region.clone()))
     }
 
     pub(super) fn overlay(
@@ -124,12 +121,11 @@ impl Lowering<'_> {
         let whole = self.meta(overlay);
         let mut result = background.map(|value| self.values[value].clone());
         for &(Region { start, shape, .. }, piece) in pieces {
-            // Around the box, an index would be computed from zeros, and might be out of range.
-            let is_shifted =
-                shape.iter().zip(&whole.shape).any(|(&own, &len)| 1 < own && own < len);
-            if self.is_wasteful(piece, overlay) || is_shifted && self.has_check(piece) {
+            if self.is_wasteful(piece, overlay) {
                 self.store(piece);
             }
+            // Around the box, an index would be computed from zeros, and might be out of range.
+            self.store_lookups(piece, |axis| shape[axis] < whole.shape[axis]);
             let place = Reindex::new(shape, &whole.shape, Movement::Place(start.clone()));
             let (parts, footprint) = (self.reindexed(piece, &place), place.footprint(start));
             result = Some(match result {

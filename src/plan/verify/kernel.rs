@@ -101,6 +101,15 @@ fn written(
         );
         elements *= if moves { len } else { 1 };
     }
+    // Each stride steps over all that the smaller ones reach.
+    let moving = layout.strides.iter().zip(dims).filter(|&(&stride, &len)| stride != 0 && len > 1);
+    let mut axes: Vec<(usize, usize)> =
+        moving.map(|(stride, &len)| (stride.unsigned_abs(), len)).collect();
+    axes.sort_unstable();
+    let beyond = |last: usize, (stride, len): (usize, usize)| {
+        (stride > last).then_some(last + stride * (len - 1))
+    };
+    require!(axes.into_iter().try_fold(0, beyond).is_some(), "{sink:?} names an element twice");
     let (slot, reach) = (sink.view.slot, reach(dims, layout, extra, size)?);
     let reads = matches!(sink.kind, SinkKind::Scatter { .. });
     Ok(Access { slot, device, reach, reads, writes: Some(elements * size) })

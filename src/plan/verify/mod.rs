@@ -1,7 +1,8 @@
 //! Checks a finished plan for all that the back ends' memory safety rests on: every access lies
 //! within its slot, nothing is read before it is written, and no two live slots overlap.
 //!
-//! It trusts nothing of how the plan was made, and takes time in proportion to the plan's length.
+//! It takes time in proportion to the plan's length. So it counts the bytes that a slot's sinks
+//! write, and takes on trust that different sinks write different ones.
 
 mod kernel;
 #[cfg(test)]
@@ -75,6 +76,7 @@ pub(super) fn verify(plan: &Plan, inputs: usize) -> Verdict {
         }
     }
 
+    check_temporaries(plan)?;
     let mut last_use = vec![0; plan.slots.len()];
     for (time, (_, accesses)) in events.iter().enumerate() {
         accesses.iter().for_each(|access| last_use[access.slot] = time);
@@ -95,6 +97,21 @@ pub(super) fn verify(plan: &Plan, inputs: usize) -> Verdict {
         let filler = memory.live.get(&(base, 0)).map(|&slot| memory.written[slot]);
         let is_filled = base < inputs || filler.unwrap_or(0) >= plan.bases[base].bytes;
         require!(is_filled, "the output in base {base} is not written in full");
+    }
+    Ok(())
+}
+
+/// A back end may move a temporary, so only one stage of steps may know of it.
+fn check_temporaries(plan: &Plan) -> Verdict {
+    let mut first_user = vec![None; plan.slots.len()];
+    for (number, stage) in plan.stages.iter().enumerate() {
+        for slot in stage.slots().into_iter().filter(|&slot| plan.slots[slot].temporary) {
+            let base = plan.slots[slot].base;
+            let is_private = *first_user[slot].get_or_insert(number) == number
+                && !plan.bases[base].is_given
+                && !plan.outputs.contains(&base);
+            require!(is_private, "slot {slot} is a temporary that outlives its stage");
+        }
     }
     Ok(())
 }
@@ -125,10 +142,9 @@ impl Memory<'_> {
         }
         for &Access { slot, writes, .. } in accesses {
             let Some(bytes) = writes else { continue };
-            require!(
-                self.plan.slots[slot].base >= self.inputs,
-                "an input is written, as slot {slot}"
-            );
+            let base = self.plan.slots[slot].base;
+            let is_given = base < self.inputs || step.is_some() && self.plan.bases[base].is_given;
+            require!(!is_given, "an input is written, as slot {slot}");
             self.occupy(time, step, slot)?;
             self.written[slot] = self.written[slot].saturating_add(bytes);
         }
@@ -148,8 +164,11 @@ impl Memory<'_> {
             let is_in_place = self.last_use[other] == time
                 && key.1 == offset
                 && step.is_some_and(|step| can_overwrite(step, other, slot));
-            let is_dead = self.last_use[other] < time && !self.plan.outputs.contains(&base);
-            require!(is_dead || is_in_place, "slot {slot} overlaps slot {other}, which is live");
+            let is_free = self.last_use[other] < time || is_in_place;
+            require!(
+                is_free && !self.plan.outputs.contains(&base),
+                "slot {slot} overlaps slot {other}, which is live"
+            );
             self.live.remove(&key);
         }
         self.live.insert((base, offset), slot);
@@ -167,6 +186,11 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
         Step::Matmul(Matmul { dtype, batch, m, n, k, left, right, output, accumulate }) => {
             require!(![batch, m, n, k].contains(&0), "a product is empty");
             require!(output != left.slot && output != right.slot, "a product overwrites a factor");
+            let suits_blas = |of: Matrices, rows: usize, columns: usize| {
+                of.column_stride == 1 && of.row_stride >= columns
+                    || of.row_stride == 1 && of.column_stride >= rows
+            };
+            require!(suits_blas(left, m, k) && suits_blas(right, k, n), "a factor's lines overlap");
             let factor = |of: Matrices, rows: usize, columns: usize| {
                 let last = (batch - 1) * of.batch_stride
                     + (rows - 1) * of.row_stride
@@ -191,6 +215,7 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
             }
         }
         Step::Scan(Scan { dtype, outer, len, inner, input, output, .. }) => {
+            require!(input != output, "a running sum overwrites its terms");
             let bytes = outer * len * inner * dtype.size();
             vec![read(input, bytes), write(output, bytes)]
         }

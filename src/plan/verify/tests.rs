@@ -154,3 +154,22 @@ fn a_step_overwrites_only_what_it_reads_last_and_in_the_same_place() {
 fn positions_do_not_race_for_one_element() {
     assert_refused("wrong strides", |plan| kernel(plan, 1).sinks[0].view.layout.strides[0] = 0);
 }
+
+#[test]
+fn a_sink_does_not_fold_two_axes_onto_each_other() {
+    let square = |strides: [isize; 2]| {
+        move |plan: &mut Plan| {
+            *read(plan) = Layout::row_major(&[8, 8]);
+            let kernel = kernel(plan, 1);
+            (kernel.dims, kernel.reduced) = (smallvec![8, 8], smallvec![false; 2]);
+            kernel.sinks[0].view.layout = Layout::new(0, &strides[..]);
+        }
+    };
+    assert_eq!(verdict(square([1, 8])), Ok(()));
+    assert_refused("twice", square([7, 1]));
+}
+
+#[test]
+fn a_result_is_no_temporary() {
+    assert_refused("outlives", |plan| plan.slots[RESULT].temporary = true);
+}
