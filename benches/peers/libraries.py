@@ -9,7 +9,8 @@ from workloads.workload import Workload
 Step = Callable[[], tuple[Any, Any]]
 Wait = Callable[[Any], Any]
 
-SHARED = ("abs", "cumsum", "exp", "fft", "roll", "sqrt", "tanh", "where")
+ELEMENTWISE = ("abs", "cos", "exp", "floor", "sin", "sqrt", "tanh", "where")
+ALONG_AXES = ("amin", "concatenate", "cumsum", "fft", "roll")
 ACTIVATIONS = ("logsumexp", "relu", "sigmoid", "softmax")
 
 
@@ -24,13 +25,17 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
 
     torch.compiler.reset()  # or later workloads hit the recompile limit and run eagerly
     lib = SimpleNamespace(
-        **{n: getattr(torch, n) for n in SHARED + ACTIVATIONS},
+        **{n: getattr(torch, n) for n in ELEMENTWISE + ALONG_AXES + ACTIVATIONS},
         cis=lambda x: torch.complex(x.cos(), x.sin()),
         cross_entropy=torch.nn.functional.cross_entropy,
         grad=torch.func.grad,
+        integers=lambda x: x.long(),
+        jacobian=torch.func.jacrev,
         log_softmax=lambda x: torch.log_softmax(x, -1),
+        pad=lambda x, width: torch.nn.functional.pad(x, (width, width) * x.ndim),
         repeat=python_loop,
         softplus=torch.nn.functional.softplus,
+        vmap=torch.func.vmap,
     )
     params = [torch.from_numpy(a).to(device).requires_grad_() for a in w.params]
     data = [torch.from_numpy(a).to(device) for a in w.data]
@@ -78,15 +83,20 @@ def jax_step(w: Workload, device: str) -> tuple[Step, Wait]:
         return jax.lax.scan(lambda s, _: (step(s), None), state, length=count)[0]
 
     jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_enable_x64", any(a.dtype == "float64" for a in w.params))
     lib = SimpleNamespace(
-        **{n: getattr(jnp, n) for n in SHARED},
+        **{n: getattr(jnp, n) for n in ELEMENTWISE + ALONG_AXES},
         **{n: getattr(jax.nn, n) for n in ACTIVATIONS},
         cis=lambda x: jax.lax.complex(jnp.cos(x), jnp.sin(x)),
         cross_entropy=cross_entropy,
         grad=jax.grad,
+        integers=lambda x: x.astype(jnp.int32),
+        jacobian=jax.jacrev,
         log_softmax=jax.nn.log_softmax,
+        pad=jnp.pad,
         repeat=repeat,
         softplus=jax.nn.softplus,
+        vmap=jax.vmap,
     )
     params, data = jax.block_until_ready(jax.device_put((w.params, w.data)))
     compiled = jax.jit(jax.value_and_grad(lambda p, d: w.loss(lib, p, d)))

@@ -2,6 +2,7 @@
 
 mod basic;
 mod everyday;
+mod further;
 mod workload;
 
 use std::time::Instant;
@@ -14,7 +15,8 @@ use workload::{Make, Workload};
 type Arguments = (Vec<Array>, Vec<Array>);
 type Outcome = (Array, Vec<Array>);
 
-const GROUPS: &[(&str, &[(&str, Make)])] = &[("basic", basic::ALL), ("everyday", everyday::ALL)];
+const GROUPS: &[(&str, &[(&str, Make)])] =
+    &[("basic", basic::ALL), ("everyday", everyday::ALL), ("further", further::ALL)];
 
 /// Slow workloads get fewer calls and bursts, to keep a burst and all of them near these times.
 const BURST_SECONDS: f64 = 0.04;
