@@ -130,8 +130,9 @@ impl Graph {
         let replace =
             sys::CUstreamUpdateCaptureDependencies_flags::CU_STREAM_SET_CAPTURE_DEPENDENCIES;
         // For each task, the nodes that finish it.
-        let mut ends = Vec::<Vec<sys::CUgraphNode>>::with_capacity(self.tasks.len());
-        for (number, (task, turn)) in self.tasks.iter().zip(&memory.schedule.turns).enumerate() {
+        let mut ends = vec![Vec::<sys::CUgraphNode>::new(); self.tasks.len()];
+        for &number in &memory.schedule.sequence {
+            let (task, turn) = (&self.tasks[number], &memory.schedule.turns[number]);
             let place = memory.place(gpu, number);
             let mut after: Vec<_> =
                 turn.after.iter().flat_map(|&task| &ends[task]).copied().collect();
@@ -154,7 +155,7 @@ impl Graph {
                         words,
                     });
                 }
-                ends.push(latest_nodes(stream)?);
+                ends[number] = latest_nodes(stream)?;
             }
         }
         Ok(())

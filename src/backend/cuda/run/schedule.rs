@@ -3,6 +3,7 @@
 //! Tasks that may overlap cannot share scratch memory or tickets, so those come in a few *scratch
 //! slots*, and the users of each take turns.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::relocate::{ALIGNMENT, relocate};
@@ -20,6 +21,8 @@ pub(super) struct Schedule {
     /// The bases whose addresses a graph depends on.
     pub bases: Vec<usize>,
     pub turns: Vec<Turn>,
+    /// The order in which to capture the tasks. The driver favours the nodes that were made first.
+    pub sequence: Vec<usize>,
     /// Where each scratch slot starts in the work block.
     pub scratch_offsets: [usize; SCRATCH_SLOTS],
     pub work_bytes: usize,
@@ -70,8 +73,19 @@ impl Schedule {
         let mut bases: Vec<_> = used.chain([work_base]).collect();
         bases.sort_unstable();
         bases.dedup();
-        Self { slots, bases, turns, scratch_offsets, work_bytes }
+        Self { slots, bases, sequence: by_urgency(&turns), turns, scratch_offsets, work_bytes }
     }
+}
+
+/// The tasks, by the longest chain that waits for each, and so with each after all that it waits for.
+fn by_urgency(turns: &[Turn]) -> Vec<usize> {
+    let mut chains = vec![0; turns.len()];
+    for (task, turn) in turns.iter().enumerate().rev() {
+        turn.after.iter().for_each(|&other| chains[other] = chains[other].max(chains[task] + 1));
+    }
+    let mut sequence: Vec<usize> = (0..turns.len()).collect();
+    sequence.sort_by_key(|&task| Reverse(chains[task]));
+    sequence
 }
 
 struct ScratchSlot {
@@ -224,6 +238,11 @@ mod tests {
     #[test]
     fn moving_temporaries_lets_library_calls_overlap() {
         assert_eq!(waits(&three_chains(true)), [&[][..], &[0], &[], &[2], &[3], &[], &[5]]);
+    }
+
+    #[test]
+    fn the_longest_chain_is_captured_first() {
+        assert_eq!(three_chains(true).sequence, [2, 0, 3, 5, 1, 4, 6]);
     }
 
     #[test]
