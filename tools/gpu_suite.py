@@ -46,9 +46,11 @@ RANDOM_PROGRAMS = "every_way_of_computing_a_random_program_agrees"
 ALONE = ("a_full_device_is_an_error_until_arrays_are_dropped", "offsets_may_pass_32_bits")
 # Until a run has timed them, these and the ignored tests start first.
 SLOW = ("first_and_second_derivatives", "fourier::", "functions::", "fusing::")
+# Some tests run out of memory on purpose, so errors of the API are not reported.
 SANITIZER = "compute-sanitizer --error-exitcode 1 --require-cuda-init no --report-api-errors no"
 SANITIZER_TOOLS = {
     "memcheck": "--tool memcheck",
+    # Without blocking launches, it can lose track of those from several threads.
     "racecheck": "--tool racecheck --kernel-name kne=run --force-blocking-launches",
 }
 
