@@ -39,7 +39,7 @@ pub(crate) enum Primitive {
     Pack,
     /// Along the axes on which the result has length 1.
     Reduce(Reduction),
-    Scan(Scan),
+    RunningSum(RunningSum),
     /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
     Matmul,
     Fft(Fft),
@@ -96,7 +96,7 @@ pub(crate) enum Reduction {
 
 /// Inclusive running sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Scan {
+pub(crate) struct RunningSum {
     pub axis: usize,
     pub reverse: bool,
 }

@@ -65,7 +65,7 @@ impl Primitive {
             | Self::Overlay(_)
             | Self::Pack
             | Self::Reduce(_)
-            | Self::Scan(_)
+            | Self::RunningSum(_)
             | Self::Gather(_)
             | Self::ScatterAdd(_)
             | Self::Transfer
@@ -107,7 +107,7 @@ impl Primitive {
             | Self::Overlay(_)
             | Self::Pack
             | Self::Reduce(_)
-            | Self::Scan(_)
+            | Self::RunningSum(_)
             | Self::Matmul
             | Self::Fft(_)
             | Self::Gather(_)

@@ -7,7 +7,7 @@ use super::rules::{Applied, Batch, Derivatives, Linear, Mode, Rules, Term, Terms
 use crate::array::Array;
 use crate::dtype::{DType, Type};
 use crate::error::{Result, ensure};
-use crate::graph::{Meta, Node, Primitive, Reduction, Scan};
+use crate::graph::{Meta, Node, Primitive, Reduction, RunningSum};
 use crate::shape::{self, Shape};
 
 /// Defines each reduction's two methods, over all axes and over some, from a function of the
@@ -106,8 +106,8 @@ impl Array {
     #[track_caller]
     pub fn cumsum(&self, axis: isize) -> Self {
         Self::operation("cumsum", [self], |[meta]| {
-            let scan = Scan { axis: shape::axis(axis, &meta.shape)?, reverse: false };
-            Ok(self.retyped(meta.ty.numeric()).scanned(scan))
+            let sums = RunningSum { axis: shape::axis(axis, &meta.shape)?, reverse: false };
+            Ok(self.retyped(meta.ty.numeric()).summed_along(sums))
         })
     }
 
@@ -138,8 +138,8 @@ impl Array {
         })
     }
 
-    fn scanned(&self, scan: Scan) -> Self {
-        self.then(|meta| Self::record(Primitive::Scan(scan), [self], meta.clone()))
+    fn summed_along(&self, sums: RunningSum) -> Self {
+        self.then(|meta| Self::record(Primitive::RunningSum(sums), [self], meta.clone()))
     }
 }
 
@@ -200,12 +200,12 @@ impl Rules for Extreme {
     }
 }
 
-impl Linear for Scan {
+impl Linear for RunningSum {
     fn adjoint(&self, _: &Applied, _: usize, cotangent: &Array) -> Term {
-        Term::Dense(cotangent.scanned(Self { reverse: !self.reverse, ..*self }))
+        Term::Dense(cotangent.summed_along(Self { reverse: !self.reverse, ..*self }))
     }
 
     fn batched(&self, batch: &Batch<'_>) -> Array {
-        batch.operand(0).scanned(Self { axis: self.axis + 1, ..*self })
+        batch.operand(0).summed_along(Self { axis: self.axis + 1, ..*self })
     }
 }

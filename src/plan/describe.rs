@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{EdgeKind, Fft, Kernel, Layout, Matmul, Scan, SinkKind, Source, Step};
+use super::{EdgeKind, Fft, Kernel, Layout, Matmul, RunningSum, SinkKind, Source, Step};
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -15,7 +15,7 @@ impl fmt::Display for Step {
             Self::Fft(Fft { kind, dtype, batch, lengths, .. }) => {
                 write!(f, "fft ({kind:?}) of {batch} × {lengths:?} {dtype}")
             }
-            Self::Scan(Scan { dtype, outer, len, inner, .. }) => {
+            Self::RunningSum(RunningSum { dtype, outer, len, inner, .. }) => {
                 write!(f, "running sum along the middle of [{outer}, {len}, {inner}] {dtype}")
             }
         }

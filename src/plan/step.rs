@@ -71,7 +71,7 @@ pub(crate) struct Fft {
 
 /// Inclusive running sums along the middle axis of row-major `[outer, len, inner]` data, not `Bool`.
 #[derive(Clone, Debug)]
-pub(crate) struct Scan {
+pub(crate) struct RunningSum {
     pub dtype: DType,
     pub outer: usize,
     pub len: usize,
@@ -88,7 +88,7 @@ pub(crate) enum Step {
     Kernel(Kernel),
     Matmul(Matmul),
     Fft(Fft),
-    Scan(Scan),
+    RunningSum(RunningSum),
 }
 
 impl Step {
@@ -100,7 +100,7 @@ impl Step {
                 let sum = product.accumulate.then_some(product.output);
                 [product.left.slot, product.right.slot].into_iter().chain(sum).collect()
             }
-            Self::Fft(Fft { input, .. }) | Self::Scan(Scan { input, .. }) => vec![*input],
+            Self::Fft(Fft { input, .. }) | Self::RunningSum(RunningSum { input, .. }) => vec![*input],
         }
     }
 
@@ -111,7 +111,7 @@ impl Step {
             Self::Fft(fft) if fft.kind == FftKind::ComplexToReal => vec![fft.output, fft.input],
             Self::Matmul(Matmul { output, .. })
             | Self::Fft(Fft { output, .. })
-            | Self::Scan(Scan { output, .. }) => vec![*output],
+            | Self::RunningSum(RunningSum { output, .. }) => vec![*output],
         }
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn rules(primitive: &Primitive) -> &dyn Rules {
         Primitive::Pack => &Pack,
         Primitive::Reduce(Reduction::Sum) => &Sum,
         Primitive::Reduce(Reduction::Min | Reduction::Max) => &Extreme,
-        Primitive::Scan(scan) => scan,
+        Primitive::RunningSum(sums) => sums,
         Primitive::Matmul => &Matmul,
         Primitive::Fft(fft) => fft,
         Primitive::Gather(gather) => gather,

@@ -5,7 +5,7 @@ mod kernel;
 mod math;
 mod matmul;
 mod memory;
-mod scan;
+mod running_sum;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -20,7 +20,7 @@ use super::counters::Tally;
 use super::interface::{Backend, Executable, Fault, Frame};
 use super::pool::Pool;
 use crate::error::Result;
-use crate::plan::{Fft, Matmul, Scan, Slot, Step};
+use crate::plan::{Fft, Matmul, RunningSum, Slot, Step};
 
 static CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu {
     name: format!("{} CPU", std::env::consts::ARCH),
@@ -78,7 +78,7 @@ impl Backend for Cpu {
             Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel, slots, &budget)),
             Step::Matmul(product) => Prepared::Matmul(product.clone()),
             Step::Fft(transform) => Prepared::Fft(transform.clone()),
-            Step::Scan(scan) => Prepared::Scan(scan.clone()),
+            Step::RunningSum(step) => Prepared::RunningSum(step.clone()),
         };
         Ok(Box::new(Steps(steps.iter().map(prepare).collect())))
     }
@@ -115,7 +115,7 @@ enum Prepared {
     Kernel(kernel::Launch),
     Matmul(Matmul),
     Fft(Fft),
-    Scan(Scan),
+    RunningSum(RunningSum),
 }
 
 struct Steps(Vec<Prepared>);
@@ -130,7 +130,7 @@ impl Executable for Steps {
                     Prepared::Kernel(launch) => launch.run(frame)?,
                     Prepared::Matmul(product) => matmul::run(product, frame)?,
                     Prepared::Fft(transform) => fft::run(transform, frame)?,
-                    Prepared::Scan(scan) => scan::run(scan, frame)?,
+                    Prepared::RunningSum(step) => running_sum::run(step, frame)?,
                 }
             }
         }

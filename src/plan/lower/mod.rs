@@ -99,7 +99,7 @@ impl<'f> Lowering<'f> {
                 let (parts, domain) = (self.values[operands[0]].clone(), self.meta(operands[0]));
                 self.reduce(*reduction, parts, &domain.shape, result)
             }
-            Primitive::Scan(scan) => self.scan(*scan, operands[0], result),
+            Primitive::RunningSum(running) => self.running_sum(*running, operands[0], result),
             Primitive::Matmul => self.matmul(operands, entry.first),
             Primitive::Fft(fft) => self.fft(*fft, operands[0], result),
             Primitive::Gather(gather) => self.gather(*gather, entry),

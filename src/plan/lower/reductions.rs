@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Lowering;
 use crate::device_id::DeviceId;
-use crate::graph::{Meta, Reduction, Region, Scan};
+use crate::graph::{Meta, Reduction, Region, RunningSum};
 use crate::plan::cost::Figures;
 use crate::plan::fusion::{MAX_TINY, Request, Rows, Target, is_short};
 use crate::plan::reindex::Reindex;
@@ -106,9 +106,9 @@ impl Lowering<'_> {
         (0..domain.len()).filter(|&axis| !is_short(domain, axis)).find_map(along)
     }
 
-    pub(super) fn scan(
+    pub(super) fn running_sum(
         &mut self,
-        Scan { axis, reverse }: Scan,
+        RunningSum { axis, reverse }: RunningSum,
         operand: usize,
         result: &Meta,
     ) -> Parts {
@@ -128,7 +128,7 @@ impl Lowering<'_> {
             return self.read(output, result);
         }
         let input = self.in_slot(operand);
-        let scan = step::Scan { dtype, outer, len, inner, reverse, input, output };
-        self.step(Step::Scan(scan), output, result)
+        let running = step::RunningSum { dtype, outer, len, inner, reverse, input, output };
+        self.step(Step::RunningSum(running), output, result)
     }
 }

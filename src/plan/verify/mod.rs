@@ -11,7 +11,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::memory::can_overwrite;
-use super::{Fft, Matmul, Matrices, Plan, Scan, Slot, SlotId, Stage, Step};
+use super::{Fft, Matmul, Matrices, Plan, RunningSum, Slot, SlotId, Stage, Step};
 use crate::device_id::DeviceId;
 use crate::graph::FftKind;
 use crate::shape::count;
@@ -214,7 +214,7 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
                 }
             }
         }
-        Step::Scan(Scan { dtype, outer, len, inner, input, output, .. }) => {
+        Step::RunningSum(RunningSum { dtype, outer, len, inner, input, output, .. }) => {
             require!(input != output, "a running sum overwrites its terms");
             let bytes = outer * len * inner * dtype.size();
             vec![read(input, bytes), write(output, bytes)]

@@ -7,7 +7,7 @@ use super::fault::Checks;
 use super::fft::{self, Plan, Transform};
 use super::gpu::Gpu;
 use super::kernel::{Launch, Place};
-use super::{fused, product, scan};
+use super::{fused, product, running_sum};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::Code;
 use crate::error::Result;
@@ -70,7 +70,7 @@ fn calls(
         (Step::Kernel(kernel), Code::Fused(signature)) => {
             fused::launches(gpu, (kernel, signature), function, checks)
         }
-        (Step::Scan(step), _) => scan::launches(step, &function),
+        (Step::RunningSum(step), _) => running_sum::launches(step, &function),
         (Step::Fft(step), _) => vec![fft::symmetrise(step, function)],
         (Step::Matmul(step), Code::Product(tiling)) => {
             vec![product::launch(step, *tiling, function)]

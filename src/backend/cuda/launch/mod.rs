@@ -9,4 +9,4 @@ mod geometry;
 pub(super) mod gpu;
 pub(super) mod kernel;
 mod product;
-mod scan;
+mod running_sum;

@@ -44,7 +44,7 @@ fn dual_struct() -> &'static str {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Code {
     Fused(Arc<Signature>),
-    Scan(DType),
+    RunningSum(DType),
     Hermitian(DType),
     Product(Tiling),
 }
@@ -54,7 +54,7 @@ impl Code {
     pub fn of(step: &Step, card: &str) -> Option<Self> {
         Some(match step {
             Step::Kernel(kernel) => Self::Fused(Arc::new(Signature::of(kernel))),
-            Step::Scan(scan) => Self::Scan(scan.dtype),
+            Step::RunningSum(step) => Self::RunningSum(step.dtype),
             Step::Fft(fft) if fft.kind == FftKind::ComplexToReal && fft.lengths.len() > 1 => {
                 Self::Hermitian(fft.dtype)
             }
@@ -68,7 +68,7 @@ impl Code {
         match self {
             Self::Fused(signature) => signature.threads(),
             Self::Product(_) => tiling::THREADS,
-            Self::Scan(_) | Self::Hermitian(_) => THREADS,
+            Self::RunningSum(_) | Self::Hermitian(_) => THREADS,
         }
     }
 
@@ -79,7 +79,7 @@ impl Code {
                 let all = declarations::declarations(signature).into_iter();
                 all.filter_map(|each| each.argument).map(|(_, bytes)| bytes).sum()
             }
-            Self::Scan(_) | Self::Product(_) => 88,
+            Self::RunningSum(_) | Self::Product(_) => 88,
             Self::Hermitian(_) => 48,
         }
     }
@@ -88,7 +88,7 @@ impl Code {
         let of = |dtype: &DType| format!("using Element = {};\n", element(*dtype));
         let (definitions, body) = match self {
             Self::Fused(signature) => (declarations::constants(signature), fused(signature)),
-            Self::Scan(dtype) => (of(dtype), headers!("scan.cuh").to_owned()),
+            Self::RunningSum(dtype) => (of(dtype), headers!("running_sum.cuh").to_owned()),
             Self::Hermitian(dtype) => (of(dtype), headers!("hermitian.cuh").to_owned()),
             Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
         };

@@ -94,9 +94,9 @@ fn scans_run_both_ways_along_short_and_long_axes() {
         [(1, 1, 1), (1, 300_001, 1), (700, 5, 1), (3, 9000, 3), (2, 700, 40), (1, 2, 300_000)];
     for (dtype, reverse) in [(F32, false), (I64, true), (C128, true)] {
         for (outer, len, inner) in shapes {
-            let scan = Scan { dtype, outer, len, inner, reverse, input: 0, output: 1 };
+            let running = RunningSum { dtype, outer, len, inner, reverse, input: 0, output: 1 };
             assert_same(
-                Step::Scan(scan),
+                Step::RunningSum(running),
                 &[0, 1].map(|salt| data(dtype, outer * len * inner, salt)),
             );
         }

@@ -121,7 +121,7 @@ fn nvrtc_compiles_every_kind_of_kernel() {
     for dtype in [F32, F64, C64, C128, I64] {
         texts.push(source(&every_reduction(&[3, 4, 5], 2, dtype)));
         texts.push(source(&every_reduction(&[2, 1 << 30], 0, dtype)));
-        texts.push(Code::Scan(dtype).text());
+        texts.push(Code::RunningSum(dtype).text());
     }
     for (down, left_along_k, right_along_k) in
         [(1, false, false), (2, true, false), (4, true, true)]

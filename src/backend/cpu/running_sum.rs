@@ -4,7 +4,7 @@ use super::kernel::Summand;
 use super::threads;
 use crate::backend::interface::Frame;
 use crate::error::Result;
-use crate::plan::Scan;
+use crate::plan::RunningSum;
 use crate::scalar::program::Kind;
 
 /// How many neighbouring sums advance together.
@@ -12,24 +12,24 @@ const STRIP: usize = 128;
 
 /// # Safety
 /// As for `Executable::run`.
-pub(super) unsafe fn run(scan: &Scan, frame: Frame<'_>) -> Result<()> {
-    let sum = match Kind::of(scan.dtype) {
+pub(super) unsafe fn run(step: &RunningSum, frame: Frame<'_>) -> Result<()> {
+    let sum = match Kind::of(step.dtype) {
         Kind::F32 => sum::<f32>,
         Kind::F64 => sum::<f64>,
         Kind::I64 => sum::<i64>,
         Kind::Bool => unreachable!("masks are not summed"),
     };
     // SAFETY: passed on to the caller.
-    unsafe { sum(scan, frame) }
+    unsafe { sum(step, frame) }
 }
 
-unsafe fn sum<T: Summand>(scan: &Scan, frame: Frame<'_>) -> Result<()> {
-    let &Scan { outer, len, reverse, .. } = scan;
-    let inner = scan.inner * scan.dtype.parts();
+unsafe fn sum<T: Summand>(step: &RunningSum, frame: Frame<'_>) -> Result<()> {
+    let &RunningSum { outer, len, reverse, .. } = step;
+    let inner = step.inner * step.dtype.parts();
     let strips = inner.div_ceil(STRIP);
     threads::for_ranges(outer * strips, 2 * outer * len * inner, |items| {
-        let input = frame.address(scan.input) as *const T;
-        let output = frame.address(scan.output) as *mut T;
+        let input = frame.address(step.input) as *const T;
+        let output = frame.address(step.output) as *mut T;
         let advance = |sum: &mut T::Wide, at: usize| {
             // SAFETY: `at` is in this task's strip of the data.
             unsafe {
