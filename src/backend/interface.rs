@@ -2,8 +2,8 @@
 
 use super::counters::Tally;
 use super::pool::Pool;
-use crate::error::{Error, Result, error};
-use crate::plan::{Check, Slot, SlotId, Step};
+use crate::error::{Error, ErrorKind, Result, Site, error};
+use crate::plan::{Bound, Check, Slot, SlotId, Step};
 
 /// One open device. It lives as long as the process, and any thread may use it.
 ///
@@ -106,9 +106,21 @@ pub(crate) struct Fault {
 
 impl Fault {
     /// `index` did not pass `check`.
-    pub fn checked(&Check { len, site, call, .. }: &Check, index: i64) -> Self {
+    pub fn checked(&Check { len, bound, site, call, .. }: &Check, index: i64) -> Self {
+        if let Bound::Steps(limit) = bound {
+            return Self::past_limit(limit, site, call);
+        }
         let error = error!(Index, "index {index} is out of range for an axis of length {len}");
-        Self { error: error.at(site), call: Some(call) }
+        Self::of_call(error.at(site), call)
+    }
+
+    pub fn past_limit(limit: usize, site: Site, call: usize) -> Self {
+        let error = error!(Limit, "the condition still holds after the limit of {limit} steps");
+        Self::of_call(error.at(site), call)
+    }
+
+    pub fn of_call(error: Error, call: usize) -> Self {
+        Self { call: (error.kind() != ErrorKind::OutOfMemory).then_some(call), error }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::device::backend;
-use super::run;
+use super::{pool, run};
 use crate::cache::Cache;
 use crate::device_id::DeviceId;
 use crate::dtype::{DType, Element};
@@ -48,6 +48,21 @@ pub(super) fn with_retry<T, E>(
 
 pub(super) fn allocate(device: DeviceId, bytes: usize) -> Result<Buffer> {
     with_retry(device, Error::kind, || backend(device).pool().allocate(bytes))
+}
+
+/// A new buffer with the first `bytes` bytes of another on the same device.
+pub(super) fn copy(device: DeviceId, from: &Buffer, bytes: usize) -> Result<Buffer> {
+    let buffer = allocate(device, bytes)?;
+    if bytes > 0 {
+        // SAFETY: both have that many bytes, and the new one is no array's yet.
+        unsafe { backend(device).copy(from.address, buffer.address, bytes)? };
+    }
+    Ok(buffer)
+}
+
+/// A buffer that may be overwritten: the given one, if nobody else has it, or else a copy.
+pub(super) fn exclusive(device: DeviceId, buffer: Buffer, bytes: usize) -> Result<Buffer> {
+    if pool::is_exclusive(&buffer) { Ok(buffer) } else { copy(device, &buffer, bytes) }
 }
 
 /// A new buffer that holds `bytes`.

@@ -8,6 +8,7 @@ pub(crate) mod foreign;
 mod interface;
 pub(crate) mod memory;
 mod pool;
+mod replay;
 mod run;
 #[cfg(test)]
 mod testing;

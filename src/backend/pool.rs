@@ -118,6 +118,13 @@ pub(crate) fn mark_lent(buffer: &Buffer) {
     }
 }
 
+/// Whether this is the only handle to a pool's block, which other code has never seen.
+pub(super) fn is_exclusive(buffer: &Buffer) -> bool {
+    let is_whole =
+        |block: &Block| block.address == buffer.address && !block.lent.load(Ordering::Relaxed);
+    Arc::strong_count(&buffer.owner) == 1 && buffer.owner.downcast_ref().is_some_and(is_whole)
+}
+
 struct Block {
     pool: &'static Pool,
     address: usize,

@@ -1,18 +1,19 @@
 //! Prepares a graph's plan on its devices, and runs it.
 
 use std::borrow::Cow;
+use std::slice;
 use std::sync::{Arc, LazyLock};
 
 use smallvec::SmallVec;
 
 use super::device::backend;
 use super::interface::{Executable, Fault, Frame};
-use super::memory;
+use super::{memory, replay};
 use crate::cache::Cache;
 use crate::device_id::DeviceId;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::graph::{Buffer, Graph, OpaqueFunction};
-use crate::plan::{Fusion, Plan, SlotId, Stage};
+use crate::plan::{Base, Fusion, Plan, SlotId, Stage};
 
 /// Plans by the structure of their graphs. One weighs its calls, plus this much.
 static PLANS: LazyLock<Cache<(Graph, Fusion), Arc<Prepared>>> =
@@ -25,12 +26,23 @@ pub(super) fn forget_plans() {
 
 /// A plan whose kernels are compiled.
 pub(crate) struct Prepared {
-    plan: Plan,
-    /// One for each stage of steps.
-    executables: Vec<Box<dyn Executable>>,
+    plan: Arc<Plan>,
+    /// One for each stage.
+    stages: Vec<PreparedStage>,
 }
 
-type Buffers<'a> = SmallVec<[Option<Cow<'a, Buffer>>; 8]>;
+#[derive(Default)]
+struct PreparedStage {
+    executable: Option<Box<dyn Executable>>,
+    /// That of a loop.
+    body: Option<Prepared>,
+    /// The bases that it is the first to use, unless it fills them itself, and the last.
+    allocates: Vec<usize>,
+    releases: Vec<usize>,
+}
+
+/// The buffer of each base, while it has one. A run may overwrite those that it owns.
+pub(super) type Buffers<'a> = SmallVec<[Option<Cow<'a, Buffer>>; 8]>;
 
 impl Prepared {
     pub fn of(graph: Graph, fusion: Fusion) -> Result<Arc<Self>> {
@@ -38,18 +50,39 @@ impl Prepared {
         if let Some(prepared) = PLANS.get(&key) {
             return Ok(prepared);
         }
-        let plan = Plan::new(&key.0, fusion)?;
-        let prepare = |stage: &Stage| {
-            let Stage::Steps { device, steps, .. } = stage else { return None };
-            Some(memory::with_retry(*device, Error::kind, || {
-                backend(*device).prepare(steps, &plan.slots)
-            }))
-        };
-        let executables = plan.stages.iter().filter_map(prepare).collect::<Result<_>>()?;
-        let prepared = Arc::new(Self { plan, executables });
+        let prepared = Arc::new(Self::new(Arc::new(Plan::new(&key.0, fusion)?))?);
         let weight = key.0.size() + PLAN_OVERHEAD;
         PLANS.insert((key.0.without_foreign_code(), fusion), prepared.clone(), weight);
         Ok(prepared)
+    }
+
+    fn new(plan: Arc<Plan>) -> Result<Self> {
+        let (mut stages, mut last_users) = (Vec::new(), vec![None; plan.bases.len()]);
+        for (number, stage) in plan.stages.iter().enumerate() {
+            let mut own = PreparedStage::default();
+            let mut claimed = None;
+            match stage {
+                Stage::Steps { device, steps } => {
+                    let prepare = || backend(*device).prepare(steps, &plan.slots);
+                    own.executable = Some(memory::with_retry(*device, Error::kind, prepare)?);
+                }
+                Stage::Loop(replay) => own.body = Some(Self::new(replay.body.clone())?),
+                Stage::Claim { to, .. } => claimed = Some(plan.slots[*to].base),
+                Stage::Copy { .. } | Stage::Opaque { .. } => {}
+            }
+            for base in stage.slots().into_iter().map(|slot| plan.slots[slot].base) {
+                let is_first = last_users[base].replace(number).is_none();
+                if is_first && !plan.bases[base].is_given && claimed != Some(base) {
+                    own.allocates.push(base);
+                }
+            }
+            stages.push(own);
+        }
+        plan.outputs.iter().for_each(|&base| last_users[base] = None);
+        for (base, last) in last_users.into_iter().enumerate() {
+            last.into_iter().for_each(|last| stages[last].releases.push(base));
+        }
+        Ok(Self { plan, stages })
     }
 
     /// From buffers that match the graph's inputs, and its opaque functions, to its outputs.
@@ -62,57 +95,84 @@ impl Prepared {
         let largest =
             self.plan.bases.iter().max_by_key(|base| (base.device != DeviceId::Cpu, base.bytes));
         let device = largest.map_or(DeviceId::Cpu, |base| base.device);
-        memory::with_retry(
-            device,
-            |fault: &Fault| fault.error.kind(),
-            || self.attempt(inputs, opaque),
-        )
+        let attempt = || {
+            let mut buffers: Buffers<'_> = inputs.iter().map(|&x| Some(Cow::Borrowed(x))).collect();
+            buffers.resize(self.plan.bases.len(), None);
+            self.attempt(buffers, opaque)
+        };
+        memory::with_retry(device, |fault: &Fault| fault.error.kind(), attempt)
     }
 
-    fn attempt(
+    /// `buffers` has the inputs, and may have memory for outputs that the plan would allocate.
+    pub(super) fn attempt(
         &self,
-        inputs: &[&Buffer],
+        mut buffers: Buffers<'_>,
         opaque: &[Arc<dyn OpaqueFunction>],
     ) -> Result<Vec<Buffer>, Fault> {
-        let Plan { bases, slots, stages, outputs } = &self.plan;
-        let mut buffers: Buffers<'_> =
-            inputs.iter().map(|&input| Some(Cow::Borrowed(input))).collect();
-        for base in &bases[inputs.len()..] {
-            let fresh = (!base.is_given).then(|| memory::allocate(base.device, base.bytes));
-            buffers.push(fresh.transpose()?.map(Cow::Owned));
-        }
-        let address =
-            |buffer: &Option<Cow<'_, Buffer>>| buffer.as_ref().map_or(0, |buffer| buffer.address);
-        let mut addresses: SmallVec<[usize; 8]> = buffers.iter().map(address).collect();
-        let share = |buffers: &Buffers<'_>, base: usize| {
-            buffers[base].as_deref().expect("a base is filled before it is used").clone()
-        };
-
-        let mut executables = self.executables.iter();
-        for stage in stages {
-            let frame = Frame { slots, bases: &addresses };
-            match stage {
-                Stage::Steps { .. } => {
-                    let executable = executables.next().expect("each stage of steps was prepared");
-                    // SAFETY: `buffers` keeps the bases alive, and steps write only to new ones.
-                    unsafe { executable.run(frame) }?;
-                }
-                Stage::Copy { from, to } => self.copy(frame, *from, *to)?,
-                Stage::Opaque { function, operands, results, call } => {
-                    let operands =
-                        operands.iter().map(|&slot| share(&buffers, slots[slot].base)).collect();
-                    let returned = opaque[*function].call(operands).map_err(|error| {
-                        let call = (error.kind() != ErrorKind::OutOfMemory).then_some(*call);
-                        Fault { error, call }
-                    })?;
-                    for (&slot, buffer) in results.iter().zip(returned) {
-                        addresses[slots[slot].base] = buffer.address;
-                        buffers[slots[slot].base] = Some(Cow::Owned(buffer));
-                    }
-                }
+        let Plan { bases, slots, stages, outputs } = &*self.plan;
+        let fill = |buffer: &mut Option<Cow<'_, Buffer>>, base: usize| {
+            if buffer.is_none() {
+                *buffer =
+                    Some(Cow::Owned(memory::allocate(bases[base].device, bases[base].bytes)?));
             }
+            Ok::<_, Error>(buffer.as_ref().map_or(0, |buffer| buffer.address))
+        };
+        let address = |buffer: &Option<Cow<'_, Buffer>>| buffer.as_ref().map_or(0, |x| x.address);
+        let mut addresses: SmallVec<[usize; 16]> = buffers.iter().map(address).collect();
+
+        for (stage, own) in stages.iter().zip(&self.stages) {
+            for &base in &own.allocates {
+                addresses[base] = fill(&mut buffers[base], base)?;
+            }
+            let frame = Frame { slots, bases: &addresses };
+            let operands = |buffers: &mut Buffers<'_>, operands: &[SlotId]| {
+                let shared = |&slot: &SlotId| buffers[slots[slot].base].clone();
+                let operands: Option<Vec<_>> = operands.iter().map(shared).collect();
+                let operands = operands.expect("a base is filled before it is used");
+                // Whoever takes them may then be their only holder.
+                own.releases.iter().for_each(|&base| buffers[base] = None);
+                operands.into_iter().map(Cow::into_owned).collect::<Vec<Buffer>>()
+            };
+            let (results, returned): (&[SlotId], _) = match (stage, &own.executable, &own.body) {
+                (_, Some(executable), _) => {
+                    // SAFETY: `buffers` keeps the bases alive, and steps write only to the run's own.
+                    unsafe { executable.run(frame) }?;
+                    (&[], Vec::new())
+                }
+                (Stage::Copy { from, to }, ..) => {
+                    self.copy(frame, *from, *to).map(|()| (&[][..], Vec::new()))?
+                }
+                (Stage::Claim { from, to }, ..) => {
+                    let Base { device, bytes, .. } = bases[slots[*to].base];
+                    let held = operands(&mut buffers, &[*from]).remove(0);
+                    (slice::from_ref(to), vec![memory::exclusive(device, held, bytes)?])
+                }
+                (Stage::Loop(replay), _, Some(body)) => {
+                    let operands = operands(&mut buffers, &replay.operands);
+                    let blame =
+                        |fault: Fault| Fault { call: fault.call.and(Some(replay.call)), ..fault };
+                    (&replay.results, replay::run(replay, body, operands, opaque).map_err(blame)?)
+                }
+                (Stage::Opaque { function, operands: given, results, call }, ..) => {
+                    let returned = opaque[*function].call(operands(&mut buffers, given));
+                    (results, returned.map_err(|error| Fault::of_call(error, *call))?)
+                }
+                (Stage::Steps { .. } | Stage::Loop(_), ..) => {
+                    unreachable!("these have been prepared")
+                }
+            };
+            for (&slot, buffer) in results.iter().zip(returned) {
+                addresses[slots[slot].base] = buffer.address;
+                buffers[slots[slot].base] = Some(Cow::Owned(buffer));
+            }
+            own.releases.iter().for_each(|&base| buffers[base] = None);
         }
-        Ok(outputs.iter().map(|&base| share(&buffers, base)).collect())
+        // No stage writes an empty output.
+        let output = |&base: &usize| {
+            fill(&mut buffers[base], base)?;
+            Ok(buffers[base].as_deref().expect("it was just filled").clone())
+        };
+        outputs.iter().map(output).collect()
     }
 
     fn copy(&self, frame: Frame<'_>, from: SlotId, to: SlotId) -> Result<()> {
@@ -130,11 +190,10 @@ impl Prepared {
         unsafe {
             if source != DeviceId::Cpu {
                 backend(source)
-                    .read(frame.address(from), std::slice::from_raw_parts_mut(on_host, bytes))?;
+                    .read(frame.address(from), slice::from_raw_parts_mut(on_host, bytes))?;
             }
             if target != DeviceId::Cpu {
-                backend(target)
-                    .write(frame.address(to), std::slice::from_raw_parts(on_host, bytes))?;
+                backend(target).write(frame.address(to), slice::from_raw_parts(on_host, bytes))?;
             }
         }
         Ok(())

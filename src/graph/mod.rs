@@ -5,17 +5,21 @@
 //! the plan cache, and what `compile`, `vmap` and `checkpoint` trace into.
 
 mod buffer;
+mod dataflow;
 mod level;
 mod node;
 mod primitive;
+mod recurrence;
 mod structure;
 mod traits;
 mod walk;
 
 pub(crate) use buffer::Buffer;
+pub(crate) use dataflow::{Loops, Through};
 pub(crate) use level::{Level, Purpose};
 pub(crate) use node::{Meta, Node, Nodes, Operation};
 pub(crate) use primitive::*;
+pub(crate) use recurrence::*;
 pub(crate) use structure::{Call, Graph};
 pub(crate) use traits::{Cost, Flow};
 pub(crate) use walk::{Visit, Walk};

@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::buffer::Buffer;
+use super::recurrence::Recurrence;
 use super::structure::Graph;
 use crate::error::{Result, Site};
 use crate::scalar::program::Program;
@@ -47,7 +48,10 @@ pub(crate) enum Primitive {
     Gather(Gather),
     /// The adjoint of `Gather`: from a table, indices, and updates to add into the table.
     ScatterAdd(ScatterAdd),
+    /// From a table, the starts of windows along one of its axes, and what replaces those windows.
+    Update(Update),
     Transfer,
+    Loop(Arc<Recurrence>),
     /// A graph whose intermediate values a pullback recomputes.
     Checkpoint(Arc<Graph>),
     /// The identity on its first operands, one for each result, with a user's derivative rules.
@@ -131,6 +135,13 @@ pub(crate) struct Gather {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ScatterAdd(pub Gather);
 
+/// The starts have the shape of some first axes of the table, before `axis`. They have been checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Update {
+    pub axis: usize,
+    pub site: Site,
+}
+
 pub(crate) trait OpaqueFunction: Any + Send + Sync {
     /// From one buffer for each operand to one for each result, of the recorded shapes and types.
     fn call(&self, operands: Vec<Buffer>) -> Result<Vec<Buffer>>;
@@ -138,29 +149,43 @@ pub(crate) trait OpaqueFunction: Any + Send + Sync {
 
 /// A user's code, carried by a primitive.
 ///
-/// Plans do not depend on it, so all values are equal, and the key of a cached plan holds `None`.
-pub(crate) struct Foreign<T: ?Sized>(pub Option<Arc<T>>);
+/// Plans do not depend on it, so only its number counts for equality. That is 0 until the planner
+/// sets it, to tell the functions of one graph apart.
+pub(crate) struct Foreign<T: ?Sized> {
+    code: Option<Arc<T>>,
+    pub number: usize,
+}
 
 impl<T: ?Sized> Foreign<T> {
+    pub fn new(code: Arc<T>) -> Self {
+        Self { code: Some(code), number: 0 }
+    }
+
+    pub(super) fn numbered(number: usize) -> Self {
+        Self { code: None, number }
+    }
+
     pub fn get(&self) -> &Arc<T> {
-        self.0.as_ref().expect("only the keys of the plan cache lack their users' code")
+        self.code.as_ref().expect("only plans and their keys lack their users' code")
     }
 }
 
 impl<T: ?Sized> Clone for Foreign<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { code: self.code.clone(), number: self.number }
     }
 }
 
 impl<T: ?Sized> PartialEq for Foreign<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
     }
 }
 
 impl<T: ?Sized> Eq for Foreign<T> {}
 
 impl<T: ?Sized> Hash for Foreign<T> {
-    fn hash<H: Hasher>(&self, _: &mut H) {}
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.number.hash(state);
+    }
 }

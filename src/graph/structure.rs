@@ -70,7 +70,19 @@ impl Graph {
 
     /// An equal graph that keeps none of a user's closures, or what they capture, alive.
     pub fn without_foreign_code(mut self) -> Self {
-        self.calls.iter_mut().for_each(|call| call.primitive.drop_foreign_code());
+        self.drop_foreign_code(&mut || 0);
         self
+    }
+
+    /// The same, but each opaque function is known by its place among
+    /// [the others](Self::opaque_functions). No two calls with effects are then equal.
+    pub fn with_numbered_functions(mut self) -> Self {
+        let mut numbers = 0..;
+        self.drop_foreign_code(&mut || numbers.next().unwrap_or_default());
+        self
+    }
+
+    pub(super) fn drop_foreign_code(&mut self, number: &mut dyn FnMut() -> usize) {
+        self.calls.iter_mut().for_each(|call| call.primitive.drop_foreign_code(number));
     }
 }

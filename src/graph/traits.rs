@@ -6,6 +6,7 @@ use std::slice;
 use std::sync::Arc;
 
 use super::primitive::{Foreign, OpaqueFunction, Primitive};
+use super::recurrence::Recurrence;
 use super::structure::Graph;
 
 /// What it costs to compute a primitive's results again, which decides whether they are kept.
@@ -68,6 +69,7 @@ impl Primitive {
             | Self::RunningSum(_)
             | Self::Gather(_)
             | Self::ScatterAdd(_)
+            | Self::Update(_)
             | Self::Transfer
             | Self::Custom(_) => plain(Cost::Cheap),
             Self::Matmul | Self::Fft(_) => plain(Cost::Costly),
@@ -76,6 +78,11 @@ impl Primitive {
             Self::Checkpoint(body) => {
                 Traits { bodies: slice::from_ref(body), ..plain(Cost::Cheap) }
             }
+            Self::Loop(inner) => Traits {
+                bodies: slice::from_ref(&inner.body),
+                opaque: inner.control.progress.as_ref().map(|progress| &progress.report),
+                ..plain(Cost::Costly)
+            },
             Self::Opaque(function) => Traits { opaque: Some(function), ..plain(Cost::Costly) },
         }
     }
@@ -87,12 +94,19 @@ impl Primitive {
         opaque.is_some() || calls.any(|call| call.primitive.has_effects())
     }
 
-    /// Drops a user's closures, here and in the bodies. The primitive stays equal to what it was.
-    pub(super) fn drop_foreign_code(&mut self) {
+    /// Drops a user's closures, here and in the bodies, and gives each opaque function a `number`.
+    pub(super) fn drop_foreign_code(&mut self, number: &mut dyn FnMut() -> usize) {
         match self {
-            Self::Custom(rules) => *rules = Foreign(None),
-            Self::Opaque(function) => *function = Foreign(None),
-            Self::Checkpoint(body) => *body = Arc::new(Graph::clone(body).without_foreign_code()),
+            Self::Custom(rules) => *rules = Foreign::numbered(0),
+            Self::Opaque(function) => *function = Foreign::numbered(number()),
+            Self::Checkpoint(body) => Arc::make_mut(body).drop_foreign_code(number),
+            Self::Loop(inner) => {
+                let Recurrence { body, control, .. } = Arc::make_mut(inner);
+                if let Some(progress) = &mut control.progress {
+                    progress.report = Foreign::numbered(number());
+                }
+                Arc::make_mut(body).drop_foreign_code(number);
+            }
             Self::Identity
             | Self::Detach
             | Self::Barrier
@@ -112,6 +126,7 @@ impl Primitive {
             | Self::Fft(_)
             | Self::Gather(_)
             | Self::ScatterAdd(_)
+            | Self::Update(_)
             | Self::Transfer => {}
         }
     }

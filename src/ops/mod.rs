@@ -22,6 +22,7 @@ mod spread;
 mod take;
 mod transfer;
 mod view;
+mod window;
 
 pub use arguments::{Axes, Integers, Keep};
 pub use elementwise::{broadcast, broadcast_many, broadcast_slice};

@@ -64,6 +64,8 @@ pub(crate) struct Batch<'a> {
     /// Each operand, and whether it has the batch as its first axis. At least one does.
     pub operands: &'a [(Array, bool)],
     pub size: usize,
+    /// Which members count, in the body of a loop that some may have left. At least one does.
+    pub active: Option<&'a Array>,
 }
 
 impl Batch<'_> {
@@ -130,7 +132,7 @@ pub(crate) trait Rules {
         cotangents: Derivatives,
     ) -> Result<Terms>;
 
-    /// The results for a whole batch, each with the batch as its first axis.
+    /// The results for a whole batch. Each has the batch as a new first axis, or else serves all.
     fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>>;
 }
 
@@ -183,5 +185,9 @@ pub(super) fn each_active(
     term: impl Fn(usize, &Array) -> Term,
 ) -> Terms {
     let cotangent = |operand: usize| cotangents[0].as_ref().filter(|_| active[operand]);
-    (0..active.len()).map(|operand| Some(term(operand, cotangent(operand)?))).collect()
+    // The first operand goes last: its term may overwrite the cotangent, which the others read.
+    let terms = (0..active.len()).rev().map(|operand| Some(term(operand, cotangent(operand)?)));
+    let mut terms: Terms = terms.collect();
+    terms.reverse();
+    terms
 }

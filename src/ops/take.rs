@@ -58,7 +58,7 @@ impl Array {
         })
     }
 
-    fn taken(&self, gather: Gather, indices: &Self) -> Result<Self> {
+    pub(super) fn taken(&self, gather: Gather, indices: &Self) -> Result<Self> {
         let (table, positions, axis) = (self.meta()?, indices.meta()?, gather.axis);
         let mut line: Shape = smallvec![1; table.shape.len()];
         line[axis] = positions.count();

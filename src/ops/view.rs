@@ -180,7 +180,7 @@ impl Array {
     }
 
     /// A batch with axes of length 1 after the first, so that each member has `rank` axes.
-    pub(super) fn with_member_rank(&self, rank: usize) -> Self {
+    pub(crate) fn with_member_rank(&self, rank: usize) -> Self {
         self.then(|meta| {
             let mut shape = meta.shape.clone();
             shape.insert_many(1, std::iter::repeat_n(1, rank + 1 - meta.shape.len()));

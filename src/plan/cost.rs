@@ -28,6 +28,8 @@ pub(crate) struct Figures {
     pub max_held_row: usize,
     /// The longest such row, if memory is contiguous across the rows and not along them.
     pub max_strided_row: usize,
+    /// The most statements of a serial kernel, whose compilation takes time in proportion.
+    pub max_serial: usize,
 }
 
 pub(crate) const CPU: Figures = Figures {
@@ -41,6 +43,7 @@ pub(crate) const CPU: Figures = Figures {
     min_rows: 16,
     max_row: 1 << 16,
     max_held_row: 1 << 14,
+    max_serial: 1 << 14,
     max_strided_row: 1 << 10,
 };
 
@@ -55,6 +58,7 @@ pub(crate) const CUDA: Figures = Figures {
     min_rows: 96,
     max_row: 1 << 18,
     max_held_row: 1 << 12,
+    max_serial: 1 << 13,
     max_strided_row: 1 << 10,
 };
 

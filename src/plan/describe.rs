@@ -2,12 +2,27 @@
 
 use std::fmt;
 
-use super::{EdgeKind, Fft, Kernel, Layout, Matmul, RunningSum, SinkKind, Source, Step};
+use super::serial::Statement;
+use super::{EdgeKind, Fft, Kernel, Layout, Matmul, RunningSum, SinkKind, Source, Step, Update};
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Kernel(kernel) => kernel.fmt(f),
+            Self::Serial(kernel) => {
+                let is_loop = |statement: &&Statement| matches!(statement, Statement::Repeat(_));
+                let (all, loops) =
+                    (kernel.statements().count(), kernel.statements().filter(is_loop).count());
+                write!(
+                    f,
+                    "serial kernel over {:?}: {all} statements, loops {loops}",
+                    kernel.members
+                )
+            }
+            Self::Update(Update { dtype, groups, outer, len, width, inner, .. }) => {
+                let outer = groups * outer;
+                write!(f, "update of {width} along the middle of [{outer}, {len}, {inner}] {dtype}")
+            }
             Self::Matmul(Matmul { dtype, batch, m, n, k, accumulate, .. }) => {
                 let sum = if *accumulate { ", added in place" } else { "" };
                 write!(f, "matmul of {batch} × [{m}, {k}]·[{k}, {n}] {dtype}{sum}")

@@ -366,12 +366,11 @@ impl Expressions {
         };
         let mut load = Load { shape: how.to.clone(), ..self.load(index as usize).clone() };
         if let (&Movement::Pick { axis, index }, Source::Array(view)) = (&how.how, &load.source)
-            && let mut layout = view.layout.with_rank(how.to.len())
+            && let layout = view.layout.with_rank(how.to.len())
             && layout.edges.is_empty()
             && layout.varies(axis)
         {
-            let stride = std::mem::take(&mut layout.strides[axis]);
-            load.source = Source::Lookup(Table { view: View { slot: view.slot, layout }, stride });
+            load.source = Source::Lookup(Table::along(View { slot: view.slot, layout }, axis));
             return Some(self.derive(load, index)[usize::from(part)]);
         }
         let reads_memory = load.source.slot().is_some();

@@ -1,12 +1,14 @@
 //! Inlines checkpoints, merges equal calls, drops dead ones, and sums products in place.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::twins;
 use super::usage::{self, Usage};
-use crate::graph::{Call, Graph, Meta, Primitive};
+use crate::graph::{Call, Graph, Loops, Meta, Primitive, Recurrence};
 use crate::scalar::program::{Op, Program};
 use crate::scalar::table::Binary;
 
@@ -26,19 +28,45 @@ pub(super) struct Entry {
     pub first: usize,
     /// The call of the original graph that it came from.
     pub origin: usize,
-    /// How many opaque functions came before it.
-    pub opaque: usize,
 }
 
+/// The graph's opaque functions must have their numbers, so that no two calls of them are merged.
 pub(super) fn flatten(graph: &Graph) -> (Flat, Vec<Usage>) {
+    let mut flat = inlined(graph);
+    let usage = usage::analyse(&mut flat);
+    flat.accumulate_in_products(&usage);
+    (flat, usage)
+}
+
+/// The same loop with a flat body. Nothing is dropped from the loops within it before their twins
+/// have been found.
+pub(super) fn simplified(recurrence: &Recurrence) -> Recurrence {
+    let Flat { inputs, metas, entries, outputs } = inlined(&recurrence.body);
+    let mut names: Vec<usize> = (0..metas.len()).collect();
+    let (mut calls, mut next) = (Vec::new(), inputs);
+    for Entry { mut call, first, .. } in entries {
+        call.operands.iter_mut().for_each(|value| *value = names[*value]);
+        names[first..][..call.results.len()]
+            .iter_mut()
+            .zip(next..)
+            .for_each(|(name, new)| *name = new);
+        next += call.results.len();
+        calls.push(call);
+    }
+    let outputs: Vec<usize> = outputs.into_iter().map(|value| names[value]).collect();
+    let body = Graph { inputs: recurrence.body.inputs.clone(), calls, outputs: outputs.clone() };
+    let body = body.excerpt(&names[..inputs], &outputs, Loops::Whole);
+    Recurrence { body: Arc::new(body), ..recurrence.clone() }
+}
+
+fn inlined(graph: &Graph) -> Flat {
     let mut inliner = Inliner::default();
     inliner.define(&graph.inputs);
     let outputs = inliner.inline(graph, (0..graph.inputs.len()).collect(), true);
     let Inliner { metas, entries, .. } = inliner;
     let mut flat = Flat { inputs: graph.inputs.len(), metas, entries, outputs };
-    let usage = usage::analyse(&mut flat);
-    flat.accumulate_in_products(&usage);
-    (flat, usage)
+    twins::merge(&mut flat);
+    flat
 }
 
 #[derive(Default)]
@@ -47,7 +75,6 @@ struct Inliner {
     entries: Vec<Entry>,
     known: FxHashMap<Call, usize>,
     calls: usize,
-    opaque: usize,
 }
 
 impl Inliner {
@@ -78,15 +105,16 @@ impl Inliner {
             }
             _ => {}
         }
-        let is_opaque = matches!(call.primitive, Primitive::Opaque(_));
-        let call = Call { operands, ..call.clone() };
-        let first = self.known.get(&call).copied().filter(|_| !is_opaque).unwrap_or_else(|| {
+        let mut call = Call { operands, ..call.clone() };
+        if let Primitive::Loop(inner) = &mut call.primitive {
+            *inner = Arc::new(simplified(inner));
+        }
+        let first = self.known.get(&call).copied().unwrap_or_else(|| {
             let first = self.define(&call.results);
             self.known.insert(call.clone(), first);
-            self.entries.push(Entry { call, first, origin: self.calls, opaque: self.opaque });
+            self.entries.push(Entry { call, first, origin: self.calls });
             first
         });
-        self.opaque += usize::from(is_opaque);
         (first..first + count).collect()
     }
 }

@@ -47,9 +47,18 @@ pub(crate) enum Source {
 pub(crate) struct Check {
     pub len: usize,
     pub wraps: bool,
+    pub bound: Bound,
     pub site: Site,
     /// The call of the graph that fails.
     pub call: usize,
+}
+
+/// What failing a check means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Bound {
+    Axis,
+    /// A loop has gone past this limit.
+    Steps(usize),
 }
 
 /// An index times `stride` is added to the element that `view` names. Its layout has no edges.
@@ -57,6 +66,13 @@ pub(crate) struct Check {
 pub(crate) struct Table {
     pub view: View,
     pub stride: isize,
+}
+
+impl Table {
+    /// The table whose index takes the place of the position on `axis`.
+    pub(super) fn along(mut view: View, axis: usize) -> Self {
+        Self { stride: std::mem::take(&mut view.layout.strides[axis]), view }
+    }
 }
 
 impl Source {

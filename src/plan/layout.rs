@@ -59,6 +59,11 @@ impl Layout {
         Self::new(0, shape::row_major(shape))
     }
 
+    /// Gives each position its own index on `axis`.
+    pub(super) fn positions(rank: usize, axis: usize) -> Self {
+        Self::new(0, (0..rank).map(|at| isize::from(at == axis)).collect::<Strides>())
+    }
+
     pub fn edges_on(&self, axis: usize) -> impl Iterator<Item = Edge> {
         self.edges.iter().copied().filter(move |edge| edge.axis == axis)
     }

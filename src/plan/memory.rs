@@ -32,10 +32,11 @@ pub(super) fn assign(
     let mut last_use = vec![0; extents.len()];
     for (position, work) in work.iter().enumerate() {
         work.reads().into_iter().chain(work.writes()).for_each(|slot| last_use[slot] = position);
-        // An opaque function may keep its operands, and brings its own results.
-        if let Work::Opaque { operands, results, .. } = work {
-            operands.iter().for_each(|&slot| _ = places.own_base(slot, false));
-            results.iter().for_each(|&slot| _ = places.own_base(slot, true));
+        // Such work may keep its operands, or take them over. All but a claim bring their own results.
+        if let Work::Opaque { .. } | Work::Loop(_) | Work::Claim { .. } = work {
+            let is_given = !matches!(work, Work::Claim { .. });
+            work.reads().into_iter().for_each(|slot| _ = places.own_base(slot, false));
+            work.writes().into_iter().for_each(|slot| _ = places.own_base(slot, is_given));
         }
     }
     let outputs = outputs.iter().map(|&slot| places.own_base(slot, false)).collect();
@@ -123,6 +124,8 @@ fn into_stages(work: Vec<Work>) -> Vec<Stage> {
                 stages.push(Stage::Steps { device, steps: vec![step] })
             }
             (Work::Copy { from, to }, _) => stages.push(Stage::Copy { from, to }),
+            (Work::Claim { from, to }, _) => stages.push(Stage::Claim { from, to }),
+            (Work::Loop(replay), _) => stages.push(Stage::Loop(replay)),
             (Work::Opaque { function, operands, results, call }, _) => {
                 stages.push(Stage::Opaque { function, operands, results, call });
             }

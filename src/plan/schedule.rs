@@ -1,7 +1,7 @@
 //! The work of a plan while it is being built, and the order in which it will run.
 
 use super::fusion::OpenKernel;
-use super::{SlotId, Step};
+use super::{Replay, SlotId, Step};
 use crate::device_id::DeviceId;
 
 /// An index into a schedule's tasks.
@@ -11,6 +11,8 @@ pub(super) type TaskId = usize;
 pub(super) enum Work {
     Step(DeviceId, Step),
     Copy { from: SlotId, to: SlotId },
+    Claim { from: SlotId, to: SlotId },
+    Loop(Box<Replay>),
     Opaque { function: usize, operands: Vec<SlotId>, results: Vec<SlotId>, call: usize },
 }
 
@@ -18,7 +20,8 @@ impl Work {
     pub fn reads(&self) -> Vec<SlotId> {
         match self {
             Self::Step(_, step) => step.reads(),
-            Self::Copy { from, .. } => vec![*from],
+            Self::Copy { from, .. } | Self::Claim { from, .. } => vec![*from],
+            Self::Loop(replay) => replay.operands.clone(),
             Self::Opaque { operands, .. } => operands.clone(),
         }
     }
@@ -26,7 +29,8 @@ impl Work {
     pub fn writes(&self) -> Vec<SlotId> {
         match self {
             Self::Step(_, step) => step.writes(),
-            Self::Copy { to, .. } => vec![*to],
+            Self::Copy { to, .. } | Self::Claim { to, .. } => vec![*to],
+            Self::Loop(replay) => replay.results.clone(),
             Self::Opaque { results, .. } => results.clone(),
         }
     }
@@ -140,7 +144,12 @@ impl Schedule {
 
     /// Adds work that is not a fused kernel, behind all that there is so far.
     pub fn add(&mut self, work: Work) {
-        let (reads, writes) = (work.reads(), work.writes());
+        self.add_after(work, Vec::new());
+    }
+
+    /// The same, and what writes the slots `earlier` stays in front of it too.
+    pub fn add_after(&mut self, work: Work, earlier: Vec<SlotId>) {
+        let (reads, writes) = ([work.reads(), earlier].concat(), work.writes());
         let task = self.append(Content::Fixed(Box::new(work)));
         self.wait_for(task, reads.iter().flat_map(|&slot| self.writers(slot)).copied().collect());
         // It runs after the slot's earlier writers, so later readers need only wait for it.

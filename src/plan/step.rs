@@ -2,7 +2,10 @@
 //!
 //! No step is empty: every length in it is at least 1.
 
+use std::sync::Arc;
+
 use super::kernel::Kernel;
+use super::serial::Serial;
 use crate::dtype::DType;
 use crate::graph::FftKind;
 use crate::shape::Shape;
@@ -82,10 +85,28 @@ pub(crate) struct RunningSum {
     pub output: SlotId,
 }
 
+/// Overwrites a window of each line in row-major `[groups, outer, len, inner]` data with row-major
+/// `[groups, outer, width, inner]` values.
+#[derive(Clone, Debug)]
+pub(crate) struct Update {
+    pub dtype: DType,
+    pub groups: usize,
+    pub outer: usize,
+    pub len: usize,
+    pub width: usize,
+    pub inner: usize,
+    /// An `I64` for each group. One outside `0..=len - width` has failed a check, and counts as the last.
+    pub starts: SlotId,
+    pub values: SlotId,
+    pub table: SlotId,
+}
+
 /// One unit of work on one device.
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
     Kernel(Kernel),
+    Serial(Arc<Serial>),
+    Update(Update),
     Matmul(Matmul),
     Fft(Fft),
     RunningSum(RunningSum),
@@ -96,11 +117,15 @@ impl Step {
     pub fn reads(&self) -> Vec<SlotId> {
         match self {
             Self::Kernel(kernel) => kernel.reads(),
+            Self::Serial(kernel) => kernel.slots(false),
+            Self::Update(update) => vec![update.starts, update.values, update.table],
             Self::Matmul(product) => {
                 let sum = product.accumulate.then_some(product.output);
                 [product.left.slot, product.right.slot].into_iter().chain(sum).collect()
             }
-            Self::Fft(Fft { input, .. }) | Self::RunningSum(RunningSum { input, .. }) => vec![*input],
+            Self::Fft(Fft { input, .. }) | Self::RunningSum(RunningSum { input, .. }) => {
+                vec![*input]
+            }
         }
     }
 
@@ -108,6 +133,8 @@ impl Step {
     pub fn writes(&self) -> Vec<SlotId> {
         match self {
             Self::Kernel(kernel) => kernel.sinks.iter().map(|sink| sink.view.slot).collect(),
+            Self::Serial(kernel) => kernel.slots(true),
+            Self::Update(update) => vec![update.table],
             Self::Fft(fft) if fft.kind == FftKind::ComplexToReal => vec![fft.output, fft.input],
             Self::Matmul(Matmul { output, .. })
             | Self::Fft(Fft { output, .. })

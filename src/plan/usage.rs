@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::flatten::{Entry, Flat};
 use super::fusion::is_short;
-use crate::graph::{Call, Cost, Permutation, Primitive, Region};
+use crate::graph::{Call, Cost, Loops, Permutation, Primitive, Region};
 use crate::shape::Shape;
 
 /// More contexts or slices of one value than this are not told apart.
@@ -28,7 +28,7 @@ pub(super) struct Usage {
     /// Whether it leads, through elementwise work, to anything but slices and totals, which could
     /// take it piece by piece.
     pub is_needed_whole: bool,
-    /// Whether a scatter adds into it.
+    /// Whether a scatter adds into it, or an update overwrites some of it.
     pub is_scattered_into: bool,
     /// Whether disjoint slices of it, which are all used, make up the whole.
     pub is_tiled: bool,
@@ -68,6 +68,8 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
             continue;
         }
         let is_needed_whole = usage[results.clone()].iter().any(|result| result.is_needed_whole);
+        let used: SmallVec<[bool; 4]> = usage[results.clone()].iter().map(|x| x.uses > 0).collect();
+        let needs = call.needs(&used, Loops::Pruned);
         let mut inherited = Contexts::new();
         for result in results {
             let own = std::mem::take(&mut contexts[result]);
@@ -77,7 +79,8 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
             let is_cut = decides || usage[result].is_stored;
             extend(&mut inherited, if is_cut { smallvec![UNSHIFTED] } else { own });
         }
-        for (place, &operand) in call.operands.iter().enumerate() {
+        for (place, &operand) in call.operands.iter().enumerate().filter(|&(place, _)| needs[place])
+        {
             let from = &metas[operand].shape;
             extend(&mut contexts[operand], operand_contexts(call, place, from, &inherited));
             let needs_memory = reads_memory(&call.primitive, place, usage[*first].needs_memory);
@@ -94,7 +97,8 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
             };
             own.is_stored |= call.primitive == Primitive::Barrier;
             own.is_scattered_into |=
-                matches!(call.primitive, Primitive::ScatterAdd(_)) && place == 0;
+                matches!(call.primitive, Primitive::ScatterAdd(_) | Primitive::Update(_))
+                    && place == 0;
             if let Primitive::Slice(region) = &call.primitive
                 && let known = &mut slices[operand]
                 && known.len() < MAX_TRACKED
@@ -136,6 +140,8 @@ fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool
         | Primitive::Fft(_)
         | Primitive::Transfer
         | Primitive::Barrier
+        | Primitive::Loop(_)
+        | Primitive::Update(_)
         | Primitive::Opaque(_) => true,
         _ => false,
     }

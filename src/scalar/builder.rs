@@ -157,6 +157,11 @@ impl Builder {
         match op {
             Op::Unary(Unary::Neg, x) => negated(x),
             Op::Unary(f, x) if self.expands => f.definition(self.term(x)).map(|term| term.0.id),
+            Op::Binary(f @ (Binary::Add | Binary::Mul), a, b) if kind == Kind::I64 => {
+                let is_neutral =
+                    |id| self.as_literal(id) == Some(Literal((f == Binary::Mul).into()));
+                [(a, b), (b, a)].into_iter().find(|&(_, other)| is_neutral(other)).map(|(x, _)| x)
+            }
             Op::Binary(Binary::Add, a, b) => match (negated(a), negated(b)) {
                 (_, Some(b)) => Some(self.binary(Binary::Sub, a, b)),
                 (Some(a), _) => Some(self.binary(Binary::Sub, b, a)),

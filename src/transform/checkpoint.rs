@@ -71,7 +71,7 @@ impl Rules for Graph {
     fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
         let (arguments, flags): (Vec<Array>, Vec<bool>) = batch.operands.iter().cloned().unzip();
         let batched = |inputs: Vec<Array>| {
-            batch_graph(self, inputs.into_iter().zip(flags).collect(), batch.size)
+            batch_graph(self, inputs.into_iter().zip(flags).collect(), batch.size, batch.active)
         };
         record(ClosedGraph::new(&tree::metas(&arguments)?, batched)?, &arguments)
     }

@@ -1,7 +1,7 @@
 //! Adds up what a value's users hand back to it.
 
 use crate::array::Array;
-use crate::graph::{Meta, Region};
+use crate::graph::{Gather, Meta, Region};
 use crate::ops::ScatterSum;
 use crate::ops::rules::Term;
 
@@ -17,9 +17,20 @@ pub(super) struct Cotangent {
     whole: Option<Array>,
     pieces: Option<Box<(Meta, Pieces)>>,
     scattered: Option<Box<ScatterSum>>,
+    /// Scatters that will add into the rest of the sum, which a loop can then update in place.
+    deferred: Option<Vec<(Gather, Array, Array)>>,
+    /// What earlier steps of a loop have added up. It joins last, so that it is touched once.
+    total: Option<Array>,
 }
 
 impl Cotangent {
+    pub fn in_place() -> Self {
+        Self { deferred: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn start_from(&mut self, total: Array) {
+        self.total = Some(total);
+    }
     pub fn add(&mut self, term: Array) {
         self.whole = Some(match self.whole.take() {
             Some(whole) => whole + term,
@@ -33,6 +44,11 @@ impl Cotangent {
             Term::Dense(term) => self.add(term),
             Term::Piece(region, piece) => self.add_piece(meta, *region, piece),
             Term::Scatter { gather, indices, updates } => {
+                if let Some(deferred) = &mut self.deferred
+                    && (self.whole.is_some() || self.total.is_some())
+                {
+                    return deferred.push((gather, indices, updates));
+                }
                 let zeros = || Box::new(ScatterSum::new(Array::filled(meta, 0.0), meta.ty));
                 self.scattered.get_or_insert_with(zeros).add(gather, &indices, &updates);
             }
@@ -64,6 +80,19 @@ impl Cotangent {
         if let Some(scattered) = self.scattered.take() {
             self.add(scattered.finish());
         }
-        self.whole.take()
+        if let Some(total) = self.total.take() {
+            self.add(total);
+        }
+        let whole = self.whole.take()?;
+        let Some(deferred) = self.deferred.take().filter(|all| !all.is_empty()) else {
+            return Some(whole);
+        };
+        Some(whole.then(|meta| {
+            let mut sum = ScatterSum::new(whole.clone(), meta.ty);
+            deferred
+                .iter()
+                .for_each(|(gather, indices, updates)| sum.add(*gather, indices, updates));
+            sum.finish()
+        }))
     }
 }

@@ -237,7 +237,7 @@ impl CustomRules {
     }
 
     fn record(self, operands: &[Array], results: Vec<Meta>) -> Result<Vec<Array>> {
-        Array::record_many(Primitive::Custom(Foreign(Some(Arc::new(self)))), operands, results)
+        Array::record_many(Primitive::Custom(Foreign::new(Arc::new(self))), operands, results)
     }
 
     fn arguments(&self) -> Range<usize> {

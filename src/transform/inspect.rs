@@ -7,7 +7,7 @@ use super::trace::ClosedGraph;
 use super::tree::{self, IntoTree, Tree};
 use crate::backend;
 use crate::error::Result;
-use crate::graph::Graph;
+use crate::graph::{Control, Exit, Graph};
 use crate::plan::{self as planner, Fusion, Stage, Step};
 
 /// The plan that computes `f(x)`. The closure is traced as by [`compile`](crate::compile), and the
@@ -42,31 +42,48 @@ pub struct Plan {
 
 impl Plan {
     pub(super) fn new(graph: &Graph, fusion: Fusion) -> Result<Self> {
-        let planner::Plan { bases, slots, stages, .. } = planner::Plan::new(graph, fusion)?;
-        let (mut lines, mut kernels) = (Vec::new(), Vec::new());
+        let mut plan = Self { lines: Vec::new(), kernels: Vec::new(), bytes: 0 };
+        plan.add(&planner::Plan::new(graph, fusion)?, graph.inputs.len());
+        Ok(plan)
+    }
+
+    fn add(&mut self, planner::Plan { bases, slots, stages, .. }: &planner::Plan, inputs: usize) {
         for stage in stages {
             match stage {
                 Stage::Steps { device, steps, .. } => {
-                    lines.extend(steps.iter().map(|step| format!("{device}: {step}")));
-                    kernels.extend(steps.into_iter().filter_map(|step| match step {
-                        Step::Kernel(kernel) => Some(Kernel(kernel)),
-                        _ => None,
-                    }));
+                    self.lines.extend(steps.iter().map(|step| format!("{device}: {step}")));
+                    let is_kernel =
+                        |step: &&Step| matches!(step, Step::Kernel(_) | Step::Serial(_));
+                    self.kernels.extend(steps.iter().filter(is_kernel).cloned().map(Kernel));
                 }
-                Stage::Copy { from, to } => {
+                Stage::Loop(replay) => {
+                    let Control { steps, exit, .. } = replay.control;
+                    self.lines.push(match exit {
+                        Exit::Never => format!("loop of {steps} steps:"),
+                        _ if steps == 1 => "branch:".into(),
+                        _ => "loop with a condition:".into(),
+                    });
+                    let first = self.lines.len();
+                    self.add(&replay.body, replay.operands.len());
+                    self.lines[first..].iter_mut().for_each(|line| line.insert_str(0, "  "));
+                }
+                Stage::Claim { from, .. } => {
+                    self.lines.push(format!("{} bytes, taken over or copied", slots[*from].bytes));
+                }
+                &Stage::Copy { from, to } => {
                     let [source, target] = [from, to].map(|slot| bases[slots[slot].base].device);
-                    lines
+                    self.lines
                         .push(format!("{source}: copy of {} bytes to {target}", slots[from].bytes));
                 }
-                Stage::Opaque { .. } => lines.push("call of an opaque function".into()),
+                Stage::Opaque { .. } => self.lines.push("call of an opaque function".into()),
             }
         }
-        let own = bases[graph.inputs.len()..].iter();
-        let bytes = own.fold(0_usize, |bytes, base| bytes.saturating_add(base.bytes));
-        Ok(Self { lines, kernels, bytes })
+        self.bytes =
+            bases[inputs..].iter().fold(self.bytes, |bytes, base| bytes.saturating_add(base.bytes));
     }
 
-    /// The number of steps: kernels, matrix products, FFTs, copies and the like.
+    /// The number of steps: kernels, matrix products, FFTs, copies and the like. Those of a loop's
+    /// body count once.
     pub fn steps(&self) -> usize {
         self.lines.len()
     }
@@ -92,9 +109,10 @@ impl fmt::Display for Plan {
     }
 }
 
-/// One pass over memory that evaluates a scalar program at each position. It prints as that program.
+/// One pass over memory that evaluates a scalar program at each position, or a whole loop for each
+/// member of a batch. It prints as that program.
 #[derive(Clone, Debug)]
-pub struct Kernel(planner::Kernel);
+pub struct Kernel(Step);
 
 impl Kernel {
     /// The CUDA C++ that a GPU compiles for this kernel. Asking for it needs no GPU.
@@ -105,6 +123,10 @@ impl Kernel {
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n{}", self.0, self.0.program)
+        match &self.0 {
+            Step::Kernel(kernel) => write!(f, "{kernel}\n{}", kernel.program),
+            Step::Serial(kernel) => write!(f, "{}\n{}", self.0, kernel.program),
+            other => other.fmt(f),
+        }
     }
 }

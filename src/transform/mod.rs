@@ -1,5 +1,5 @@
-//! Transforms of functions over trees of arrays: derivatives, compiling, batching, checkpoints and
-//! users' own rules. They nest in any order.
+//! Transforms of functions over trees of arrays: derivatives, compiling, batching, loops,
+//! checkpoints and users' own rules. They nest in any order.
 //!
 //! A derivative runs its function once and keeps the operations on a `tape`, where neighbouring
 //! broadcasts form a `group`. `slopes` pushes tangents along the tape, or pulls cotangents back.
@@ -15,6 +15,7 @@ mod gradcheck;
 mod group;
 mod inspect;
 mod jacobian;
+mod loops;
 mod nesting;
 mod opaque;
 mod ravel;
@@ -33,6 +34,7 @@ pub use evaluate::{eval, wait};
 pub use gradcheck::gradcheck;
 pub use inspect::{Kernel, Plan, plan};
 pub use jacobian::{hessian, hvp, jacobian};
+pub use loops::{Loop, cond, iterate, scan, while_loop};
 pub use opaque::Opaque;
 pub use ravel::{Unravel, ravel};
 pub use tree::{Frozen, IntoTree, Tree, Visitor};

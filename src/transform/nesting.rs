@@ -21,6 +21,11 @@ impl Drop for Entered {
     }
 }
 
+/// Whether the transform that is running is the only one on this thread.
+pub(super) fn is_outermost() -> bool {
+    DEPTH.get() == 1
+}
+
 /// Runs `body` as the transform `name`, which is blamed for errors that name no operation.
 #[track_caller]
 pub(super) fn transform<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {

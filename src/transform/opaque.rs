@@ -102,7 +102,7 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> Opaque<X,
                 serial: Operation::next_serial(),
             };
             let results = Array::record_many(
-                Primitive::Opaque(Foreign(Some(Arc::new(call)))),
+                Primitive::Opaque(Foreign::new(Arc::new(call))),
                 &argument,
                 results,
             )?;

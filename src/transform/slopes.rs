@@ -61,7 +61,17 @@ impl Tape {
         if self.mode == Mode::Forward {
             return self.pull_by_tangents(&cotangents);
         }
-        let mut sums: Vec<Cotangent> = (0..self.values).map(|_| Cotangent::default()).collect();
+        self.sweep((0..self.values).map(|_| Cotangent::default()).collect(), cotangents)
+    }
+
+    /// [`Self::pull`] as a step of a reversed loop, which adds to the arguments' `totals` so far.
+    pub fn pull_onto(&self, totals: Derivatives, cotangents: Derivatives) -> Result<Derivatives> {
+        let mut sums: Vec<Cotangent> = (0..self.values).map(|_| Cotangent::in_place()).collect();
+        self.arguments.pair(totals).for_each(|(value, total)| sums[value].start_from(total));
+        self.sweep(sums, cotangents)
+    }
+
+    fn sweep(&self, mut sums: Vec<Cotangent>, cotangents: Derivatives) -> Result<Derivatives> {
         self.results.pair(cotangents).for_each(|(value, cotangent)| sums[value].add(cotangent));
         for entry in self.entries.iter().rev() {
             let cotangents: Derivatives =

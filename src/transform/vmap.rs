@@ -1,12 +1,13 @@
 //! Maps a function over a batch, by rewriting its graph to act on all members at once.
 
+use super::loops::neutralized;
 use super::nesting::transform;
 use super::rules::rules;
 use super::trace::ClosedGraph;
 use super::tree::{self, IntoTree, Tree, refill, template};
 use crate::array::Array;
-use crate::error::{Error, Result, ensure, error};
-use crate::graph::{Graph, Meta, Primitive};
+use crate::error::{Result, ensure, error};
+use crate::graph::{Call, Graph, Meta, Primitive};
 use crate::ops::rules::Batch;
 
 /// Applies `f` to each index of the first axis that all leaves of `x` share, and stacks the results.
@@ -61,7 +62,7 @@ pub(super) fn map_batch(
         .iter()
         .map(|array| (array.clone(), true))
         .chain(captured.into_iter().map(|array| (array, false)));
-    batch_graph(&graph, inputs.collect(), first[0])
+    batch_graph(&graph, inputs.collect(), first[0], None)
 }
 
 /// Replays `graph` on inputs of which some have a batch as their first axis. All outputs have it.
@@ -69,27 +70,37 @@ pub(super) fn batch_graph(
     graph: &Graph,
     inputs: Vec<(Array, bool)>,
     size: usize,
+    active: Option<&Array>,
 ) -> Result<Vec<Array>> {
-    let outputs = graph.interpret(inputs, |call, operands| {
-        let is_batched = operands.iter().any(|(_, is_batched)| *is_batched);
-        let results = if is_batched {
-            rules(&call.primitive).batch(&Batch {
-                primitive: &call.primitive,
-                results: &call.results,
-                operands: &operands,
-                size,
-            })?
-        } else {
-            Array::record_many(
-                call.primitive.clone(),
-                operands.iter().map(|(array, _)| array),
-                call.results.clone(),
-            )?
-        };
-        Ok::<_, Error>(results.into_iter().map(move |result| (result, is_batched)))
-    })?;
-    let outputs = Batch { primitive: &Primitive::Identity, results: &[], operands: &outputs, size }
+    let operands = &batch_values(graph, inputs, size, active)?;
+    let outputs = Batch { primitive: &Primitive::Identity, results: &[], operands, size, active }
         .all_operands();
     tree::nodes(&outputs)?;
     Ok(outputs)
+}
+
+/// The same, but each output says whether it has the batch axis. Members that are not `active`
+/// compute something harmless.
+pub(super) fn batch_values(
+    graph: &Graph,
+    inputs: Vec<(Array, bool)>,
+    size: usize,
+    active: Option<&Array>,
+) -> Result<Vec<(Array, bool)>> {
+    graph.interpret(inputs, |Call { primitive, results, .. }, operands| {
+        let batch = Batch { primitive, results, operands: &operands, size, active };
+        let arrays = if operands.iter().any(|(_, is_batched)| *is_batched) {
+            let safe = active.map(|active| neutralized(&batch, active)).transpose()?;
+            rules(primitive)
+                .batch(&Batch { operands: safe.as_deref().unwrap_or(&operands), ..batch })?
+        } else {
+            let operands = operands.iter().map(|(array, _)| array);
+            Array::record_many(primitive.clone(), operands, results.clone())?
+        };
+        let flagged = |(array, member): (Array, &Meta)| {
+            let is_batched = array.shape()?.len() > member.shape.len();
+            Ok((array, is_batched))
+        };
+        arrays.into_iter().zip(results).map(flagged).collect::<Result<Vec<_>>>()
+    })
 }

@@ -1,5 +1,6 @@
 //! Kinds of fault that differentiation libraries are prone to, each with an answer derived by hand.
 
+mod control_flow;
 mod elementwise;
 mod over_time;
 mod sizes;

@@ -15,6 +15,7 @@ mod fusing;
 mod layouts;
 mod limits;
 mod linear;
+mod loops;
 mod matrices;
 mod motivating;
 mod nvrtc;

@@ -10,6 +10,7 @@ mod running_sum;
 mod tests;
 mod threads;
 mod transpose;
+mod update;
 
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
@@ -20,7 +21,7 @@ use super::counters::Tally;
 use super::interface::{Backend, Executable, Fault, Frame};
 use super::pool::Pool;
 use crate::error::Result;
-use crate::plan::{Fft, Matmul, RunningSum, Slot, Step};
+use crate::plan::{Fft, Matmul, RunningSum, Slot, Step, Update};
 
 static CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu {
     name: format!("{} CPU", std::env::consts::ARCH),
@@ -76,6 +77,8 @@ impl Backend for Cpu {
         let budget = kernel::Budget::new(kernels);
         let prepare = |step: &Step| match step {
             Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel, slots, &budget)),
+            Step::Serial(kernel) => Prepared::Serial(kernel::SerialLaunch::new(kernel)),
+            Step::Update(step) => Prepared::Update(step.clone()),
             Step::Matmul(product) => Prepared::Matmul(product.clone()),
             Step::Fft(transform) => Prepared::Fft(transform.clone()),
             Step::RunningSum(step) => Prepared::RunningSum(step.clone()),
@@ -113,6 +116,8 @@ impl Backend for Cpu {
 #[expect(clippy::large_enum_variant, reason = "most steps are kernels")]
 enum Prepared {
     Kernel(kernel::Launch),
+    Serial(kernel::SerialLaunch),
+    Update(Update),
     Matmul(Matmul),
     Fft(Fft),
     RunningSum(RunningSum),
@@ -128,6 +133,8 @@ impl Executable for Steps {
             unsafe {
                 match step {
                     Prepared::Kernel(launch) => launch.run(frame)?,
+                    Prepared::Serial(launch) => launch.run(frame)?,
+                    Prepared::Update(step) => update::run(step, frame),
                     Prepared::Matmul(product) => matmul::run(product, frame)?,
                     Prepared::Fft(transform) => fft::run(transform, frame)?,
                     Prepared::RunningSum(step) => running_sum::run(step, frame)?,

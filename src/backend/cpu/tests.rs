@@ -256,8 +256,15 @@ fn a_transform_has_the_same_bits_on_any_number_of_threads() {
 
 #[test]
 fn a_scan_runs_backwards_down_columns() {
-    let running =
-        RunningSum { dtype: DType::I64, outer: 1, len: 3, inner: 2, reverse: true, input: 0, output: 1 };
+    let running = RunningSum {
+        dtype: DType::I64,
+        outer: 1,
+        len: 3,
+        inner: 2,
+        reverse: true,
+        input: 0,
+        output: 1,
+    };
     let mut sums = vec![0i64; 6];
     run(Step::RunningSum(running), &mut [&mut vec![1, 2, 3, 4, 5, 6], &mut sums]);
     assert_eq!(sums, [9, 12, 8, 10, 5, 6]);

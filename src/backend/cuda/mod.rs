@@ -14,20 +14,18 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
+use self::source::Code;
 pub(crate) use self::source::DUAL_HEADER;
-use self::source::{Code, signature::Signature};
 use super::interface::Backend;
 use crate::error::Result;
-use crate::plan::Kernel;
+use crate::plan::Step;
 
 /// The card with this number. Every call that succeeds gives the same back end.
 pub(super) fn open(ordinal: usize) -> Result<&'static dyn Backend> {
     Ok(run::Cuda::open(ordinal)?)
 }
 
-/// The whole text that NVRTC is given for `kernel`. This needs no card and no library.
-pub(crate) fn cuda_source(kernel: &Kernel) -> String {
-    Code::Fused(Arc::new(Signature::of(kernel))).text()
+/// The whole text that NVRTC is given for `step`, if any. This needs no card and no library.
+pub(crate) fn cuda_source(step: &Step) -> String {
+    Code::of(step, "").map(|code| code.text()).unwrap_or_default()
 }

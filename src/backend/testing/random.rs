@@ -17,7 +17,8 @@ use crate::scalar::table::Binary;
 const BOUND: i64 = 9;
 
 pub fn check(len: usize, wraps: bool, call: usize) -> Check {
-    Check { len, wraps, call, site: Site { operation: "take", location: Location::caller() } }
+    let site = Site { operation: "take", location: Location::caller() };
+    Check { len, wraps, bound: crate::plan::Bound::Axis, call, site }
 }
 
 /// A kernel in the making.

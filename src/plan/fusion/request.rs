@@ -55,8 +55,7 @@ impl Request {
 
     /// Asks for the running sums of the target along `axis` instead.
     pub fn summed_along(self, axis: usize, reverse: bool) -> Self {
-        let strides: Vec<isize> = (0..self.domain.len()).map(|at| (at == axis).into()).collect();
-        Self { running: Some((Layout::new(0, strides), reverse)), ..self }
+        Self { running: Some((Layout::positions(self.domain.len(), axis), reverse)), ..self }
     }
 
     pub(super) fn slot(&self) -> SlotId {

@@ -9,25 +9,19 @@ use crate::plan::expressions::Load;
 use crate::plan::flatten::Entry;
 use crate::plan::fusion::{Request, Target};
 use crate::plan::reindex::{Movement, Reindex};
-use crate::plan::{Check, Fusion, Layout, Sink, SinkKind, Source, Table, View};
+use crate::plan::{Bound, Check, Fusion, Layout, Sink, SinkKind, Source, Table, View};
 use crate::scalar::program::{Id, Kind, Op, Parts};
 use crate::scalar::real::Compare;
-use crate::shape::Strides;
 
 /// A gather takes few elements if its table has this many times more.
 const FEW: usize = 2;
-
-/// The layout that gives each position its own index on `axis`.
-fn positions(rank: usize, axis: usize) -> Layout {
-    Layout::new(0, (0..rank).map(|at| isize::from(at == axis)).collect::<Strides>())
-}
 
 impl Lowering<'_> {
     /// The checked indices of a gather or a scatter. A lookup and its adjoint share their check.
     fn checked(&mut self, Gather { axis, wraps, site }: Gather, entry: &Entry) -> Id {
         let (table, index) =
             (self.meta(entry.call.operands[0]), self.values[entry.call.operands[1]][0]);
-        let check = Check { len: table.shape[axis], wraps, site, call: 0 };
+        let check = Check { len: table.shape[axis], wraps, bound: Bound::Axis, site, call: 0 };
         let call = *self.checks.entry((index, check)).or_insert(entry.origin);
         let load = Load::new(Source::Checked(Check { call, ..check }), &[], DType::I64);
         self.fuser.derive(table.device, load, index)[0]
@@ -38,21 +32,30 @@ impl Lowering<'_> {
         let (index, rank) = (self.checked(gather, entry), result.shape.len());
         let load = self.fuser.expressions.as_load(result.device, &self.values[table]);
         if let Some(Load { source: Source::Index(layout), .. }) = load
-            && layout.with_rank(rank) == positions(rank, gather.axis)
+            && layout.with_rank(rank) == Layout::positions(rank, gather.axis)
         {
             return smallvec![index];
+        }
+        if self.is_body && self.usage[table].is_scattered_into && self.whole_slot(table).is_some() {
+            // What is read now lets the table be overwritten in place.
+            let parts = self.looked_up(table, result, gather.axis, index);
+            let slot = self.fuser.store(result.device, &result.shape, parts, result.dtype());
+            self.readers.entry(table).or_default().push(slot);
+            return self.read(slot, result);
         }
         if let Some(parts) = self.picked(table, result, gather.axis, index) {
             return parts;
         }
-        let mut view = self.store(table);
-        let stride = std::mem::take(&mut view.layout.strides[gather.axis]);
-        let load = Load::new(Source::Lookup(Table { view, stride }), &result.shape, result.dtype());
-        let parts = self.fuser.derive(result.device, load, index);
+        let parts = self.looked_up(table, result, gather.axis, index);
         match self.fuser.fusion {
             Fusion::On => parts,
             Fusion::Off => self.fuser.stored(result.device, parts, result.dtype()),
         }
+    }
+
+    fn looked_up(&mut self, table: usize, result: &Meta, axis: usize, index: Id) -> Parts {
+        let source = Source::Lookup(Table::along(self.store(table), axis));
+        self.fuser.derive(result.device, Load::new(source, &result.shape, result.dtype()), index)
     }
 
     /// A few elements of a lazy table, computed from lookups into what it is made of.
@@ -107,8 +110,9 @@ impl Lowering<'_> {
 
         // With one index for each line of the table, an element can find its own update.
         let is_alone = earlier.is_none() && !self.usage[entry.first].is_scattered_into;
-        if domain[gather.axis] == 1 && is_alone && self.fuser.fusion == Fusion::On {
-            let own = self.index(positions(domain.len(), gather.axis), &result.shape)[0];
+        let is_in_place = self.is_body && self.whole_slot(table).is_some();
+        if domain[gather.axis] == 1 && is_alone && !is_in_place && self.fuser.fusion == Fusion::On {
+            let own = self.index(Layout::positions(domain.len(), gather.axis), &result.shape)[0];
             let is_named =
                 self.fuser.push(device, Op::Compare(Compare::Eq, own, index), Kind::Bool);
             let before = self.values[table].clone();
@@ -117,12 +121,12 @@ impl Lowering<'_> {
         }
 
         let (slot, filled) = earlier.unwrap_or_else(|| {
-            let slot = self.in_private_slot(table);
+            let slot = if is_in_place { self.claimed(table) } else { self.in_private_slot(table) };
             (slot, self.fuser.schedule.writers(slot).to_vec())
         });
-        let mut layout = Layout::row_major(&result.shape);
-        let stride = std::mem::take(&mut layout.strides[gather.axis]);
-        let sink = Sink::new(View { slot, layout }, SinkKind::Scatter { stride, index: 0 });
+        let whole = View { slot, layout: Layout::row_major(&result.shape) };
+        let Table { view, stride } = Table::along(whole, gather.axis);
+        let sink = Sink::new(view, SinkKind::Scatter { stride, index: 0 });
         let target = Target { index: Some(index), ..Target::new(updates, result.dtype(), sink) };
         self.fuser.emit(Request::new(device, domain, target), &filled);
         self.tables.insert(entry.first, (slot, filled));

@@ -1,6 +1,7 @@
 //! Lowers each primitive to lazy expressions, or to a step of its own.
 
 mod indexing;
+mod loops;
 mod products;
 mod reductions;
 mod views;
@@ -18,6 +19,7 @@ use super::usage::Usage;
 use super::{Check, Fusion, Layout, SlotId, Source, Step, View, step};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
+use crate::error::Result;
 use crate::graph::{Fft, FftKind, Meta, Primitive, Roll, ScatterAdd};
 use crate::scalar::program::{Id, Op, Parts, Program};
 use crate::scalar::table::Binary;
@@ -28,26 +30,34 @@ use crate::shape::count;
 const MAX_NUMBER_EXPRESSION: usize = 48;
 
 /// The schedule that computes `flat`, and the slot of each output. The inputs' slots come first.
-pub(super) fn lower(flat: &Flat, usage: &[Usage], fusion: Fusion) -> (Schedule, Vec<SlotId>) {
+pub(super) fn lower(
+    flat: &Flat,
+    usage: &[Usage],
+    fusion: Fusion,
+    is_body: bool,
+) -> Result<(Schedule, Vec<SlotId>)> {
     let (values, fuser) = (vec![Parts::new(); flat.metas.len()], Fuser::new(fusion));
-    let (products, tables, checks) = Default::default();
-    let mut lowering = Lowering { flat, usage, fuser, values, products, tables, checks };
+    let (products, tables, checks, readers) = Default::default();
+    let mut lowering =
+        Lowering { flat, usage, is_body, fuser, values, products, tables, checks, readers };
     for input in 0..flat.inputs {
         let slot = lowering.slot(lowering.meta(input));
         lowering.values[input] = lowering.read(slot, lowering.meta(input));
     }
     for entry in &flat.entries {
-        for (value, parts) in (entry.first..).zip(lowering.entry(entry)) {
+        for (value, parts) in (entry.first..).zip(lowering.entry(entry)?) {
             lowering.define(value, parts);
         }
     }
     let outputs = flat.outputs.iter().map(|&output| lowering.in_slot(output)).collect();
-    (lowering.fuser.schedule, outputs)
+    Ok((lowering.fuser.schedule, outputs))
 }
 
 struct Lowering<'f> {
     flat: &'f Flat,
     usage: &'f [Usage],
+    /// Whether this is a step of a loop, whose inputs may be its own to overwrite.
+    is_body: bool,
     fuser: Fuser,
     /// Each value as expressions that broadcast to its shape.
     values: Vec<Parts>,
@@ -57,6 +67,8 @@ struct Lowering<'f> {
     tables: FxHashMap<usize, (SlotId, Vec<TaskId>)>,
     /// The first call to make each check of each index. Its `call` is 0 in the key.
     checks: FxHashMap<(Id, Check), usize>,
+    /// For a value that will be overwritten, the slots that hold what has been read from it.
+    readers: FxHashMap<usize, Vec<SlotId>>,
 }
 
 impl<'f> Lowering<'f> {
@@ -72,20 +84,23 @@ impl<'f> Lowering<'f> {
         }
     }
 
-    fn entry(&mut self, entry: &Entry) -> SmallVec<[Parts; 1]> {
+    fn entry(&mut self, entry: &Entry) -> Result<SmallVec<[Parts; 1]>> {
         let (operands, results) = (&*entry.call.operands, &*entry.call.results);
         let result = &results[0];
         let mut moved = |how| {
             let how = Reindex::new(&self.meta(operands[0]).shape, &result.shape, how);
             self.reindexed(operands[0], &how)
         };
-        smallvec![match &entry.call.primitive {
-            Primitive::Barrier => return self.barrier(entry),
-            Primitive::Opaque(_) => return self.opaque(entry),
-            _ if result.count() == 0 =>
-                return results.iter().map(|meta| self.zeros(meta)).collect(),
-            Primitive::Broadcast(program) =>
-                return self.broadcast(program, operands, result.device),
+        let parts = match &entry.call.primitive {
+            Primitive::Barrier => return Ok(self.barrier(entry)),
+            Primitive::Opaque(function) => return Ok(self.opaque(function.number, entry)),
+            Primitive::Loop(recurrence) => return self.repeat(recurrence, entry),
+            _ if result.count() == 0 => {
+                return Ok(results.iter().map(|meta| self.zeros(meta)).collect());
+            }
+            Primitive::Broadcast(program) => {
+                return Ok(self.broadcast(program, operands, result.device));
+            }
             Primitive::Iota => self.index(Layout::row_major(&result.shape), &result.shape),
             Primitive::Expand => self.values[operands[0]].clone(),
             Primitive::Reshape => self.reshaped(operands[0], &result.shape),
@@ -104,12 +119,14 @@ impl<'f> Lowering<'f> {
             Primitive::Fft(fft) => self.fft(*fft, operands[0], result),
             Primitive::Gather(gather) => self.gather(*gather, entry),
             Primitive::ScatterAdd(ScatterAdd(gather)) => self.scatter_add(*gather, entry),
+            Primitive::Update(update) => self.update(*update, operands),
             Primitive::Transfer => self.transfer(operands[0], result),
             Primitive::Identity
             | Primitive::Detach
             | Primitive::Custom(_)
             | Primitive::Checkpoint(_) => unreachable!("flattening removes these"),
-        }]
+        };
+        Ok(smallvec![parts])
     }
 
     fn meta(&self, value: usize) -> &'f Meta {
@@ -181,16 +198,22 @@ impl<'f> Lowering<'f> {
         self.existing_view(value).expect("it has been stored")
     }
 
-    /// A slot that holds a value, row-major, and nothing else.
-    fn in_slot(&mut self, value: usize) -> SlotId {
+    /// The slot that holds a value, row-major, and nothing else, if there is one.
+    fn whole_slot(&self, value: usize) -> Option<SlotId> {
         let meta = self.meta(value);
         let fills = |view: &View| {
             view.layout.is_row_major(&meta.shape)
                 && self.fuser.schedule.extent(view.slot).bytes == meta.bytes()
         };
-        if let Some(view) = self.existing_view(value).filter(fills) {
-            return view.slot;
+        self.existing_view(value).filter(fills).map(|view| view.slot)
+    }
+
+    /// Such a slot, which is made if need be.
+    fn in_slot(&mut self, value: usize) -> SlotId {
+        if let Some(slot) = self.whole_slot(value) {
+            return slot;
         }
+        let meta = self.meta(value);
         let slot =
             self.fuser.store(meta.device, &meta.shape, self.values[value].clone(), meta.dtype());
         if self.existing_view(value).is_none_or(|view| view.slot != slot) {
@@ -258,10 +281,14 @@ impl<'f> Lowering<'f> {
         call.operands[..call.results.len()].iter().map(reread).collect()
     }
 
-    fn opaque(&mut self, Entry { call, origin, opaque, .. }: &Entry) -> SmallVec<[Parts; 1]> {
+    fn opaque(
+        &mut self,
+        function: usize,
+        Entry { call, origin, .. }: &Entry,
+    ) -> SmallVec<[Parts; 1]> {
         let operands = call.operands.iter().map(|&value| self.in_slot(value)).collect();
         let slots: Vec<SlotId> = call.results.iter().map(|meta| self.slot(meta)).collect();
-        let (function, results) = (*opaque, slots.clone());
+        let results = slots.clone();
         self.fuser.schedule.add(Work::Opaque { function, operands, results, call: *origin });
         slots.into_iter().zip(&call.results).map(|(slot, meta)| self.read(slot, meta)).collect()
     }

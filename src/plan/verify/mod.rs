@@ -5,13 +5,14 @@
 //! write, and takes on trust that different sinks write different ones.
 
 mod kernel;
+mod serial;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 use super::memory::can_overwrite;
-use super::{Fft, Matmul, Matrices, Plan, RunningSum, Slot, SlotId, Stage, Step};
+use super::{Fft, Matmul, Matrices, Plan, Replay, RunningSum, Slot, SlotId, Stage, Step, Update};
 use crate::device_id::DeviceId;
 use crate::graph::FftKind;
 use crate::shape::count;
@@ -65,7 +66,15 @@ pub(super) fn verify(plan: &Plan, inputs: usize) -> Verdict {
                     events.push((Some(step), accesses));
                 }
             }
-            Stage::Copy { from, to } => {
+            Stage::Loop(replay) => {
+                check_loop(plan, replay)?;
+                let reads = replay.operands.iter().map(whole).map(read);
+                events.push((
+                    None,
+                    reads.chain(replay.results.iter().map(whole).map(write)).collect(),
+                ));
+            }
+            Stage::Copy { from, to } | Stage::Claim { from, to } => {
                 let (source, target) = (whole(from), whole(to));
                 events.push((None, vec![read(source), write((*to, target.1, source.2))]));
             }
@@ -98,6 +107,29 @@ pub(super) fn verify(plan: &Plan, inputs: usize) -> Verdict {
         let is_filled = base < inputs || filler.unwrap_or(0) >= plan.bases[base].bytes;
         require!(is_filled, "the output in base {base} is not written in full");
     }
+    Ok(())
+}
+
+/// Each operand and result must have the size and the device that the body's plan expects.
+fn check_loop(plan: &Plan, replay: &Replay) -> Verdict {
+    let Replay { body, carries, sequences, control, operands, results, .. } = replay;
+    let fits = |slot: SlotId, base: usize, is_stacked: bool| {
+        let (outer, inner) = (plan.bases[plan.slots[slot].base], body.bases[base]);
+        let steps = if is_stacked { control.steps } else { 1 };
+        outer.device == inner.device && Some(outer.bytes) == inner.bytes.checked_mul(steps)
+    };
+    let is_sequence = |at| (*carries..carries + sequences).contains(&at);
+    require!(
+        results.len() == body.outputs.len()
+            && operands.iter().enumerate().all(|(at, &slot)| fits(slot, at, is_sequence(at)))
+            && results.iter().enumerate().all(|(at, &slot)| fits(
+                slot,
+                body.outputs[at],
+                at >= *carries
+            ))
+            && (0..*carries).all(|at| fits(results[at], at, false)),
+        "a loop's arrays are not its body's"
+    );
     Ok(())
 }
 
@@ -183,6 +215,13 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
     );
     Ok(match *step {
         Step::Kernel(ref kernel) => kernel::accesses(kernel, device)?,
+        Step::Serial(ref kernel) => serial::accesses(kernel, device)?,
+        Step::Update(Update { dtype, groups, outer, len, width, inner, starts, values, table }) => {
+            require!(width <= len && table != values, "an update does not fit its table");
+            let line = groups * outer * inner * dtype.size();
+            let table = Access { reads: true, ..write(table, line * len) };
+            vec![read(starts, groups * size_of::<i64>()), read(values, line * width), table]
+        }
         Step::Matmul(Matmul { dtype, batch, m, n, k, left, right, output, accumulate }) => {
             require!(![batch, m, n, k].contains(&0), "a product is empty");
             require!(output != left.slot && output != right.slot, "a product overwrites a factor");

@@ -15,6 +15,7 @@ mod routine;
 mod run;
 mod scatter;
 mod schedule;
+mod serial;
 mod stage;
 mod tape;
 #[cfg(test)]
@@ -26,3 +27,4 @@ mod worker;
 pub(super) use launch::Launch;
 pub(super) use native::Budget;
 pub(super) use reduce::Summand;
+pub(super) use serial::Launch as SerialLaunch;

@@ -12,10 +12,8 @@ use crate::scalar::program::{Instruction, Kind, Op, Program};
 use crate::scalar::real::Compare;
 use crate::scalar::table::{Binary, Unary};
 
-/// The elements in a block.
+/// The elements in a block of a tile. A serial kernel has shorter ones.
 pub(super) const BLOCK: usize = 32;
-
-type Block<T> = [T; BLOCK];
 
 /// A `Bool` in a register: all ones or all zeros.
 pub(super) type Mask = i32;
@@ -37,11 +35,11 @@ pub(super) trait Routine: Send + Sync {
 }
 
 /// A function from three blocks to one. An operand that it lacks has the type `()`.
-struct Blockwise<F, A, B, C>(F, PhantomData<fn(A, B, C)>);
+struct Blockwise<F, A, B, C, const N: usize>(F, PhantomData<fn(A, B, C)>);
 
-impl<F, A, B, C, R> Routine for Blockwise<F, A, B, C>
+impl<F, A, B, C, R, const N: usize> Routine for Blockwise<F, A, B, C, N>
 where
-    F: Fn(&Block<A>, &Block<B>, &Block<C>) -> Block<R> + Send + Sync,
+    F: Fn(&[A; N], &[B; N], &[C; N]) -> [R; N] + Send + Sync,
 {
     unsafe fn run(&self, result: usize, operands: &[Operand], places: &[usize], blocks: usize) {
         #[inline(always)]
@@ -58,7 +56,7 @@ where
                 let (mut a, a_step) = walk(operands, 0, places);
                 let (mut b, b_step) = walk(operands, 1, places);
                 let (mut c, c_step) = walk(operands, 2, places);
-                let result = result as *mut Block<R>;
+                let result = result as *mut [R; N];
                 for block in 0..blocks {
                     // SAFETY: the caller vouches for the blocks, and the operands' borrows end
                     // before the result is written.
@@ -72,9 +70,11 @@ where
     }
 }
 
-fn blockwise<F, A: 'static, B: 'static, C: 'static, R>(function: F) -> &'static dyn Routine
+fn blockwise<F, A: 'static, B: 'static, C: 'static, R, const N: usize>(
+    function: F,
+) -> &'static dyn Routine
 where
-    F: Fn(&Block<A>, &Block<B>, &Block<C>) -> Block<R> + Send + Sync + 'static,
+    F: Fn(&[A; N], &[B; N], &[C; N]) -> [R; N] + Send + Sync + 'static,
 {
     const { assert!(size_of::<F>() == 0, "a routine captures nothing, so leaking it is free") };
     Box::leak(Box::new(Blockwise(function, PhantomData)))
@@ -88,9 +88,9 @@ macro_rules! lanes {
         lanes!(|$a: $A, $b: $B, _c: ()| $($rest)+)
     };
     (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| $formula:expr $(, or $rare:expr)?) => {
-        blockwise(#[inline(always)] |a: &Block<$A>, b: &Block<$B>, c: &Block<$C>| {
-            let mut result = [Default::default(); BLOCK];
-            for lane in 0..BLOCK {
+        blockwise(#[inline(always)] |a: &[$A; N], b: &[$B; N], c: &[$C; N]| {
+            let mut result = [Default::default(); N];
+            for lane in 0..N {
                 let ($a, $b, $c) = (a[lane], b[lane], c[lane]);
                 result[lane] = $formula;
             }
@@ -103,45 +103,48 @@ macro_rules! lanes {
 }
 
 #[inline(always)]
-fn has_nan<T: Number>(block: &Block<T>) -> bool {
+fn has_nan<T: Number, const N: usize>(block: &[T; N]) -> bool {
     let mut found = false;
-    for lane in 0..BLOCK / 2 {
-        found |= block[lane].is_nan() | block[lane + BLOCK / 2].is_nan();
+    for lane in 0..N / 2 {
+        found |= block[lane].is_nan() | block[lane + N / 2].is_nan();
     }
     found
 }
 
 #[cold]
 #[inline(never)]
-fn mended<T: Number, B: Copy>(
-    block: Block<T>,
-    a: &Block<T>,
-    b: &Block<B>,
+fn mended<T: Number, B: Copy, const N: usize>(
+    block: [T; N],
+    a: &[T; N],
+    b: &[B; N],
     formula: impl Fn(T, B) -> T,
-) -> Block<T> {
+) -> [T; N] {
     std::array::from_fn(|at| if block[at].is_nan() { formula(a[at], b[at]) } else { block[at] })
 }
 
-/// The routine for an instruction of `program`, which is not an input or a literal.
-pub(super) fn select(program: &Program, instruction: Instruction) -> &'static dyn Routine {
+/// The routine for an instruction of `program`, which is not an input or a literal, on blocks of `N`.
+pub(super) fn select<const N: usize>(
+    program: &Program,
+    instruction: Instruction,
+) -> &'static dyn Routine {
     use Kind::{Bool, F32, F64, I64};
 
     match (instruction.op, instruction.kind) {
         (Op::Input { .. } | Op::Derived { .. } | Op::Literal(_), _) => unreachable!("it is given"),
-        (Op::Unary(function, _), F32) => unary::<f32>(function),
-        (Op::Unary(function, _), F64) => unary::<f64>(function),
-        (Op::Unary(function, _), _) => integer_unary(function),
-        (Op::Binary(function, ..), F32) => binary::<f32>(function),
-        (Op::Binary(function, ..), F64) => binary::<f64>(function),
-        (Op::Binary(function, ..), _) => integer_binary(function),
+        (Op::Unary(function, _), F32) => unary::<f32, N>(function),
+        (Op::Unary(function, _), F64) => unary::<f64, N>(function),
+        (Op::Unary(function, _), _) => integer_unary::<N>(function),
+        (Op::Binary(function, ..), F32) => binary::<f32, N>(function),
+        (Op::Binary(function, ..), F64) => binary::<f64, N>(function),
+        (Op::Binary(function, ..), _) => integer_binary::<N>(function),
         (Op::Bitwise(Bitwise::And, ..), Bool) => lanes!(|a: Mask, b: Mask| a & b),
         (Op::Bitwise(Bitwise::Or, ..), Bool) => lanes!(|a: Mask, b: Mask| a | b),
         (Op::Bitwise(Bitwise::Xor, ..), Bool) => lanes!(|a: Mask, b: Mask| a ^ b),
-        (Op::Bitwise(function, ..), _) => bitwise(function),
+        (Op::Bitwise(function, ..), _) => bitwise::<N>(function),
         (Op::Compare(comparison, a, _), _) => match program.kind(a) {
-            F32 => compare::<f32>(comparison),
-            F64 => compare::<f64>(comparison),
-            I64 => compare::<i64>(comparison),
+            F32 => compare::<f32, N>(comparison),
+            F64 => compare::<f64, N>(comparison),
+            I64 => compare::<i64, N>(comparison),
             Bool => unreachable!("masks are not compared"),
         },
         // An `if` would become a choice between two addresses, which does not vectorise.
@@ -168,7 +171,7 @@ pub(super) fn select(program: &Program, instruction: Instruction) -> &'static dy
     }
 }
 
-fn unary<T: Number>(function: Unary) -> &'static dyn Routine {
+fn unary<T: Number, const N: usize>(function: Unary) -> &'static dyn Routine {
     macro_rules! routines {
         (
             complete: $($complete:ident => $formula:path),*;
@@ -187,7 +190,7 @@ fn unary<T: Number>(function: Unary) -> &'static dyn Routine {
     unary_formulas!(routines)
 }
 
-fn binary<T: Number>(function: Binary) -> &'static dyn Routine {
+fn binary<T: Number, const N: usize>(function: Binary) -> &'static dyn Routine {
     macro_rules! routines {
         (
             complete: $($complete:ident => $formula:path),*;
@@ -222,25 +225,27 @@ macro_rules! specialize {
     }};
 }
 
-fn integer_unary(function: Unary) -> &'static dyn Routine {
+fn integer_unary<const N: usize>(function: Unary) -> &'static dyn Routine {
     specialize!(function as F: Unary::{Neg, Abs, Sign} => {
         lanes!(|x: i64| F.integer_value(x).unwrap_or_default())
     })
 }
 
-fn integer_binary(function: Binary) -> &'static dyn Routine {
+fn integer_binary<const N: usize>(function: Binary) -> &'static dyn Routine {
     specialize!(function as F: Binary::{Add, Sub, Mul, Rem, Minimum, Maximum} => {
         lanes!(|a: i64, b: i64| F.integer_value(a, b).unwrap_or_default())
     })
 }
 
-fn bitwise(function: Bitwise) -> &'static dyn Routine {
+fn bitwise<const N: usize>(function: Bitwise) -> &'static dyn Routine {
     specialize!(function as F: Bitwise::{And, Or, Xor, ShiftRight, Threefry} => {
         lanes!(|a: i64, b: i64| F.value(a, b))
     })
 }
 
-fn compare<T: Copy + PartialOrd + 'static>(comparison: Compare) -> &'static dyn Routine {
+fn compare<T: Copy + PartialOrd + 'static, const N: usize>(
+    comparison: Compare,
+) -> &'static dyn Routine {
     specialize!(comparison as C: Compare::{Lt, Le, Eq, Ne} => {
         lanes!(|a: T, b: T| -Mask::from(C.holds(a, b)))
     })

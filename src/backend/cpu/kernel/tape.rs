@@ -67,7 +67,7 @@ impl Tape {
                 for (operand, id) in operands.iter_mut().zip(instruction.op.operands()) {
                     *operand = Operand { value: id.0, step: varies[id.index()].into() };
                 }
-                let routine = routine::select(program, instruction);
+                let routine = routine::select::<BLOCK>(program, instruction);
                 calls.push(Call { routine, result: value as u32, operands });
             }
         }

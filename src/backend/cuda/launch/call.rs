@@ -7,10 +7,11 @@ use super::fault::Checks;
 use super::fft::{self, Plan, Transform};
 use super::gpu::Gpu;
 use super::kernel::{Launch, Place};
-use super::{fused, product, running_sum};
+use super::{fused, product, running_sum, serial, update};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::Code;
 use crate::error::Result;
+use crate::plan::serial::Role;
 use crate::plan::{SlotId, Source, Step};
 
 pub(crate) enum Call {
@@ -71,6 +72,8 @@ fn calls(
             fused::launches(gpu, (kernel, signature), function, checks)
         }
         (Step::RunningSum(step), _) => running_sum::launches(step, &function),
+        (Step::Serial(kernel), _) => vec![serial::launch(gpu, kernel, function, checks)],
+        (Step::Update(step), _) => vec![update::launch(step, function)],
         (Step::Fft(step), _) => vec![fft::symmetrise(step, function)],
         (Step::Matmul(step), Code::Product(tiling)) => {
             vec![product::launch(step, *tiling, function)]
@@ -96,9 +99,14 @@ fn needs(step: &Step, calls: &[Call]) -> Needs {
         Call::Transform(transform) => transform.scratch_bytes,
     };
     let mut reads = step.reads();
-    if let Step::Kernel(kernel) = step {
-        reads.retain(|&slot| !kernel.sources.contains(&Source::Number(slot)));
-    }
+    reads.retain(|&slot| match step {
+        Step::Kernel(kernel) => !kernel.sources.contains(&Source::Number(slot)),
+        Step::Serial(kernel) => !kernel
+            .ports
+            .iter()
+            .any(|port| port.slot == slot && matches!(port.role, Role::Number(_))),
+        _ => true,
+    });
     Needs {
         reads,
         writes: step.writes(),

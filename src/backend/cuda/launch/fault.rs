@@ -1,4 +1,4 @@
-//! The record in which kernels/indexed.cuh reports a bad index, and the keys that name its check.
+//! The record in which kernels/fault.cuh reports a bad index, and the keys that name its check.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,9 +37,13 @@ pub(crate) struct Checks {
 }
 
 impl Checks {
+    pub(super) fn next_key(&self) -> usize {
+        self.all.last().map_or(0, |&(_, end)| end)
+    }
+
     /// Returns the key of the first position.
     pub(super) fn add(&mut self, check: Check, positions: usize) -> usize {
-        let first = self.all.last().map_or(0, |&(_, end)| end);
+        let first = self.next_key();
         self.all.push((check, first + positions));
         first
     }

@@ -10,3 +10,5 @@ pub(super) mod gpu;
 pub(super) mod kernel;
 mod product;
 mod running_sum;
+mod serial;
+mod update;

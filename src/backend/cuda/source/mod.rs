@@ -11,6 +11,7 @@ mod entry;
 pub(super) mod operands;
 mod phases;
 pub(super) mod row_shape;
+pub(super) mod serial;
 pub(super) mod signature;
 mod spelling;
 mod statements;
@@ -40,10 +41,12 @@ fn dual_struct() -> &'static str {
     DUAL_HEADER.split_once("// ---- Arithmetic").expect("the header has two parts").0
 }
 
-/// Names a kernel's text, and is much cheaper to make and compare.
+/// Names a kernel's text. For a fused kernel, it is much cheaper to make and compare.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Code {
     Fused(Arc<Signature>),
+    Serial(Arc<serial::Text>),
+    Update(DType),
     RunningSum(DType),
     Hermitian(DType),
     Product(Tiling),
@@ -54,6 +57,8 @@ impl Code {
     pub fn of(step: &Step, card: &str) -> Option<Self> {
         Some(match step {
             Step::Kernel(kernel) => Self::Fused(Arc::new(Signature::of(kernel))),
+            Step::Serial(kernel) => Self::Serial(Arc::new(serial::Text::of(kernel).0)),
+            Step::Update(step) => Self::Update(step.dtype),
             Step::RunningSum(step) => Self::RunningSum(step.dtype),
             Step::Fft(fft) if fft.kind == FftKind::ComplexToReal && fft.lengths.len() > 1 => {
                 Self::Hermitian(fft.dtype)
@@ -68,7 +73,8 @@ impl Code {
         match self {
             Self::Fused(signature) => signature.threads(),
             Self::Product(_) => tiling::THREADS,
-            Self::RunningSum(_) | Self::Hermitian(_) => THREADS,
+            Self::Serial(_) => serial::THREADS,
+            Self::RunningSum(_) | Self::Hermitian(_) | Self::Update(_) => THREADS,
         }
     }
 
@@ -80,6 +86,8 @@ impl Code {
                 all.filter_map(|each| each.argument).map(|(_, bytes)| bytes).sum()
             }
             Self::RunningSum(_) | Self::Product(_) => 88,
+            Self::Serial(text) => text.argument_bytes,
+            Self::Update(_) => 64,
             Self::Hermitian(_) => 48,
         }
     }
@@ -89,6 +97,11 @@ impl Code {
         let (definitions, body) = match self {
             Self::Fused(signature) => (declarations::constants(signature), fused(signature)),
             Self::RunningSum(dtype) => (of(dtype), headers!("running_sum.cuh").to_owned()),
+            Self::Serial(text) => (
+                String::new(),
+                format!("{}// ---- generated\n{}", headers!("fault.cuh"), text.source),
+            ),
+            Self::Update(dtype) => (of(dtype), headers!("update.cuh").to_owned()),
             Self::Hermitian(dtype) => (of(dtype), headers!("hermitian.cuh").to_owned()),
             Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
         };
@@ -112,7 +125,7 @@ impl Code {
 fn fused(signature: &Signature) -> String {
     let operands = headers!("domain.cuh", "operands.cuh");
     let checks = signature.operands.inputs.iter().any(|input| input.kind == InputKind::Check);
-    let indexed = if checks { headers!("indexed.cuh") } else { "" };
+    let indexed = if checks { headers!("fault.cuh", "indexed.cuh") } else { "" };
     let loops = if signature.rows.is_some() { headers!("rows.cuh") } else { headers!("sweep.cuh") };
     let (dual, entry) = (dual_struct(), entry::entry(signature));
     format!("// ---- dual.cuh\n{dual}{operands}{indexed}{loops}// ---- generated\n{entry}")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use super::kernels::{FAMILIES, kernels};
-use crate::backend::cuda::cuda_source as source;
+use crate::backend::cuda::cuda_source;
 use crate::backend::cuda::load::nvrtc::Compiler;
 use crate::backend::cuda::source::Code;
 use crate::backend::cuda::source::tiling::Tiling;
@@ -140,4 +140,8 @@ fn nvrtc_refuses_a_driver_older_than_itself() {
     let compiler = Compiler::load(90).unwrap();
     assert!(compiler.check_driver(11_080).unwrap_err().message().contains("supports CUDA 11 only"));
     compiler.check_driver(99_000).unwrap();
+}
+
+fn source(kernel: &crate::plan::Kernel) -> String {
+    cuda_source(&crate::plan::Step::Kernel(kernel.clone()))
 }

@@ -53,7 +53,7 @@ impl Loop<'_> {
         for bits in [0, u64::MAX].iter().chain(&self.trace.constants) {
             code.extend(bits.to_le_bytes()[..lane].iter().cycle().take(vectors.bytes()));
         }
-        let to = &mut Encoder { give_up: code.len(), code, vectors, lane };
+        let to = &mut Encoder { give_up: code.len(), code, vectors, width: vectors.bytes(), lane };
         leave(to, false);
         let entry = to.code.len();
         self.spread(to, stage, Feed::Scalar);
@@ -213,7 +213,7 @@ fn point_at(to: &mut Encoder, argument: usize) {
     }
 }
 
-fn leave(to: &mut Encoder, result: bool) {
+pub(super) fn leave(to: &mut Encoder, result: bool) {
     to.with_number(&[0xB8], result.into()); // mov eax, result
     to.bytes(&[0xC5, 0xF8, 0x77, 0xC3]); // vzeroupper; ret
 }

@@ -31,10 +31,11 @@ pub(super) enum Operand {
     Memory(usize, usize),
 }
 
-/// Machine code, for vectors whose lanes have `lane` bytes.
+/// Machine code, for vectors of `width` bytes whose lanes have `lane` bytes.
 pub(super) struct Encoder {
     pub code: Vec<u8>,
     pub vectors: Vectors,
+    pub width: usize,
     pub lane: usize,
     /// The offset that a failed [`Code::Check`] jumps to.
     pub give_up: usize,
@@ -77,12 +78,12 @@ impl Encoder {
 
     /// Stores the low half of a register.
     pub fn store_half(&mut self, to: Operand, from: usize) {
-        self.sized(self.float(0x11), [from, 0], to, self.vectors.bytes() / 2, self.lane == 8);
+        self.sized(self.float(0x11), [from, 0], to, self.width / 2, self.lane == 8);
     }
 
     /// Fills a register with the `size` bytes in memory at `from`.
     pub fn broadcast(&mut self, to: usize, from: usize, size: usize) {
-        let (opcode, bytes) = (Opcode(1, 2, 0x17 + size as u8 / 4), self.vectors.bytes());
+        let (opcode, bytes) = (Opcode(1, 2, 0x17 + size as u8 / 4), self.width);
         self.sized(opcode, [to, 0], Operand::Memory(from, 0), bytes, size == 8);
     }
 
@@ -138,7 +139,7 @@ impl Encoder {
             // vpmovqd, whose operands are the other way round.
             Code::Narrow if is_evex => {
                 let (opcode, to) = (Opcode(2, 2, 0x35), Operand::Register(to));
-                return self.sized(opcode, [a, 0], to, self.vectors.bytes(), false);
+                return self.sized(opcode, [a, 0], to, self.width, false);
             }
             // vshufps takes every other mask, and vpermpd brings them together.
             Code::Narrow => {
@@ -176,13 +177,7 @@ impl Encoder {
 
     /// One instruction on whole vectors, with its `reg`, `vvvv` and `r/m` fields.
     fn vector(&mut self, opcode: Opcode, reg: usize, vvvv: usize, rm: Operand) {
-        self.sized(
-            opcode,
-            [reg, vvvv],
-            rm,
-            self.vectors.bytes(),
-            self.lane == 8 && opcode != WIDEN,
-        );
+        self.sized(opcode, [reg, vvvv], rm, self.width, self.lane == 8 && opcode != WIDEN);
     }
 
     /// The same, on vectors of `bytes` bytes whose lanes may be wide.

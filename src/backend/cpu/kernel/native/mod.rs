@@ -8,6 +8,7 @@
 mod allocate;
 mod assemble;
 mod encode;
+mod straight;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -21,6 +22,7 @@ use smallvec::SmallVec;
 
 use self::allocate::{Action, Location, allocate};
 use self::assemble::Loop;
+pub(super) use self::straight::Straight;
 pub(super) use self::trace::precision;
 use self::trace::{Home, Node, Trace};
 use super::stage::{Emit, Feed, Fetch, Stage};
@@ -158,7 +160,8 @@ impl Native {
             vectors,
         };
         LOOPS.get(&key).unwrap_or_else(|| {
-            let native = Self::new(stage, &trace::trace(stage, float), &key).map(Arc::new);
+            let trace = trace::trace(&stage.program, &key.feeds, &key.emits, float);
+            let native = Self::new(stage, &trace, &key).map(Arc::new);
             let code = native.as_ref().map_or(0, |native| native.memory.len());
             let weight = code + size_of_val(&stage.program.instructions[..]) + PAGE;
             LOOPS.insert(key, native.clone(), weight);
@@ -185,11 +188,10 @@ impl Native {
             best = fewer;
         }
         let (code, entry) = best.assemble(stage, &key.fetches);
-        let mut memory = MmapMut::map_anon(code.len()).ok()?;
-        memory.copy_from_slice(&code);
+
         let min_width = vectors.bytes() / trace.lane;
         Some(Self {
-            memory: memory.make_exec().ok()?,
+            memory: executable(&code)?,
             entry,
             lane: trace.lane,
             min_width,
@@ -227,6 +229,13 @@ impl Native {
             entry(arguments.as_mut_ptr(), scratch, width * self.lane, lines, constants)
         }
     }
+}
+
+/// `None` where the system forbids new code.
+fn executable(code: &[u8]) -> Option<Mmap> {
+    let mut memory = MmapMut::map_anon(code.len()).ok()?;
+    memory.copy_from_slice(code);
+    memory.make_exec().ok()
 }
 
 /// The cycles along a trace's longest chain of instructions.

@@ -7,7 +7,7 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::backend::cpu::kernel::stage::{Emit, Feed, Stage};
+use crate::backend::cpu::kernel::stage::{Emit, Feed};
 use crate::backend::cpu::kernel::tiling::Span;
 use crate::backend::cpu::math::{self, Lane, binary_formulas, methods, unary_formulas};
 use crate::graph::Reduction;
@@ -141,17 +141,17 @@ fn is_partial(op: Op) -> Option<bool> {
     }
 }
 
-/// The trace of a stage whose floats all have the precision `float`. Its arguments are the inputs,
+/// The trace of a program whose floats all have the precision `float`. Its arguments are the inputs,
 /// and then the outputs.
-pub(super) fn trace(stage: &Stage, float: Kind) -> Trace {
-    let trusts_sums = if float == Kind::F32 { record::<32>(stage) } else { record::<64>(stage) };
+pub(super) fn trace(program: &Program, feeds: &[Feed], emits: &[Emit], float: Kind) -> Trace {
+    let record = if float == Kind::F32 { record::<32> } else { record::<64> };
+    let trusts_sums = record(program, feeds, emits);
     Trace { lane: float.dtype().size(), trusts_sums, ..TRACE.take() }
 }
 
 /// Returns whether it trusts the sums.
-fn record<const BITS: u8>(stage: &Stage) -> bool {
-    let Stage { program, inputs, outputs, .. } = stage;
-    let (watched, trusts_sums) = watched(stage);
+fn record<const BITS: u8>(program: &Program, feeds: &[Feed], emits: &[Emit]) -> bool {
+    let (watched, trusts_sums) = watched(program, emits);
     let mut results: Vec<_> = program.outputs.iter().map(|x| x.parts[0].index()).zip(0..).collect();
     results.sort_unstable();
     let mut results = results.into_iter().peekable();
@@ -162,7 +162,7 @@ fn record<const BITS: u8>(stage: &Stage) -> bool {
         let lane = match (op, op.input()) {
             (Op::Literal(bits), _) if kind == Kind::Bool => Lane::with_bits(bits.0.wrapping_neg()),
             (Op::Literal(literal), _) => Lane::of(literal.float()),
-            (_, Some(input)) => Traced::read(input, kind, inputs[input].feed),
+            (_, Some(input)) => Traced::read(input, kind, feeds[input]),
             _ => {
                 let operands = op.operands().into_iter().map(|id| lanes[id.index()]);
                 formula(op, &operands.collect::<SmallVec<[_; 3]>>())
@@ -170,7 +170,7 @@ fn record<const BITS: u8>(stage: &Stage) -> bool {
         };
         lanes.push(lane);
         while let Some((_, output)) = results.next_if(|result| result.0 == value) {
-            lane.emit(inputs.len() + output, kind, outputs[output].emit);
+            lane.emit(feeds.len() + output, kind, emits[output]);
         }
         if watched[value] {
             earlier = earlier.into_iter().chain(latest.replace(lane)).reduce(Add::add);
@@ -222,13 +222,13 @@ fn formula<const BITS: u8>(op: Op, x: &[Traced<BITS>]) -> Traced<BITS> {
 /// The values to test for NaN: those whose formula is partial, unless a NaN in them is sure to
 /// reach a sum or another that is tested, and those whose extremes are wanted, since the processor's
 /// minimum drops a NaN. Also returns whether the sums may have to be tested.
-fn watched(Stage { program, outputs, .. }: &Stage) -> (Vec<bool>, bool) {
+fn watched(program: &Program, emits: &[Emit]) -> (Vec<bool>, bool) {
     use Binary::{Add, Chain, Div, Mul, Sub};
 
     let mut watched = vec![false; program.instructions.len()];
     let (mut is_covered, mut trusts_sums) = (watched.clone(), false);
-    for (output, result) in outputs.iter().zip(&program.outputs) {
-        if let Emit::Fold(reduction, _) = output.emit {
+    for (&emit, result) in emits.iter().zip(&program.outputs) {
+        if let Emit::Fold(reduction, _) = emit {
             is_covered[result.parts[0].index()] = true;
             watched[result.parts[0].index()] |= reduction != Reduction::Sum;
         }

@@ -1,0 +1,111 @@
+//! Runs a loop with a large state: the plan of its body, once for each step.
+//!
+//! Carries alternate between buffers from the pool. Slices of sequences and of stacked results are
+//! used where they lie, if they are aligned.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::device::backend;
+use super::interface::Fault;
+use super::memory;
+use super::run::{Buffers, Prepared};
+use crate::device_id::DeviceId;
+use crate::error::Result;
+use crate::graph::{Buffer, Control, Exit, OpaqueFunction, Progress};
+use crate::plan::{Base, Replay};
+
+/// What every slot is aligned to.
+const ALIGNMENT: usize = 16;
+/// About how many times a counted loop reports.
+const REPORTS: usize = 128;
+
+fn slice(whole: &Buffer, bytes: usize, index: usize) -> Buffer {
+    Buffer { address: whole.address + index * bytes, owner: whole.owner.clone() }
+}
+
+pub(super) fn run(
+    replay: &Replay,
+    body: &Prepared,
+    mut operands: Vec<Buffer>,
+    opaque: &[Arc<dyn OpaqueFunction>],
+) -> Result<Vec<Buffer>, Fault> {
+    let Replay { body: plan, control, .. } = replay;
+    let (bases, (carried, stacked)) = (&plan.bases, plan.outputs.split_at(replay.carries));
+    let invariants = operands.split_off(replay.carries + replay.sequences);
+    let (sequences, mut carries) = (operands.split_off(replay.carries), operands);
+    let stack =
+        |&base: &usize| memory::allocate(bases[base].device, bases[base].bytes * control.steps);
+    let stacks: Vec<Buffer> = stacked.iter().map(stack).collect::<Result<_>>()?;
+    let index = |step: usize| if control.reverse { control.steps - 1 - step } else { step };
+
+    let mut step = 0;
+    while step < control.steps && (!control.is_guarded() || holds(bases[0], &carries[0])?) {
+        let mut buffers: Buffers<'_> = carries.drain(..).map(|x| Some(Cow::Owned(x))).collect();
+        for sequence in &sequences {
+            let Base { device, bytes, .. } = bases[buffers.len()];
+            let own = slice(sequence, bytes, index(step));
+            let own = if bytes.is_multiple_of(ALIGNMENT) {
+                own
+            } else {
+                memory::copy(device, &own, bytes)?
+            };
+            buffers.push(Some(Cow::Owned(own)));
+        }
+        buffers.extend(invariants.iter().map(|invariant| Some(Cow::Borrowed(invariant))));
+        buffers.resize(bases.len(), None);
+        for (&base, stack) in stacked.iter().zip(&stacks) {
+            // A carry that is saved as the next step starts is best computed in its place there.
+            let (base, step) = carried.get(base).map_or((base, step), |&next| (next, step + 1));
+            let Base { bytes, is_given, .. } = bases[base];
+            if !is_given && step < control.steps && bytes.is_multiple_of(ALIGNMENT) {
+                buffers[base] = Some(Cow::Owned(slice(stack, bytes, index(step))));
+            }
+        }
+
+        carries = body.attempt(buffers, opaque)?;
+        for ((output, &base), stack) in carries.drain(replay.carries..).zip(stacked).zip(&stacks) {
+            let Base { device, bytes, .. } = bases[base];
+            let place = stack.address + index(step) * bytes;
+            if output.address != place && bytes > 0 {
+                // SAFETY: both have that many bytes on the device, and no array holds the stack yet.
+                unsafe { backend(device).copy(output.address, place, bytes)? };
+            }
+        }
+        step += 1;
+        report(control, step, opaque)?;
+    }
+    if let Exit::Limit(limit) = control.exit
+        && holds(bases[0], &carries[0])?
+    {
+        return Err(Fault::past_limit(limit, control.site, replay.call));
+    }
+
+    // A last carry must not keep alive the whole array that it is a slice of.
+    for (carry, &Base { device, bytes, .. }) in carries.iter_mut().zip(bases) {
+        if sequences.iter().chain(&stacks).any(|whole| Arc::ptr_eq(&whole.owner, &carry.owner)) {
+            *carry = memory::copy(device, carry, bytes)?;
+        }
+    }
+    carries.extend(stacks);
+    Ok(carries)
+}
+
+/// Whether any of a guard is true. This waits for its device.
+fn holds(Base { device, bytes, .. }: Base, guard: &Buffer) -> Result<bool> {
+    let mut mask = smallvec::SmallVec::<[u8; 16]>::from_elem(0, bytes);
+    // SAFETY: the buffer has the base's bytes.
+    unsafe { backend(device).read(guard.address, &mut mask)? };
+    Ok(mask.contains(&1))
+}
+
+fn report(control: &Control, done: usize, opaque: &[Arc<dyn OpaqueFunction>]) -> Result<()> {
+    let Some(Progress { report, scale }) = &control.progress else { return Ok(()) };
+    let period = if control.is_guarded() { 1 } else { (control.steps / REPORTS).max(1) };
+    if done.is_multiple_of(period) || done == control.steps {
+        let own = if scale.counts_down { control.steps - done } else { done };
+        let steps = (scale.first + own * scale.stride) as i64;
+        opaque[report.number].call(vec![memory::upload(DeviceId::Cpu, &steps.to_ne_bytes())?])?;
+    }
+    Ok(())
+}

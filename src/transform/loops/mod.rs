@@ -1,0 +1,62 @@
+//! Loops and branches, each of which is one node that holds its body.
+//!
+//! `user` traces a user's closures, which `steps` checks, and `record` makes the node. Every rule yields loops again:
+//!
+//! | module | rule |
+//! | --- | --- |
+//! | `tangents` | carries tangents beside the values |
+//! | `duals` | a pullback from a few such tangents, which stores nothing |
+//! | `reverse` | a pullback by a reversed loop over saved values, in `chunks` past its budget |
+//! | `unwind` | the same for a loop with a guard, from a stack of checkpoints |
+//! | `batch` | one loop for a whole batch, in which members that have left are inert |
+
+mod batch;
+mod chunks;
+mod duals;
+mod record;
+mod reverse;
+mod steps;
+mod tangents;
+mod unwind;
+mod user;
+
+pub(super) use batch::neutralized;
+pub use user::{Loop, cond, iterate, scan, while_loop};
+
+use crate::array::Array;
+use crate::error::Result;
+use crate::graph::Recurrence;
+use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms, dense};
+use crate::plan::Members;
+
+impl Rules for Recurrence {
+    fn needs_operand(&self, _: usize) -> bool {
+        true
+    }
+
+    fn tangents(&self, call: &Applied, mode: Mode, tangents: Derivatives) -> Result<Derivatives> {
+        let seed = |_, operand: usize| tangents[operand].clone();
+        Ok(tangents::push(self, &call.operands, mode, 1, &seed)?.remove(0))
+    }
+
+    fn adjoints(
+        &self,
+        call: &Applied,
+        mode: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+    ) -> Result<Terms> {
+        let members = Members::of(self);
+        let pullback = reverse::Pullback::new(self, call, mode, active, cotangents);
+        let by_duals = members.as_ref().and_then(|members| duals::Seeds::few(&pullback, members));
+        Ok(dense(match by_duals {
+            Some(seeds) => seeds.pull(&pullback)?,
+            None if self.control.is_guarded() => unwind::pull(&pullback)?,
+            None => reverse::pull(&pullback, members.is_some())?,
+        }))
+    }
+
+    fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        batch::batched(self, batch)
+    }
+}
