@@ -1,7 +1,7 @@
-"""Turn the output of the `modes` benchmark into a table and a plot.
+"""Turn the output of the `modes` benchmark into tables and plots.
 
 usage: cargo bench --bench modes -- --output-format bencher > modes.log
-       plot_modes.py modes.log... --out docs/modes.png
+       plot_modes.py modes.log... --out docs
 """
 
 import argparse
@@ -14,8 +14,8 @@ from matplotlib import pyplot
 Figures = dict[tuple[str, str], dict[int, dict[str, float]]]
 
 NAME = r"([\w:]+)/(\w+)/(\d+)/(\w+)"
-GRADIENTS = ["mixed", "stored_duals", "reverse_fused", "reverse_unfused"]
-VARIANTS = [*GRADIENTS, "forward_one_direction"]
+LOOPS = ["scan", "iterate", "while_loop", "cond"]
+AXES = {"width": "arrays in the broadcast"} | {case: "parameters" for case in LOOPS}
 STYLES = ["o-", "s-", "x--", "^-", ".:"]
 
 
@@ -27,44 +27,54 @@ def collect(pattern: str, log: str, unit: float) -> Figures:
     return figures
 
 
+def variants_of(times: Figures) -> list[str]:
+    by_size = next(iter(times.values()))
+    return list(next(iter(by_size.values())))
+
+
 def print_table(times: Figures, peaks: Figures) -> None:
-    names = " | ".join(variant.replace("_", " ") for variant in VARIANTS)
+    variants = variants_of(times)
+    gradients = [variant for variant in variants if variant != "forward_one_direction"]
+    names = " | ".join(variant.replace("_", " ") for variant in variants)
     print(f"| µs (peak MiB) | {names} | mixed over the best gradient |")
-    print("| --- |" + " ---: |" * (len(VARIANTS) + 1))
+    print("| --- |" + " ---: |" * (len(variants) + 1))
     for (device, case), by_size in times.items():
         for size, row in by_size.items():
             peak = peaks[device, case][size]
-            cells = [f"{row[v]:.{1 if row[v] < 100 else 0}f} ({peak[v]:.0f})" for v in VARIANTS]
-            ratio = row["mixed"] / min(row[variant] for variant in GRADIENTS)
+            cells = [f"{row[v]:.{1 if row[v] < 100 else 0}f} ({peak[v]:.0f})" for v in variants]
+            ratio = row["mixed"] / min(row[variant] for variant in gradients)
             print(f"| {device} {case} {size} | {' | '.join(cells)} | {ratio:.2f} |")
 
 
 def plot(times: Figures, out: Path) -> None:
-    rows = len({device for device, _ in times})
+    rows, variants = len({device for device, _ in times}), variants_of(times)
     figure, grid = pyplot.subplots(
         rows, len(times) // rows, figsize=(12, 3 * rows + 0.5), squeeze=False, layout="constrained"
     )
     for axes, ((device, case), by_size) in zip(grid.flat, times.items(), strict=True):
-        for variant, style in zip(VARIANTS, STYLES, strict=True):
+        for variant, style in zip(variants, STYLES, strict=False):
             line = [row[variant] for row in by_size.values()]
             axes.plot(list(by_size), line, style, label=variant.replace("_", " "))
         axes.set(title=f"{case} on {device}", ylabel="µs a call", yscale="log")
-        axes.set_xscale("linear" if case == "width" else "log")
-        axes.set_xlabel("arrays in the broadcast" if case == "width" else "elements")
+        axes.set_xscale("linear" if case in AXES else "log")
+        axes.set_xlabel(AXES.get(case, "elements"))
     lines, labels = grid[0, 0].get_legend_handles_labels()
-    figure.legend(lines, labels, loc="outside lower center", ncols=len(VARIANTS))
+    figure.legend(lines, labels, loc="outside lower center", ncols=len(variants))
     figure.savefig(out, dpi=90)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Tabulate and plot the modes benchmark.")
     parser.add_argument("logs", type=Path, nargs="+")
-    parser.add_argument("--out", type=Path, default=Path("modes.png"))
+    parser.add_argument("--out", type=Path, default=Path(), help="the folder for the plots")
     options = parser.parse_args()
     log = "".join(path.read_text() for path in options.logs)
     times = collect(rf"test {NAME} \.\.\. bench: +([\d,]+) ns", log, 1e3)
-    print_table(times, collect(rf"peak {NAME}: (\d+) bytes", log, 2**20))
-    plot(times, options.out)
+    peaks = collect(rf"peak {NAME}: (\d+) bytes", log, 2**20)
+    for name, of_loops in [("modes.png", False), ("loops.png", True)]:
+        if own := {key: row for key, row in times.items() if (key[1] in LOOPS) == of_loops}:
+            print_table(own, peaks)
+            plot(own, options.out / name)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from workloads.workload import Workload
 Step = Callable[[], tuple[Any, Any]]
 Wait = Callable[[Any], Any]
 
-ELEMENTWISE = ("abs", "cos", "exp", "floor", "sin", "sqrt", "tanh", "where")
+ELEMENTWISE = ("abs", "cos", "exp", "floor", "log", "sin", "sqrt", "tanh", "where")
 ALONG_AXES = ("amin", "concatenate", "cumsum", "fft", "roll")
 ACTIVATIONS = ("logsumexp", "relu", "sigmoid", "softmax")
 
@@ -95,7 +95,9 @@ def jax_step(w: Workload, device: str) -> tuple[Step, Wait]:
         log_softmax=jax.nn.log_softmax,
         pad=jnp.pad,
         repeat=repeat,
+        scan=jax.lax.scan,
         softplus=jax.nn.softplus,
+        stack=jnp.stack,
         vmap=jax.vmap,
     )
     params, data = jax.block_until_ready(jax.device_put((w.params, w.data)))

@@ -3,6 +3,7 @@
 mod basic;
 mod everyday;
 mod further;
+mod loops;
 mod workload;
 
 use std::time::Instant;
@@ -15,8 +16,12 @@ use workload::{Make, Workload};
 type Arguments = (Vec<Array>, Vec<Array>);
 type Outcome = (Array, Vec<Array>);
 
-const GROUPS: &[(&str, &[(&str, Make)])] =
-    &[("basic", basic::ALL), ("everyday", everyday::ALL), ("further", further::ALL)];
+const GROUPS: &[(&str, &[(&str, Make)])] = &[
+    ("basic", basic::ALL),
+    ("everyday", everyday::ALL),
+    ("further", further::ALL),
+    ("loops", loops::ALL),
+];
 
 /// Slow workloads get fewer calls and bursts, to keep a burst and all of them near these times.
 const BURST_SECONDS: f64 = 0.04;
@@ -39,6 +44,9 @@ struct Options {
     /// Times some workloads at two sizes, of which the second is ten times the first.
     #[arg(long)]
     scaling: bool,
+    /// Times a wave of 512 × 512 over 1,000 and over 100,000 steps, which need checkpoints.
+    #[arg(long)]
+    long_wave: bool,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -67,6 +75,9 @@ fn main() -> Result<()> {
     let (device, gpu) = (&options.device, options.device.cuda_ordinal().is_some());
     if options.scaling {
         return scaling(&options, gpu);
+    }
+    if options.long_wave {
+        return long_wave(device);
     }
     let is_wanted =
         |name: &str| options.names.is_empty() || options.names.iter().any(|wanted| wanted == name);
@@ -134,6 +145,20 @@ fn measure(Workload { loss, params, data }: Workload, options: &Options) -> Resu
         / (bytes(&arguments.leaves())? + bytes(&outcome.1)?) as f64;
     let steps = compiled.plan(&arguments)?.steps();
     Ok(Measurement { first_call_seconds, seconds: times[bursts / 2], peak_ratio, steps, outcome })
+}
+
+/// The first call compiles the kernels that the others use.
+fn long_wave(device: &Device) -> Result<()> {
+    for steps in [1000, 1000, 100_000] {
+        let Workload { loss, params, data } = loops::wave(512, steps).on(device)?;
+        device.reset_peak();
+        let start = Instant::now();
+        wait(&value_and_grad(|params| loss(params, &data), &params)?)?;
+        let (each, peak) =
+            (start.elapsed().as_secs_f64() / steps as f64, device.counters().peak_bytes);
+        println!("{}", json!({ "steps": steps, "seconds_a_step": each, "peak_bytes": peak }));
+    }
+    Ok(())
 }
 
 /// The smaller sizes are already beyond the caches, so that both sizes pay for memory alike.

@@ -17,8 +17,6 @@ use crate::plan::{Base, Replay};
 
 /// What every slot is aligned to.
 const ALIGNMENT: usize = 16;
-/// About how many times a counted loop reports.
-const REPORTS: usize = 128;
 
 fn slice(whole: &Buffer, bytes: usize, index: usize) -> Buffer {
     Buffer { address: whole.address + index * bytes, owner: whole.owner.clone() }
@@ -101,7 +99,7 @@ fn holds(Base { device, bytes, .. }: Base, guard: &Buffer) -> Result<bool> {
 
 fn report(control: &Control, done: usize, opaque: &[Arc<dyn OpaqueFunction>]) -> Result<()> {
     let Some(Progress { report, scale }) = &control.progress else { return Ok(()) };
-    let period = if control.is_guarded() { 1 } else { (control.steps / REPORTS).max(1) };
+    let period = if control.is_guarded() { 1 } else { (control.steps / Progress::REPORTS).max(1) };
     if done.is_multiple_of(period) || done == control.steps {
         let own = if scale.counts_down { control.steps - done } else { done };
         let steps = (scale.first + own * scale.stride) as i64;

@@ -56,6 +56,11 @@ pub(crate) struct Progress {
     pub scale: Scale,
 }
 
+impl Progress {
+    /// About how many times a counted loop reports.
+    pub const REPORTS: usize = 128;
+}
+
 /// From a loop's own steps to the user's, of which it may take many at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Scale {

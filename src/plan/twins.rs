@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flatten::{Entry, Flat};
-use crate::graph::{Call, Primitive, Recurrence};
+use crate::graph::{Call, Control, Meta, Primitive, Recurrence};
 
 /// How many earlier loops with the same start each one is compared with.
 const MAX_CANDIDATES: usize = 4;
@@ -17,16 +17,16 @@ fn recurrence(entry: &Entry) -> Option<&Recurrence> {
 
 pub(super) fn merge(flat: &mut Flat) {
     // Loops are known by their first results, since merging moves them.
+    let start = |entry: &Entry| {
+        let Control { site, steps, reverse, exit, .. } = recurrence(entry)?.control;
+        Some((entry.first, (site, steps, reverse, exit, entry.call.operands.first().copied())))
+    };
     let mut earlier: FxHashMap<_, Vec<usize>> = FxHashMap::default();
-    for late in 0..flat.entries.len() {
-        let entry = &flat.entries[late];
-        let Some(Recurrence { control, .. }) = recurrence(entry) else { continue };
-        let key = (control.site, control.steps, control.reverse, control.exit);
-        let candidates = earlier.entry((key, entry.call.operands.first().copied())).or_default();
-        let first = entry.first;
+    for (late, start) in Vec::from_iter(flat.entries.iter().filter_map(start)) {
+        let candidates = earlier.entry(start).or_default();
         let recent = candidates.len().saturating_sub(MAX_CANDIDATES)..;
-        _ = candidates.extract_if(recent, |early| replace(flat, *early, first)).count();
-        candidates.push(first);
+        candidates.extract_if(recent, |early| replace(flat, *early, late)).for_each(drop);
+        candidates.push(late);
     }
 }
 
@@ -69,7 +69,7 @@ fn same_results(early: &Entry, late: &Entry) -> Option<Vec<usize>> {
         Carry(usize),
         Slice(usize),
         Invariant(usize),
-        Result(&'c Primitive, Vec<usize>, usize, &'c crate::graph::Meta),
+        Result(&'c Primitive, Vec<usize>, usize, &'c Meta),
     }
 
     let loops =

@@ -31,10 +31,10 @@ impl Lowering<'_> {
         let operands: Vec<usize> = operands.iter().map(|&at| call.operands[at]).collect();
         let metas: Vec<&Meta> = kept.iter().map(|&at| &call.results[at]).collect();
 
-        // A loop of one kernel could report only its end, unless it has been cut up already.
+        // A kernel cannot report its progress.
         let control = &recurrence.control;
-        let is_cut = control.progress.is_some();
-        let small = (self.fuser.fusion == Fusion::On && !is_cut).then(|| scalarize(&recurrence));
+        let may_fuse = self.fuser.fusion == Fusion::On && control.progress.is_none();
+        let small = may_fuse.then(|| scalarize(&recurrence));
         let values = match small.flatten() {
             Some(scalarized) => self.serial(scalarized, &operands, &metas, *origin),
             None => {

@@ -8,15 +8,14 @@ use super::record::{Operands, record, repeat};
 use super::steps::{Reporter, as_guard, joint, length, settle};
 use crate::array::Array;
 use crate::error::{Result, Site, ensure};
-use crate::graph::{Control, Exit, Foreign, Primitive, Progress, Scale, UNBOUNDED};
+use crate::graph::{Control, Exit, Foreign, Progress, Recurrence, Scale, UNBOUNDED};
 use crate::plan::Members;
 use crate::transform::evaluate::conclude;
 use crate::transform::nesting::{is_outermost, transform};
 use crate::transform::trace::{ClosedGraph, replay};
 use crate::transform::tree::{self, IntoTree, Structure, Tree, refill, template};
 
-/// How many reports a loop that runs as one kernel is cut up for, and the most steps between two.
-const REPORTS: usize = 128;
+/// The most steps that one kernel takes between two reports.
 const MAX_STRIDE: usize = 1 << 12;
 
 /// Carries a state along the first axis that all leaves of `xs` share. `step` maps the carry and
@@ -282,16 +281,16 @@ impl fmt::Debug for Loop {
 
 /// Records a loop. One kernel cannot report, so a small loop that must is cut into several.
 fn run(control: &Control, operands: &Operands, traced: &ClosedGraph) -> Result<Vec<Array>> {
-    let results = record(control, operands, traced)?;
-    let stride = (control.steps / REPORTS).min(MAX_STRIDE);
-    let is_small = |result: &Array| {
-        let origin = result.node().ok().and_then(|node| node.origin());
-        origin.is_some_and(|(operation, _)| {
-            matches!(&operation.primitive, Primitive::Loop(inner) if Members::of(inner).is_some())
-        })
+    let (carries, sequences) = (operands.carries.len(), operands.sequences.len());
+    let whole = || Recurrence {
+        body: Arc::new(traced.graph.clone()),
+        carries,
+        sequences,
+        control: control.clone(),
     };
-    if control.progress.is_none() || stride <= 1 || !results.last().is_some_and(is_small) {
-        return finished(results);
+    let stride = (control.steps / Progress::REPORTS).min(MAX_STRIDE);
+    if control.progress.is_none() || stride <= 1 || Members::of(&whole()).is_none() {
+        return finished(record(control, operands, traced)?);
     }
     let step = |step: Operands| replay(&traced.graph, traced.inputs(&step.all()));
     finished(in_chunks(control, operands, stride, &step, |inner, chunk| {

@@ -3,10 +3,11 @@
 //! Each variant is compiled, and computes the loss and all its gradients. The exception is
 //! `forward_one_direction`, which computes the loss and one directional derivative.
 
-#[path = "workloads/basic.rs"]
+#[path = "../workloads/basic.rs"]
 #[allow(dead_code, reason = "the other benchmark uses the rest")]
 mod basic;
-#[path = "workloads/workload.rs"]
+mod loops;
+#[path = "../workloads/workload.rs"]
 #[allow(dead_code, reason = "the other benchmark uses the rest")]
 mod workload;
 
@@ -32,13 +33,23 @@ fn wide(width: usize, len: usize) -> Workload {
     Workload::new(loss, (1..=width as u32).map(|salt| noise(salt, [len])).collect::<Vec<_>>(), [])
 }
 
-fn variants(Workload { loss, .. }: &Workload) -> [(&'static str, Step<'_>); 5] {
-    let gradient =
-        |mode: Mode| compile(move |(p, d): &Arguments| mode.value_and_grad(|p| loss(p, d), p));
+type Variants = for<'w> fn(&'w Workload) -> Vec<(&'static str, Step<'w>)>;
+
+fn gradient(Workload { loss, .. }: &Workload, mode: Mode) -> Step<'_> {
+    compile(move |(p, d): &Arguments| mode.value_and_grad(|p| loss(p, d), p))
+}
+
+fn of_loops(workload: &Workload) -> Vec<(&'static str, Step<'_>)> {
+    let modes = [("mixed", Mode::Mixed), ("duals", Mode::Forward), ("reversed", Mode::Reverse)];
+    modes.map(|(name, mode)| (name, gradient(workload, mode))).into()
+}
+
+fn of_formulas(workload @ Workload { loss, .. }: &Workload) -> Vec<(&'static str, Step<'_>)> {
+    let gradient = |mode| gradient(workload, mode);
     let along_itself = compile(|(p, d): &Arguments| {
         jvp(|p| loss(p, d), p, p).map(|(value, slope)| (value, vec![slope]))
     });
-    [
+    vec![
         ("mixed", gradient(Mode::Mixed)),
         ("stored_duals", gradient(Mode::StoredDuals)),
         ("reverse_fused", gradient(Mode::Reverse)),
@@ -47,7 +58,13 @@ fn variants(Workload { loss, .. }: &Workload) -> [(&'static str, Step<'_>); 5] {
     ]
 }
 
-fn compare(criterion: &mut Criterion, device: &Device, case: &str, workload: Workload) {
+fn compare(
+    criterion: &mut Criterion,
+    device: &Device,
+    case: &str,
+    workload: Workload,
+    variants: Variants,
+) {
     let workload = workload.on(device).expect("the inputs fit the device");
     let arguments = (workload.params.clone(), workload.data.clone());
     for (variant, step) in variants(&workload) {
@@ -73,6 +90,17 @@ fn compare(criterion: &mut Criterion, device: &Device, case: &str, workload: Wor
     device.release_memory();
 }
 
+/// Both sides run on the CPU, and must end at the same point.
+fn compare_descents(criterion: &mut Criterion) {
+    let (start, on_arrays) = ([0.3, -0.2], compile(loops::descents));
+    let arrays = || on_arrays.call(&Array::new(start, [2]))?.to_vec::<f64>();
+    let scalars = || loops::scalar_descents(std::hint::black_box(start));
+    let ends = arrays().expect("the descents run").into_iter().zip(scalars());
+    ends.for_each(|(ours, theirs)| assert!((ours - theirs).abs() < 1e-9, "{ours} is not {theirs}"));
+    criterion.bench_function("descents/arrays", |bencher| bencher.iter(arrays));
+    criterion.bench_function("descents/scalar_duals", |bencher| bencher.iter(scalars));
+}
+
 fn main() {
     let criterion = &mut Criterion::default()
         .sample_size(10)
@@ -82,23 +110,23 @@ fn main() {
         .configure_from_args();
     for device in [Ok(Device::cpu()), Device::cuda(0)].into_iter().flatten() {
         let powers = if device == Device::cpu() { [12, 17, 22] } else { [12, 18, 24] };
+        let mut formula =
+            |case: String, workload| compare(criterion, &device, &case, workload, of_formulas);
         for len in powers.map(|power| 1 << power) {
-            compare(criterion, &device, &format!("swish/{len}"), basic::swish(len));
-            compare(criterion, &device, &format!("hmlstm/{len}"), basic::hmlstm(len / 1024, 1024));
-            compare(
-                criterion,
-                &device,
-                &format!("rfft_abs/{len}"),
-                basic::rfft_abs(len / 4096, 4096),
-            );
+            formula(format!("swish/{len}"), basic::swish(len));
+            formula(format!("hmlstm/{len}"), basic::hmlstm(len / 1024, 1024));
+            formula(format!("rfft_abs/{len}"), basic::rfft_abs(len / 4096, 4096));
         }
         for width in WIDTHS {
-            compare(
-                criterion,
-                &device,
-                &format!("width/{width}"),
-                wide(width, 1 << (powers[2] - 2)),
-            );
+            formula(format!("width/{width}"), wide(width, 1 << (powers[2] - 2)));
+        }
+        let members = if device == Device::cpu() { 1 << 10 } else { 1 << 16 };
+        for (kind, parameters) in
+            loops::KINDS.into_iter().flat_map(|kind| loops::PARAMETERS.map(|n| (kind, n)))
+        {
+            let workload = loops::oscillators(kind, parameters, members);
+            compare(criterion, &device, &format!("{kind}/{parameters}"), workload, of_loops);
         }
     }
+    compare_descents(criterion);
 }
