@@ -9,6 +9,8 @@ use crate::ops::rules::Term;
 const MAX_PIECES: usize = 256;
 
 type Pieces = Vec<(Region, Array)>;
+/// Each with its indices and its updates.
+type Scatters = Vec<(Gather, Array, Array)>;
 
 /// A sum of [`Term`]s. Disjoint pieces go into one array together, as do all scatter-adds, so that
 /// n slices or gathers cost the pullback one pass over the value and not n.
@@ -17,15 +19,16 @@ pub(super) struct Cotangent {
     whole: Option<Array>,
     pieces: Option<Box<(Meta, Pieces)>>,
     scattered: Option<Box<ScatterSum>>,
-    /// Scatters that will add into the rest of the sum, which a loop can then update in place.
-    deferred: Option<Vec<(Gather, Array, Array)>>,
+    /// In a loop, scatters wait to add into the rest of the sum, which can then be updated in place.
+    is_in_place: bool,
+    waiting: Option<Box<(Meta, Scatters)>>,
     /// What earlier steps of a loop have added up. It joins last, so that it is touched once.
     total: Option<Array>,
 }
 
 impl Cotangent {
     pub fn in_place() -> Self {
-        Self { deferred: Some(Vec::new()), ..Self::default() }
+        Self { is_in_place: true, ..Self::default() }
     }
 
     pub fn start_from(&mut self, total: Array) {
@@ -43,12 +46,11 @@ impl Cotangent {
         match term {
             Term::Dense(term) => self.add(term),
             Term::Piece(region, piece) => self.add_piece(meta, *region, piece),
+            Term::Scatter { gather, indices, updates } if self.is_in_place => {
+                let none = || Box::new((meta.clone(), Vec::new()));
+                self.waiting.get_or_insert_with(none).1.push((gather, indices, updates));
+            }
             Term::Scatter { gather, indices, updates } => {
-                if let Some(deferred) = &mut self.deferred
-                    && (self.whole.is_some() || self.total.is_some())
-                {
-                    return deferred.push((gather, indices, updates));
-                }
                 let zeros = || Box::new(ScatterSum::new(Array::filled(meta, 0.0), meta.ty));
                 self.scattered.get_or_insert_with(zeros).add(gather, &indices, &updates);
             }
@@ -77,22 +79,20 @@ impl Cotangent {
     /// The sum, or `None` for zero.
     pub fn take(&mut self) -> Option<Array> {
         self.gather_pieces();
-        if let Some(scattered) = self.scattered.take() {
-            self.add(scattered.finish());
+        for rest in
+            [self.scattered.take().map(|sum| sum.finish()), self.total.take()].into_iter().flatten()
+        {
+            self.add(rest);
         }
-        if let Some(total) = self.total.take() {
-            self.add(total);
-        }
-        let whole = self.whole.take()?;
-        let Some(deferred) = self.deferred.take().filter(|all| !all.is_empty()) else {
-            return Some(whole);
-        };
-        Some(whole.then(|meta| {
-            let mut sum = ScatterSum::new(whole.clone(), meta.ty);
-            deferred
+        if let Some((meta, scatters)) = self.waiting.take().map(|boxed| *boxed) {
+            let table = self.whole.take();
+            let mut sum =
+                ScatterSum::new(table.unwrap_or_else(|| Array::filled(&meta, 0.0)), meta.ty);
+            scatters
                 .iter()
                 .for_each(|(gather, indices, updates)| sum.add(*gather, indices, updates));
-            sum.finish()
-        }))
+            self.add(sum.finish());
+        }
+        self.whole.take()
     }
 }

@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | `tangents` | carries tangents beside the values |
 //! | `duals` | a pullback from a few such tangents, which stores nothing |
-//! | `reverse` | a pullback by a reversed loop over saved values, in `chunks` past its budget |
+//! | `reverse` | a pullback by a reversed loop over `saved` values, in `chunks` past its budget |
 //! | `unwind` | the same for a loop with a guard, from a stack of checkpoints |
 //! | `batch` | one loop for a whole batch, in which members that have left are inert |
 
@@ -15,6 +15,7 @@ mod chunks;
 mod duals;
 mod record;
 mod reverse;
+mod saved;
 mod steps;
 mod tangents;
 mod unwind;

@@ -2,18 +2,14 @@
 
 use super::chunks;
 use super::record::{Operands, repeat};
+use super::saved::saved;
 use crate::array::Array;
 use crate::error::Result;
-use crate::graph::{
-    Call, Control, Cost, Graph, Loops, Meta, Primitive, Recurrence, Through, chosen, places,
-};
+use crate::graph::{Control, Loops, Meta, Recurrence, Through, places};
 use crate::ops::rules::{Applied, Derivatives, Mode};
 use crate::transform::tape::Tape;
 use crate::transform::trace::{ClosedGraph, replay};
 use crate::transform::tree;
-
-/// What is read from a carry is saved in its stead, if the carry is this many times as large.
-const SMALL_READ: usize = 4;
 
 /// What is asked of a loop's pullback.
 pub(super) struct Pullback<'a> {
@@ -120,7 +116,7 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
     let all = graph.metas();
     let bytes = |values: &[usize]| values.iter().map(|&value| all[value].bytes()).sum::<usize>();
     let fits = |values: &[usize]| bytes(values).saturating_mul(control.steps) <= control.budget;
-    let save = |costly| saved(&graph, recurrence, inputs..metas.len(), backwards, costly);
+    let save = |costly| saved(&graph, recurrence.carries, inputs..metas.len(), backwards, costly);
     let saved = Some(save(!is_small)).filter(|values| fits(values)).unwrap_or_else(|| save(false));
     let state = call.results[..recurrence.carries].iter().map(Meta::bytes).sum();
     if let levels @ 2.. = chunks::levels(control, state, bytes(&saved)) {
@@ -147,37 +143,4 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
     let mut control = Control { reverse: !control.reverse, ..control.clone() };
     control.progress.iter_mut().for_each(|progress| progress.scale.counts_down ^= true);
     Ok(pullback.finish(repeat(&control, &operands, |step| replay(&reversed, step.all()))?))
-}
-
-/// The values of a step forwards from which its step backwards can compute `outputs`: carries, or
-/// what is better kept than they are. `seeds` are the inputs that exist only on the way back.
-fn saved(
-    graph: &Graph,
-    recurrence: &Recurrence,
-    seeds: std::ops::Range<usize>,
-    outputs: &[usize],
-    keeps_costly: bool,
-) -> Vec<usize> {
-    let reached = |inputs: std::ops::Range<usize>| {
-        let flags: Vec<bool> = (0..graph.inputs.len()).map(|at| inputs.contains(&at)).collect();
-        graph.reached(&flags, Through::Values, Loops::Whole)
-    };
-    let (is_late, is_carried) = (reached(seeds), reached(0..recurrence.carries));
-    let metas = graph.metas();
-    let is_worth_keeping = |Call { primitive, operands, results }: &Call| match primitive {
-        Primitive::Gather(_) | Primitive::Slice(_) => {
-            is_carried[operands[0]] && SMALL_READ * results[0].count() <= metas[operands[0]].count()
-        }
-        Primitive::Loop(_) => false,
-        _ => keeps_costly && primitive.traits().cost == Cost::Costly,
-    };
-
-    let mut kept: Vec<usize> = (0..recurrence.carries).collect();
-    for (call, results) in graph.numbered_calls() {
-        if !is_late[results.start] && is_carried[results.start] && is_worth_keeping(call) {
-            kept.extend(results);
-        }
-    }
-    let needed = graph.needed(outputs, &kept, Loops::Whole);
-    chosen(&kept, &kept.iter().map(|&value| needed[value]).collect::<Vec<_>>())
 }

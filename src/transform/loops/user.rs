@@ -166,8 +166,11 @@ impl Loop {
         Self { memory: bytes, ..self }
     }
 
-    /// Has `report` told how many steps are done, about a hundred times in a pass, while the loop
-    /// runs. A reversed pass counts down again, and one from checkpoints may repeat steps.
+    /// Has `report` told how many steps are done, while the loop runs.
+    ///
+    /// A counted loop reports about a hundred times, and its pullback then counts down again, in
+    /// longer strides if it has checkpoints. A `while_loop` reports only on its way forwards: after
+    /// each step, or each 4,096 if its state is small, of which the last may not all be taken.
     ///
     /// ```
     /// use dualcast::*;

@@ -160,7 +160,7 @@ pub fn histogram(flow: &Flow, p: &Array) -> Result<Array> {
     let end = (3.5 + 3.0 * p.slice(1)).cast(DType::I64);
     let step = |(i, bins): &(Array, Array)| {
         let value = table.take(0, i + 6 - &end) * p.slice(2);
-        Ok((i + 1, bins.scatter_add(0, (i * 7 % 300).reshape([1]), value.exp())))
+        Ok((i + 1, bins.scatter_add(0, (i * 7 % 300).to(&device()).reshape([1]), value.exp())))
     };
     let (_, bins) = flow.while_loop(|(i, _)| i.lt(&end), step, &(counter(), data(22, [300])))?;
     Ok(bins.abs2().sum())

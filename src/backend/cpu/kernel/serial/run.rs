@@ -91,9 +91,9 @@ impl<'l, const W: usize> Group<'l, W> {
         let mut group = Self { launch, values, first: 0, live: 0, parts: Vec::new() };
         for number in groups {
             group.start(frame, number * W);
-            // SAFETY: the caller's promise, and the plan's verifier has bounded every access.
             vectorized(
                 #[inline(always)]
+                // SAFETY: the caller's promise, and the plan's verifier has bounded every access.
                 || unsafe { group.run() },
             )?;
         }
