@@ -41,7 +41,7 @@
 /*
  * `DC_INTS` and `DC_ARRAYS` spell a list and its count in place, as in
  * `dc_reshape(x, DC_INTS(2, 3))` and `dc_apply(f, DC_ARRAYS(x, y))`. Each item is evaluated once.
- * `DC_NO_FUNCTION` is the null function handle.
+ * `DC_NO_FUNCTION` is the null function handle, and `DC_LOOP_DEFAULT` the null `dc_loop`.
  */
 #ifdef __cplusplus
 #include <initializer_list>
@@ -49,6 +49,7 @@
     std::initializer_list<type>{__VA_ARGS__}.begin(), \
     (sizeof(dc_items_<type>{__VA_ARGS__}) / sizeof(type))
 #define DC_NO_FUNCTION (dc_function{0})
+#define DC_LOOP_DEFAULT (dc_loop{0})
 extern "C++" {
 template <class T> using dc_items_ = T[];
 }
@@ -56,6 +57,7 @@ template <class T> using dc_items_ = T[];
 #define DC_LIST_(type, ...) \
     (const type[]){__VA_ARGS__}, (sizeof((const type[]){__VA_ARGS__}) / sizeof(type))
 #define DC_NO_FUNCTION ((dc_function){0})
+#define DC_LOOP_DEFAULT ((dc_loop){0})
 #endif
 #define DC_INTS(...) DC_LIST_(int64_t, __VA_ARGS__)
 #define DC_ARRAYS(...) DC_LIST_(dc_array, __VA_ARGS__)
@@ -507,6 +509,83 @@ dc_function dc_opaque(dc_function declare, dc_function f);
 dc_function dc_opaque_on_device(dc_function declare, dc_function f);
 
 /* -------------------------------------------------------------------------------------------------
+ * Loops and branches
+ *
+ * Each makes a function, as a transform does, and every transform applies to it. A `step` maps its
+ * first inputs, the carries, to their next values. A carry keeps its shape and type, but a weak
+ * number takes the type and device of what is added to it. Inputs that are neither carried nor
+ * scanned serve every step. They get their gradients, as do arrays that a callback captures.
+ *
+ * Steps, conditions and branches are traced: their callbacks do not run once for each step, and
+ * cannot read values.
+ * ---------------------------------------------------------------------------------------------- */
+
+// A handle to the options of a loop, or to the error that kept them from being made.
+//
+// The null handle, `DC_LOOP_DEFAULT`, stands for the defaults. Options are immutable, so a setter
+// returns a new handle. A loop copies its options, or carries their error.
+typedef struct dc_loop {
+  // Opaque. Zero is the null handle.
+  uint64_t id;
+} dc_loop;
+
+// Is told how many steps of a loop are `done`. It runs in a scope of its own, and must not be left
+// by `longjmp` or by an exception.
+typedef void (*dc_progress)(int64_t done, void *payload);
+
+// Carries a state along the first axis of some sequences, which all have one length there.
+//
+// `step` maps `n_carries` carries, one slice of each of `n_sequences` sequences, and any further
+// inputs, to the next carries and any further outputs. The new function takes the first carries,
+// the whole sequences and the further inputs. It returns the last carries, and then the further
+// outputs, each stacked along a new first axis.
+dc_function dc_scan(dc_function step, size_t n_carries, size_t n_sequences, dc_loop options);
+
+// Applies `step` so many times. Each of its outputs is a carry. The new function takes the first
+// carries and any further inputs, and returns the last carries.
+dc_function dc_iterate(int64_t steps, dc_function step, dc_loop options);
+
+// `dc_iterate` for as long as `condition` holds, which maps the inputs of `step` to one `DC_BOOL`.
+//
+// It is differentiable in every mode, with no bound on its steps. Under `dc_vmap` each member
+// stops at its own step. `dc_loop_limit` makes a loop that does not end an error.
+dc_function dc_while_loop(dc_function condition, dc_function step, dc_loop options);
+
+// From one `DC_BOOL` and then the inputs of a branch, to the outputs of `then` if it is true, and
+// else to those of `otherwise`. Both must return the same shapes and types.
+//
+// Unlike with `dc_select`, only one branch's work runs. Under `dc_vmap`, the branch that a member
+// does not take cannot make it fail, hang, or get a NaN in a derivative.
+dc_function dc_cond(dc_function then, dc_function otherwise);
+
+// `options` with which a scan goes from the last slice to the first. Each output stays in its
+// slice's place.
+dc_loop dc_loop_reverse(dc_loop options);
+
+// `options` with which it is `DC_ERROR_LIMIT` to need more than this many steps.
+dc_loop dc_loop_limit(dc_loop options, int64_t steps);
+
+// `options` with which a pullback may keep `n_bytes` of the loop's steps, in place of 1 GiB. Past
+// that, it keeps checkpoints and computes the steps between them again. However small this is, a
+// counted loop of n steps needs about 4 n^(1/4) carries, and a `dc_while_loop` 2.
+dc_loop dc_loop_memory(dc_loop options, size_t n_bytes);
+
+// `options` with which a loop calls `report` with `payload` as it runs, on any thread. A counted
+// loop reports about a hundred times in a pass. A reversed pass counts down, and one from
+// checkpoints may repeat steps.
+//
+// Options, functions and arrays that are made from these may hold the payload. When the last of
+// them goes, `destructor` is called, once and on any thread, even if this call failed. It may be
+// null.
+dc_loop dc_loop_progress(dc_loop options,
+                         dc_progress report,
+                         void *payload,
+                         dc_destructor destructor);
+
+// `dc_free` for options.
+dc_status dc_loop_free(dc_loop options);
+
+/* -------------------------------------------------------------------------------------------------
  * Constructors
  * ---------------------------------------------------------------------------------------------- */
 
@@ -955,6 +1034,16 @@ dc_array dc_set_slice(dc_array x, const dc_range *ranges, size_t n_ranges, dc_ar
 
 // `dc_set_slice` that adds to what is there.
 dc_array dc_add_slice(dc_array x, const dc_range *ranges, size_t n_ranges, dc_array values);
+
+// The `len` slices along an axis from `start` on. That is one `DC_I64` which may be known only
+// when the work runs, such as a loop's counter. A window that is not within the axis is an error,
+// and a negative `start` is never within it.
+dc_array dc_slice_at(dc_array x, int64_t axis, dc_array start, int64_t len);
+
+// A copy of `x` in which `values` replace the window that `dc_slice_at` would read. Their length
+// along the axis is the window's, and their other axes broadcast. If they have fewer axes than
+// `x`, they are one slice. A loop that carries `x` updates it in place.
+dc_array dc_set_slice_at(dc_array x, int64_t axis, dc_array start, dc_array values);
 
 // The elements at `DC_I64` `indices` along an axis, as by NumPy's `take_along_axis`.
 dc_array dc_gather(dc_array x, int64_t axis, dc_array indices);

@@ -39,7 +39,7 @@ pub unsafe extern "C" fn dc_function_new(
     payload: *mut c_void,
     destructor: dc_destructor,
 ) -> dc_function {
-    let callback = Callback { callback, payload, destructor };
+    let callback = Callback { callback, payload: Payload::new(payload, destructor) };
     dc_function::new(guard("dc_function_new", || {
         ensure!(callback.callback.is_some(), Argument, "`callback` is a null pointer");
         Function::checked(n_inputs, n_outputs, Body::Callback(callback))
@@ -199,7 +199,7 @@ impl Function {
 
     /// Runs the callback of a function that has one.
     fn run(&self, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        let Body::Callback(Callback { callback: Some(callback), payload, .. }) = self.body else {
+        let Body::Callback(Callback { callback: Some(callback), payload }) = &self.body else {
             unreachable!("only a callback takes values");
         };
         assert_eq!(inputs.len(), self.inputs, "a callback reads as many inputs as it declared");
@@ -209,7 +209,7 @@ impl Function {
             // An older error must not be taken for this callback's.
             status::take_latest();
             // SAFETY: both lists are as long as the callback declared, and the payload is its own.
-            let code = unsafe { callback(inputs.as_ptr(), outputs.as_mut_ptr(), payload) };
+            let code = unsafe { callback(inputs.as_ptr(), outputs.as_mut_ptr(), payload.get()) };
             if code != DC_OK {
                 let passed_on = status::take_latest().filter(|error| status::code(error) == code);
                 return Err(
@@ -227,20 +227,35 @@ impl Function {
 
 struct Callback {
     callback: dc_callback,
-    payload: *mut c_void,
+    payload: Payload,
+}
+
+/// A caller's pointer, which its destructor gets when this is dropped.
+pub(crate) struct Payload {
+    pointer: *mut c_void,
     destructor: dc_destructor,
 }
 
-// SAFETY: `dc_function_new` tells its caller that any thread may use the payload and free it.
-unsafe impl Send for Callback {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Callback {}
+impl Payload {
+    pub fn new(pointer: *mut c_void, destructor: dc_destructor) -> Self {
+        Self { pointer, destructor }
+    }
 
-impl Drop for Callback {
+    pub fn get(&self) -> *mut c_void {
+        self.pointer
+    }
+}
+
+// SAFETY: each function that takes a payload tells its caller that any thread may use and free it.
+unsafe impl Send for Payload {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Payload {}
+
+impl Drop for Payload {
     fn drop(&mut self) {
         if let Some(destructor) = self.destructor {
             // SAFETY: the payload is the destructor's own, and nothing will use it again.
-            unsafe { destructor(self.payload) };
+            unsafe { destructor(self.pointer) };
         }
     }
 }

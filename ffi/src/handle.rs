@@ -103,7 +103,7 @@ pub extern "C" fn dc_live_handles() -> usize {
     registry::len()
 }
 
-fn free(id: u64) -> Result<()> {
+pub(crate) fn free(id: u64) -> Result<()> {
     if id == 0 { Ok(()) } else { registry::remove(id) }
 }
 
@@ -116,6 +116,7 @@ impl dc_array {
         match registry::get(self.id)? {
             Object::Value(value) => Ok(value),
             Object::Function(_) => Err(error!(Argument, "a function was given for an array")),
+            Object::Loop(_) => Err(error!(Argument, "loop options were given for an array")),
             Object::Failed(error) => Err(error),
         }
     }
@@ -136,6 +137,7 @@ impl dc_function {
         match registry::get(self.id)? {
             Object::Function(function) => Ok(function),
             Object::Value(_) => Err(error!(Argument, "an array was given for a function")),
+            Object::Loop(_) => Err(error!(Argument, "loop options were given for a function")),
             Object::Failed(error) => Err(error),
         }
     }

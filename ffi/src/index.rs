@@ -80,6 +80,31 @@ pub unsafe extern "C" fn dc_add_slice(
     })
 }
 
+/// The `len` slices along an axis from `start` on. That is one `DC_I64` which may be known only
+/// when the work runs, such as a loop's counter. A window that is not within the axis is an error,
+/// and a negative `start` is never within it.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_slice_at(x: dc_array, axis: i64, start: dc_array, len: i64) -> dc_array {
+    operation("dc_slice_at", || {
+        Ok(x.get()?.slice_at(position(axis), start.get()?, argument::length(len, "len")?))
+    })
+}
+
+/// A copy of `x` in which `values` replace the window that `dc_slice_at` would read. Their length
+/// along the axis is the window's, and their other axes broadcast. If they have fewer axes than
+/// `x`, they are one slice. A loop that carries `x` updates it in place.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_set_slice_at(
+    x: dc_array,
+    axis: i64,
+    start: dc_array,
+    values: dc_array,
+) -> dc_array {
+    operation("dc_set_slice_at", || {
+        Ok(x.get()?.set_slice_at(position(axis), start.get()?, values.get()?))
+    })
+}
+
 /// The elements at `DC_I64` `indices` along an axis, as by NumPy's `take_along_axis`.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_gather(x: dc_array, axis: i64, indices: dc_array) -> dc_array {

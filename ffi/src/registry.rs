@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use dualcast::{Error, Result};
+use dualcast::{Error, Loop, Result};
 use parking_lot::Mutex;
 use slotmap::{DefaultKey, Key, KeyData, SlotMap};
 
@@ -20,6 +20,7 @@ use crate::status::error;
 pub(crate) enum Object {
     Value(Value),
     Function(Arc<Function>),
+    Loop(Loop),
     /// The result of a call that failed, of whichever type.
     Failed(Error),
 }

@@ -36,6 +36,7 @@ void test_arrays(void);
 void test_elementwise(void);
 void test_operations(void);
 void test_transforms(void);
+void test_loops(void);
 void test_bad_input(void);
 
 #endif

@@ -14,5 +14,6 @@ int main() {
     double value = 0;
     dc_item(dc_apply(slope, DC_ARRAYS(dc_scalar(1), ones)), &value);
     bool is_right = value == 6 && rows == 3 && dc_function_check(DC_NO_FUNCTION) != DC_OK;
+    is_right = is_right && dc_loop_free(DC_LOOP_DEFAULT) == DC_OK;
     return dc_scope_close(scope) == DC_OK && is_right ? 0 : 1;
 }

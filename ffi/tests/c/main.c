@@ -76,6 +76,7 @@ int main(int argc, char **argv) {
     test_elementwise();
     test_operations();
     test_transforms();
+    test_loops();
     test_bad_input();
     printf("%d tests, %d checks, %d failed\n", tests, checks, failures);
     return failures > 0;

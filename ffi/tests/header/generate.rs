@@ -19,6 +19,7 @@ const SECTIONS: &[&str] = &[
     "array",
     "function",
     "transform",
+    "loops",
     "create",
     "elementwise",
     "reduce",
