@@ -40,17 +40,13 @@ impl Model {
         key: &Key,
         device: &Device,
     ) -> Result<Vec<i64>> {
-        let next = compile(|(token, state, key): &(Array, LstmState, Key)| {
+        let write = |(token, state): &(Array, LstmState), place: &Array| {
             let state = self.lstm.step(&self.embedding.apply(token), state);
-            let [draw, key] = key.split();
-            (draw.categorical(&(self.output.apply(&state.hidden) / TEMPERATURE), -1), state, key)
-        });
-        let mut tokens = vec![first];
-        let mut carried = (Array::scalar(first).to(device), self.lstm.zero_state([]), key.clone());
-        while tokens.len() < length {
-            carried = next.call(&carried)?;
-            tokens.push(carried.0.item()?);
-        }
-        Ok(tokens)
+            let logits = self.output.apply(&state.hidden) / TEMPERATURE;
+            ((key.fold_in(place).categorical(&logits, -1), state), token.clone())
+        };
+        let start = (Array::scalar(first).to(device), self.lstm.zero_state([]));
+        let (_, tokens) = scan(write, &start, &Array::arange(length, DType::I64, device))?;
+        tokens.to_vec()
     }
 }

@@ -39,3 +39,18 @@ fn bad_input_is_refused_and_no_file_is_changed() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_sample_goes_on_from_its_first_token_as_the_model_was_taught() -> Result<()> {
+    let (device, adam) = (Device::cpu(), Adam::default());
+    let cycle: Vec<i64> = (2..14).map(|place| place % 3).collect();
+    let window = Array::new(&cycle, [cycle.len(), 1]);
+    let mut model = Model::new(&Key::new(0), 3, 8, &device);
+    let mut state = adam.init(&model)?;
+    for _ in 0..100 {
+        let gradient = grad(|model| model.loss(&window, &model.lstm.zero_state([1])).0, &model)?;
+        (model, state) = adam.update(&model, &gradient, &state, 0.1)?;
+    }
+    assert_eq!(model.sample(2, cycle.len(), &Key::new(1), &device)?, cycle);
+    Ok(())
+}

@@ -1,8 +1,8 @@
 //! Long short-term memory, for one step or a whole sequence.
 
 use super::layers::glorot;
-use crate::error::ensure;
-use crate::{Array, DType, Device, Key, Result, Tree, broadcast_many};
+use crate::error::{during, ensure};
+use crate::{Array, DType, Device, Key, Result, Tree, broadcast_many, scan};
 
 /// A long short-term memory layer. Its state is a separate value, which each call takes and returns.
 ///
@@ -78,23 +78,36 @@ impl Lstm {
 
     /// Runs over a sequence of shape `[times, .., inputs]`. Returns all outputs, of shape
     /// `[times, .., width]`, and the last state.
+    ///
+    /// It is one [`scan`], so its cost to build does not grow with the times, and outside a
+    /// transform it runs at once.
     #[track_caller]
     pub fn apply(&self, sequence: &Array, state: &LstmState) -> (Array, LstmState) {
-        let times = match duration(sequence) {
-            Ok(times) => times,
-            Err(error) => {
-                let failed = Array::from(Err(error.during("Lstm::apply")));
-                return (failed.clone(), LstmState { hidden: failed.clone(), cell: failed });
-            }
-        };
+        self.scanned(sequence, state).unwrap_or_else(|error| {
+            let failed = Array::from(Err(error));
+            (failed.clone(), LstmState { hidden: failed.clone(), cell: failed })
+        })
+    }
+
+    #[track_caller]
+    fn scanned(&self, sequence: &Array, state: &LstmState) -> Result<(Array, LstmState)> {
+        during("Lstm::apply", || check_sequence(sequence))?;
         // One tall product serves all times.
         let drives = sequence.matmul(&self.input_weight);
-        let (mut outputs, mut state) = (Vec::new(), state.clone());
-        for time in 0..times {
-            state = self.advance(&drives.slice(time), &state);
-            outputs.push(state.hidden.clone());
-        }
-        (Array::stack(&outputs, 0), state)
+
+        // A step may broadcast or promote the state, but a carry must not change. This step is never
+        // computed: it lends its shape, type and device, and blames mistakes on the caller's line.
+        let next = self.advance(&drives.slice(0), state).hidden;
+        let shape = next.shape()?;
+        let [hidden, cell] =
+            [&state.hidden, &state.cell].map(|part| part.convert_like(&next).broadcast_to(shape));
+
+        let step = |state: &LstmState, drive: &Array| {
+            let state = self.advance(drive, state);
+            (state.clone(), state.hidden)
+        };
+        let (last, outputs) = scan(step, &LstmState { hidden, cell }, &drives)?;
+        Ok((outputs, last))
     }
 
     #[track_caller]
@@ -109,12 +122,12 @@ impl Lstm {
     }
 }
 
-fn duration(sequence: &Array) -> Result<usize> {
+fn check_sequence(sequence: &Array) -> Result<()> {
     let shape = sequence.shape()?;
     ensure!(
         shape.len() >= 2 && shape[0] > 0,
         Shape,
         "a sequence has the shape [times, .., inputs], with one time or more, but this has {shape:?}"
     );
-    Ok(shape[0])
+    Ok(())
 }

@@ -6,7 +6,7 @@ use dualcast::nn::*;
 use dualcast::*;
 
 use super::assert_refused;
-use crate::common::{MODES, alone, array, assert_close, device, noise, vector};
+use crate::common::{MODES, alone, array, assert_alike, assert_close, device, noise, vector};
 use crate::motivating::reference::{assert_as_in_pytorch, seeded};
 
 fn classes(classes: impl AsRef<[i64]>, shape: impl AsRef<[usize]>) -> Array {
@@ -29,6 +29,99 @@ fn an_embedded_sequence_through_an_lstm_has_pytorchs_gradient() -> Result<()> {
         assert_as_in_pytorch("sequence", &mode.value_and_grad(loss, &model)?, 1e-12);
     }
     Ok(())
+}
+
+/// What `Lstm::apply` must match: one `Lstm::step` for each time.
+fn stepped(lstm: &Lstm, sequence: &Array, state: &LstmState) -> (Array, LstmState) {
+    let (mut outputs, mut state) = (Vec::new(), state.clone());
+    for time in 0..sequence.shape().unwrap()[0] {
+        state = lstm.step(&sequence.slice(time), &state);
+        outputs.push(state.hidden.clone());
+    }
+    (Array::stack(&outputs, 0), state)
+}
+
+fn assert_same_leaves<T: Tree>(found: &T, expected: &T, tolerance: f64) {
+    for (found, expected) in found.leaves().iter().zip(&expected.leaves()) {
+        assert_alike(found, expected, tolerance);
+    }
+}
+
+#[test]
+fn an_lstm_takes_any_state_that_a_step_broadcasts_or_promotes() -> Result<()> {
+    use DType::{F32, F64};
+    let state = |hidden: &[usize], cell: &[usize], [first, second]: [DType; 2]| LstmState {
+        hidden: noise(2, hidden, first),
+        cell: noise(3, cell, second),
+    };
+    let cases: [(DType, &[usize], LstmState); 10] = [
+        (F64, &[5, 2, 3], state(&[4], &[4], [F64; 2])),
+        (F64, &[5, 2, 3], state(&[1, 4], &[2, 1], [F64; 2])),
+        (F64, &[1, 2, 3], state(&[2, 4], &[], [F64; 2])),
+        (F64, &[5, 3], state(&[4], &[2, 4], [F64; 2])),
+        (F64, &[5, 2, 3], state(&[3, 1, 4], &[4], [F64; 2])),
+        (F64, &[5, 0, 3], state(&[4], &[4], [F64; 2])),
+        (F64, &[5, 2, 3], state(&[2, 4], &[2, 4], [F32; 2])),
+        (F32, &[5, 2, 3], state(&[4], &[2, 4], [F32, F64])),
+        (F32, &[5, 2, 3], state(&[2, 4], &[4], [F64, F32])),
+        (F32, &[5, 2, 3], LstmState { hidden: noise(2, [4], F32), cell: Array::scalar(0.5) }),
+    ];
+    for (dtype, shape, state) in cases {
+        let tolerance = if dtype == F64 && state.cell.dtype()? == F64 { 1e-12 } else { 1e-5 };
+        let given =
+            (Lstm::new(&Key::new(0), 3, 4, dtype, &device()), noise(1, shape, dtype), state);
+        let [found, expected] = [Lstm::apply, stepped].map(|apply| {
+            let loss = |(lstm, sequence, state): &(Lstm, Array, LstmState)| {
+                let (outputs, last) = apply(lstm, sequence, state);
+                outputs.abs2().sum() + last.cell.sum() + last.hidden.sin().sum()
+            };
+            grad(loss, &given).map(|slopes| (apply(&given.0, &given.1, &given.2), slopes))
+        });
+        assert_same_leaves(&found?, &expected?, tolerance);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_lstm_maps_over_sequences_that_share_a_state() -> Result<()> {
+    let (lstm, sequences) = (lstm(), noise(1, [2, 5, 3], DType::F64));
+    let state = lstm.zero_state([]);
+    let found = vmap(|sequence| lstm.apply(sequence, &state), &sequences)?;
+    let (outputs, last) = stepped(&lstm, &sequences.swap_axes(0, 1), &state);
+    assert_same_leaves(&found, &(outputs.swap_axes(0, 1), last), 1e-12);
+    Ok(())
+}
+
+#[test]
+fn an_lstms_plan_does_not_grow_with_the_sequence() -> Result<()> {
+    let steps = |times: usize| {
+        let sequence = noise(1, [times, 2, 3], DType::F64);
+        let loss = |lstm: &Lstm| lstm.apply(&sequence, &lstm.zero_state([2])).0.sum();
+        plan(|lstm| grad(loss, lstm), &lstm()).map(|plan| plan.steps())
+    };
+    assert_eq!(steps(100)?, steps(200)?);
+    Ok(())
+}
+
+#[test]
+fn every_result_of_an_lstm_carries_its_error() {
+    let (lstm, sequence) = (lstm(), noise(1, [5, 2, 3], DType::F64));
+    let (state, wrong) = (lstm.zero_state([2]), lstm.zero_state([3]));
+    let embedding = Embedding::new(&Key::new(0), 6, 3, DType::F64, &device());
+    let narrow = LstmState { hidden: vector([0.0]), ..state.clone() };
+    for (sequence, state, kind, operation) in [
+        (sequence.slice((.., .., ..2)), &state, ErrorKind::Shape, "matmul"),
+        (sequence.clone(), &narrow, ErrorKind::Shape, "matmul"),
+        (sequence.clone(), &wrong, ErrorKind::Shape, "add"),
+        (sequence.reshape([7]), &state, ErrorKind::Shape, "reshape"),
+        (embedding.apply(&classes([0, 6], [1, 2])), &state, ErrorKind::Index, "take"),
+    ] {
+        for result in lstm.apply(&sequence, state).leaves() {
+            let error = result.to_vec::<f64>().unwrap_err();
+            assert_eq!((error.kind(), error.operation()), (kind, Some(operation)), "{error}");
+            assert_eq!(error.location().unwrap().file(), file!(), "{error}");
+        }
+    }
 }
 
 #[test]
