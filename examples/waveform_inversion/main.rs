@@ -1,0 +1,107 @@
+//! Recovers a map of wave speed from recordings of waves that crossed it, by differentiating
+//! through every time step of their simulation.
+//!
+//! `cargo run --release --example waveform_inversion -- [--steps N] [--out FILE]`
+
+mod maps;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::{Parser, value_parser};
+use dualcast::optim::{Adam, Optimizer, State};
+use dualcast::*;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use survey::Survey;
+
+const RATE: f64 = 0.08;
+
+/// Recovers a map of wave speed from recordings of waves that crossed it.
+#[derive(Parser)]
+struct Options {
+    /// The PNG to write, with the true map on the left and the recovered one on the right
+    #[arg(long, value_name = "FILE", default_value = "wave_speed.png")]
+    out: PathBuf,
+    /// cpu, cuda or cuda:N [default: the best there is]
+    #[arg(long)]
+    device: Option<Device>,
+    /// Steps of the optimiser
+    #[arg(long, default_value_t = 40)]
+    steps: u64,
+    /// How many sources fire, each by itself
+    #[arg(long, default_value_t = 6, value_parser = value_parser!(u16).range(1..))]
+    shots: u16,
+    /// Cells along each side of the map
+    #[arg(long, default_value_t = 72, value_parser = value_parser!(u16).range(16..=128))]
+    size: u16,
+}
+
+/// How far the recovered map is from the recordings, and from the true map.
+struct Outcome {
+    loss: f64,
+    relative_error: f64,
+}
+
+fn main() -> ExitCode {
+    match run(&Options::parse()) {
+        Ok(Outcome { loss, relative_error }) => {
+            println!("relative error: {relative_error:.3}");
+            println!("loss: {loss:.6e}");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: &Options) -> Result<Outcome> {
+    let device = options.device.clone().unwrap_or_else(Device::best);
+    let (size, shots) = (options.size.into(), options.shots.into());
+    let (truth, mut map) = (maps::phantom(size, &device), maps::start(size, &device));
+    // A path that cannot be written should fail now, and not after the descent.
+    maps::write(&options.out, &truth, &map)?;
+
+    let (survey, sources) = (Survey::new(size, &device), survey::ring(shots, size, &device));
+    println!("device: {device} ({})", device.name());
+    println!("map: {size} x {size}, with {shots} shots of {} time steps", survey.pulse.size()?);
+
+    let record = |map: &Array, source: &Array| survey.record(&maps::speed(map), source);
+    let observed = (sources.clone(), vmap(|source| record(&truth, source), &sources)?);
+    let loss = |map: &Array| {
+        let misfit =
+            |(source, heard): &(Array, Array)| Ok((record(map, source)? - heard).abs2().sum());
+        Ok(vmap(misfit, &observed)?.sum())
+    };
+
+    // Waves hardly sense the absorbing edges, and Adam would magnify the faint slopes there.
+    let (adam, unknown) = (Adam::default(), maps::unknown(size, &device));
+    let descend = compile(|(map, state): &(Array, State<Adam>)| {
+        let (loss, slope) = value_and_grad(loss, map)?;
+        let (map, state) = adam.update(map, &unknown.select(slope, 0.0), state, RATE)?;
+        Ok((map.clamp(-1.0, 1.0), state, loss))
+    });
+
+    let style = ProgressStyle::with_template("{bar:40} step {pos}/{len}  {msg}");
+    let progress = ProgressBar::new(options.steps).with_style(style.map_err(Error::user)?);
+    let (start, mut state) = (Instant::now(), adam.init(&map)?);
+    for _ in 0..options.steps {
+        let loss;
+        (map, state, loss) = descend.call(&(map, state))?;
+        progress.set_message(format!("loss {:.2e}", loss.item::<f64>()?));
+        progress.inc(1);
+    }
+    progress.finish_and_clear();
+    println!("time: {:.2?} for {} steps", start.elapsed(), options.steps);
+
+    maps::write(&options.out, &truth, &map)?;
+    println!("wrote {}", options.out.display());
+    let relative_error = ((&map - &truth).norm() / truth.norm()).item()?;
+    Ok(Outcome { loss: loss(&map)?.item()?, relative_error })
+}
