@@ -1,6 +1,7 @@
 //! Allocates buffers on any device, and copies bytes in and out of them.
 
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering;
 
 use super::device::backend;
 use super::{pool, run};
@@ -56,6 +57,7 @@ pub(super) fn copy(device: DeviceId, from: &Buffer, bytes: usize) -> Result<Buff
     if bytes > 0 {
         // SAFETY: both have that many bytes, and the new one is no array's yet.
         unsafe { backend(device).copy(from.address, buffer.address, bytes)? };
+        backend(device).tally().launches.fetch_add(1, Ordering::Relaxed);
     }
     Ok(buffer)
 }

@@ -31,10 +31,10 @@ pub(super) struct Entry {
 }
 
 /// The graph's opaque functions must have their numbers, so that no two calls of them are merged.
-pub(super) fn flatten(graph: &Graph) -> (Flat, Vec<Usage>) {
+pub(super) fn flatten(graph: &Graph, is_body: bool) -> (Flat, Vec<Usage>) {
     let mut flat = inlined(graph);
     let usage = usage::analyse(&mut flat);
-    flat.accumulate_in_products(&usage);
+    flat.accumulate_in_products(&usage, is_body);
     (flat, usage)
 }
 
@@ -121,26 +121,30 @@ impl Inliner {
 
 impl Flat {
     /// Rewrites `a·b + c·d`, where nothing else uses either product, so that the later product
-    /// adds into the earlier. Longer sums follow, since the result is a product again.
-    fn accumulate_in_products(&mut self, usage: &[Usage]) {
+    /// adds into the earlier. Longer sums follow, since the result is a product again. In the body
+    /// of a loop, a product also adds into an input, which may be a running total.
+    fn accumulate_in_products(&mut self, usage: &[Usage], is_body: bool) {
         let mut products: FxHashMap<usize, usize> = FxHashMap::default();
         let mut absorbed = vec![false; self.entries.len()];
         for position in 0..self.entries.len() {
             let Entry { call, first, .. } = &self.entries[position];
             let (first, result) = (*first, &call.results[0]);
-            let product = |value: usize| {
-                let is_private = usage[value].uses == 1 && self.metas[value] == *result;
-                products.get(&value).copied().filter(|_| is_private)
+            let is_private = |value: usize| usage[value].uses == 1 && self.metas[value] == *result;
+            let fresh = |(term, total): (usize, usize)| {
+                let product = *products.get(&term)?;
+                let can_take = products.contains_key(&total) || is_body && total < self.inputs;
+                (can_take && self.entries[product].call.operands.len() == 2)
+                    .then_some((product, total))
             };
             if let (Primitive::Broadcast(program), &[a, b]) = (&call.primitive, &*call.operands)
                 && is_sum(program)
-                && let (Some(a), Some(b)) = (product(a), product(b))
-                && let Some((fresh, total)) = [(a.max(b), a.min(b)), (a.min(b), a.max(b))]
-                    .into_iter()
-                    .find(|&(fresh, _)| self.entries[fresh].call.operands.len() == 2)
+                && is_private(a)
+                && is_private(b)
+                && let Some((fresh, total)) =
+                    fresh((a.max(b), a.min(b))).or_else(|| fresh((a.min(b), a.max(b))))
             {
                 let mut call = self.entries[fresh].call.clone();
-                call.operands.push(self.entries[total].first);
+                call.operands.push(total);
                 self.entries[position].call = call;
                 absorbed[fresh] = true;
             }

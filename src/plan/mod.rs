@@ -135,7 +135,7 @@ impl Plan {
     }
 
     fn build(graph: &Graph, fusion: Fusion, is_body: bool) -> Result<Self> {
-        let (flat, usage) = flatten::flatten(graph);
+        let (flat, usage) = flatten::flatten(graph, is_body);
         let (schedule, outputs) = lower::lower(&flat, &usage, fusion, is_body)?;
         let (work, extents) = schedule.finish(&outputs);
         let plan = memory::assign(work, &extents, graph.inputs.len(), &outputs);

@@ -90,6 +90,7 @@ impl Lowering<'_> {
             None => self.slot(result),
             // A thin or empty product is an expression, which others may share.
             Some(total) if self.products.remove(&total) => self.in_slot(total),
+            Some(total) if total < self.flat.inputs => self.claimed(total),
             Some(total) => self.in_private_slot(total),
         };
         self.products.insert(value);

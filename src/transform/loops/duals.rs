@@ -3,7 +3,7 @@
 //!
 //! Members of a loop do not meet, so one tangent serves the same number of every member.
 
-use super::reverse::Pullback;
+use super::pullback::Pullback;
 use super::tangents;
 use crate::array::Array;
 use crate::dtype::{DType, Type};

@@ -13,6 +13,7 @@
 mod batch;
 mod chunks;
 mod duals;
+mod pullback;
 mod record;
 mod reverse;
 mod saved;
@@ -48,7 +49,7 @@ impl Rules for Recurrence {
         cotangents: Derivatives,
     ) -> Result<Terms> {
         let members = Members::of(self);
-        let pullback = reverse::Pullback::new(self, call, mode, active, cotangents);
+        let pullback = pullback::Pullback::new(self, call, mode, active, cotangents);
         let by_duals = members.as_ref().and_then(|members| duals::Seeds::few(&pullback, members));
         Ok(dense(match by_duals {
             Some(seeds) => seeds.pull(&pullback)?,

@@ -3,8 +3,8 @@
 //! A first pass counts them. They are then undone from the last to the first, each from its carries.
 //! Those are computed again from the nearest of a fixed number of checkpoints, which form a stack.
 
+use super::pullback::Pullback;
 use super::record::{Operands, repeat};
-use super::reverse::Pullback;
 use crate::array::Array;
 use crate::device_id::DeviceId;
 use crate::dtype::{DType, Type};

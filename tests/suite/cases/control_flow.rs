@@ -42,35 +42,41 @@ fn updates_and_reads_at_run_time_offsets_have_their_slopes() {
     check(squares, &vector([1.0, 2.0, 3.0]), 14.0, &[2.0, 4.0, 6.0]);
 }
 
-/// A step that passed over its whole buffer would need a second one, or show in the plan.
+/// No kernel of a step runs over the buffer, and nothing is launched that the plan does not list,
+/// as a copy of the buffer would be. Rows of 300 need no copy to be aligned.
 #[test]
 fn no_step_touches_its_whole_buffer() {
     alone(|| {
-        let steps = 2000;
+        const STEPS: usize = 2000;
         for width in [1, 300] {
-            let bytes = (steps * width * 8) as u64;
-            let cases: [(&dyn Fn(&Array) -> Array, Array); 2] = [
-                (&|x| geometric(steps, width, x), vector([2.0, 1.0])),
-                (&squares, noise(1, [steps, width], DType::F64)),
-            ];
-            for (loss, x) in cases {
-                let plan = plan(|x| Mode::Reverse.value_and_grad(loss, x), &x).unwrap().to_string();
+            let chain = |x: &Array| geometric(STEPS + 1, width, x);
+            let losses: [&dyn Fn(&Array) -> Array; 2] = [&chain, &squares];
+            for (loss, x) in
+                losses.into_iter().zip([vector([2.0, 1.0]), noise(1, [STEPS, width], DType::F64)])
+            {
+                let gradient = |x: &Array| Mode::Reverse.value_and_grad(loss, x);
+                let plan = plan(gradient, &x).unwrap().to_string();
                 println!("{plan}");
-                let in_steps =
-                    plan.lines().filter(|line| line.contains(".   ") && line.contains("kernel"));
-                assert!(
-                    in_steps
-                        .into_iter()
-                        .all(|line| !line.contains(&steps.to_string()) && !line.contains("600000"))
-                );
+                let is_in_step =
+                    |line: &&str| line.contains(".   ") && !line.contains("taken over");
+                let in_steps: Vec<&str> = plan.lines().filter(is_in_step).collect();
+                let is_small = |line: &&str| {
+                    ["over [1]", "over [2]", "over [300]", "update of 1"]
+                        .iter()
+                        .any(|x| line.contains(x))
+                };
+                assert!(in_steps.iter().all(is_small));
 
-                let before = device().counters().live_bytes;
+                let before = device().counters();
                 device().reset_peak();
-                Mode::Reverse.value_and_grad(loss, &x).map(drop).unwrap();
-                let peak = device().counters().peak_bytes - before;
+                gradient(&x).map(drop).unwrap();
+                let after = device().counters();
+                // The reversed loop copies each step's saved index, which is not aligned.
                 assert!(
-                    peak < 4 * bytes + 64 * steps as u64,
-                    "{peak} bytes, for a buffer of {bytes}"
+                    after.launches - before.launches < ((in_steps.len() + 1) * STEPS + 100) as u64
+                );
+                assert!(
+                    after.peak_bytes - before.live_bytes < ((4 * width + 8) * 8 * STEPS) as u64
                 );
             }
         }

@@ -1,0 +1,88 @@
+//! What is asked of a loop's pullback, and one step of it.
+
+use crate::array::Array;
+use crate::error::Result;
+use crate::graph::{Recurrence, Through, places};
+use crate::ops::rules::{Applied, Derivatives, Mode};
+use crate::transform::tape::Tape;
+use crate::transform::trace::replay;
+
+#[derive(Clone)]
+pub(super) struct Pullback<'a> {
+    pub recurrence: &'a Recurrence,
+    pub call: &'a Applied,
+    pub mode: Mode,
+    /// The operands whose cotangents are wanted, and not known to be zero.
+    pub active: Vec<bool>,
+    /// The same for the body's inputs. It has the carries that lie between the two.
+    pub moving: Vec<bool>,
+    pub cotangents: Derivatives,
+}
+
+impl<'a> Pullback<'a> {
+    pub fn new(
+        recurrence: &'a Recurrence,
+        call: &'a Applied,
+        mode: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+    ) -> Self {
+        let seen: Vec<bool> = cotangents.iter().map(Option::is_some).collect();
+        let needed = recurrence.needed(&seen).0;
+        let both = |flags: &[bool]| flags.iter().zip(&needed).map(|(a, b)| a & b).collect();
+        let moving = both(&recurrence.reached(active, Through::Derivatives).0);
+        Self { recurrence, call, mode, active: both(active), moving, cotangents }
+    }
+
+    /// The places of the operands whose cotangents a reversed loop carries: all but sequences.
+    fn carried(&self) -> Vec<usize> {
+        let sequences = self.recurrence.sequence_places();
+        places(&self.moving).into_iter().filter(|at| !sequences.contains(at)).collect()
+    }
+
+    /// What a reversed loop starts from: the last carries' cotangents, and zeros for invariants.
+    pub fn first_totals(&self) -> Vec<Array> {
+        let first = |at: usize| {
+            let meta = self.call.operand_meta(at);
+            let given = self.cotangents[..self.recurrence.carries].get(at).and_then(Option::as_ref);
+            given.map_or_else(|| Array::filled(meta, 0.0), |given| given.converted_like(meta))
+        };
+        self.carried().into_iter().map(first).collect()
+    }
+
+    /// One step backwards, from the body's `inputs`, the `totals` so far and the `stacked` results'
+    /// cotangents. Returns the body's outputs, and the next totals before the sequences' cotangents.
+    pub fn step(
+        &self,
+        inputs: &[Array],
+        totals: &[Array],
+        stacked: Derivatives,
+    ) -> Result<(Vec<Array>, Vec<Array>)> {
+        let body = |inputs| replay(&self.recurrence.body, inputs);
+        let (outputs, tape) = Tape::record(self.mode, inputs, &self.moving, body)?;
+        let mut placed: Derivatives = vec![None; inputs.len()];
+        self.carried()
+            .into_iter()
+            .zip(totals)
+            .for_each(|(at, total)| placed[at] = Some(total.clone()));
+        let carried = placed[..self.recurrence.carries].iter_mut().map(Option::take);
+        let cotangents = carried.chain(stacked).collect();
+        let slopes = tape.arguments.fill(tape.pull_onto(placed, cotangents)?);
+        let convert = |at: usize| slopes[at].converted_like(&tape.arguments.metas[at]);
+        Ok((outputs, self.returned().map(convert).collect()))
+    }
+
+    fn returned(&self) -> impl Iterator<Item = usize> {
+        let sliced = self.recurrence.sequence_places().filter(|&at| self.moving[at]);
+        self.carried().into_iter().chain(sliced)
+    }
+
+    /// The operands' cotangents, from the results of a reversed loop of [steps](Self::step).
+    pub fn finish(&self, results: impl IntoIterator<Item = Array>) -> Derivatives {
+        let mut slopes = vec![None; self.active.len()];
+        for (at, slope) in self.returned().zip(results) {
+            slopes[at] = self.active[at].then_some(slope);
+        }
+        slopes
+    }
+}
