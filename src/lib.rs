@@ -17,6 +17,7 @@
 //! | --- | --- |
 //! | arrays and their operations | [`Array`], [`Device`], [`Key`], [`broadcast`] |
 //! | derivatives | [`grad`], [`vjp`], [`jvp`], [`jacobian`], [`hessian`], [`Tree`](trait@Tree) |
+//! | loops and branches | [`scan`], [`iterate`], [`while_loop`], [`cond`], [`Loop`] |
 //! | speed and memory | [`compile`], [`vmap`], [`checkpoint`], [`plan()`] |
 //! | your own rules and code | [`Custom`], [`Opaque`], [`foreign`] |
 //! | derivatives of plain scalar code | [`scalar`] |
@@ -59,4 +60,5 @@ pub use transform::*;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/loops.md")]
 mod manual {}

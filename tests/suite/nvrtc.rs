@@ -6,9 +6,11 @@ use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use dualcast::*;
 use rayon::prelude::*;
 
-use crate::common::MODES;
+use crate::common::{MODES, device};
 use crate::functions::functions;
 use crate::linear::OPERATIONS;
+use crate::loops::Flow;
+use crate::loops::programs::PROGRAMS;
 
 fn ones(shape: &[usize], dtype: DType) -> Array {
     Array::ones(shape, dtype, &Device::cpu())
@@ -39,6 +41,11 @@ fn every_operation_compiles_with_its_derivatives() -> Result<()> {
         }
     }
 
+    for program in PROGRAMS {
+        let loss = |p: &Array| (program.loss)(&Flow::primitive(), p);
+        let batch = |all: &Array| vmap(|p| Mode::Reverse.value_and_grad(loss, p), all);
+        plans.push(plan(batch, &ones(&[100, program.len], DType::F64).to(&device()))?);
+    }
     let sources: BTreeSet<String> =
         plans.iter().flat_map(Plan::kernels).map(Kernel::cuda_source).collect();
     println!("{} kernels", sources.len());

@@ -8,7 +8,7 @@ use dualcast::*;
 #[test]
 fn handles_cross_threads_and_can_be_shown() {
     fn shared<T: Send + Sync + Debug + 'static>() {}
-    shared::<(Array, Device, Key, Error, Plan, Kernel, FftAxes, Slice)>();
+    shared::<(Array, Device, Key, Error, Plan, Kernel, FftAxes, Slice, Loop)>();
     shared::<(Compiled<'static, Array, Array>, Pullback<Array, Array>, Unravel<Array>)>();
     shared::<(Custom<Array, Array>, Opaque<Array, Array>, optim::State<optim::Adam>)>();
     shared::<(foreign::Memory, foreign::Loan, foreign::Stream)>();

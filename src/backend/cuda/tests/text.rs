@@ -11,7 +11,7 @@ use crate::backend::cuda::source::Code;
 use crate::backend::cuda::source::tiling::Tiling;
 use crate::dtype::DType::{self, Bool, C64, C128, F32, F64, I64};
 use crate::graph::Reduction::{Max, Min, Sum};
-use crate::plan::{Kernel, Layout, Sink, SinkKind, Source, View};
+use crate::plan::{Kernel, Layout, Sink, SinkKind, Source, Step, View};
 use crate::scalar::builder::Builder;
 use crate::scalar::integer::Bitwise;
 use crate::scalar::program::{Id, Kind, Op, Output};
@@ -92,6 +92,10 @@ fn every_function(dtype: DType) -> Kernel {
     })
 }
 
+fn source(kernel: &Kernel) -> String {
+    cuda_source(&Step::Kernel(kernel.clone()))
+}
+
 /// Reduces its array in every way that `dtype` allows, and stores its number.
 fn every_reduction(dims: &[usize], axis: usize, dtype: DType) -> Kernel {
     kernel(dims, Some(axis), dtype, |_, [x, y, _]| {
@@ -121,7 +125,7 @@ fn nvrtc_compiles_every_kind_of_kernel() {
     for dtype in [F32, F64, C64, C128, I64] {
         texts.push(source(&every_reduction(&[3, 4, 5], 2, dtype)));
         texts.push(source(&every_reduction(&[2, 1 << 30], 0, dtype)));
-        texts.push(Code::RunningSum(dtype).text());
+        texts.extend([Code::RunningSum(dtype).text(), Code::Update(dtype).text()]);
     }
     for (down, left_along_k, right_along_k) in
         [(1, false, false), (2, true, false), (4, true, true)]
@@ -140,8 +144,4 @@ fn nvrtc_refuses_a_driver_older_than_itself() {
     let compiler = Compiler::load(90).unwrap();
     assert!(compiler.check_driver(11_080).unwrap_err().message().contains("supports CUDA 11 only"));
     compiler.check_driver(99_000).unwrap();
-}
-
-fn source(kernel: &crate::plan::Kernel) -> String {
-    cuda_source(&crate::plan::Step::Kernel(kernel.clone()))
 }
