@@ -21,8 +21,12 @@ fn indices(x: &Array) -> Array {
     Array::new([3, 0, -1, 3], [1, 4, 1]).to(&x.device().unwrap())
 }
 
+fn offset(x: &Array, start: i64) -> Array {
+    Array::new([start], []).to(&x.device().unwrap())
+}
+
 #[rustfmt::skip]
-pub const OPERATIONS: [Linear; 24] = [
+pub const OPERATIONS: [Linear; 29] = [
     ("reshape", |x| x.reshape([-1, 6]), &[10, 6], |p| all(|i, j, k| 20 * i + 5 * j + k == 6 * p[0] + p[1])),
     ("unsqueeze", |x| x.unsqueeze(1).unsqueeze(-1).squeeze(1), &[3, 4, 5, 1], |p| vec![[p[0], p[1], p[2]]]),
     ("permute", |x| x.permute([2, 0, 1]), &[5, 3, 4], |p| vec![[p[1], p[2], p[0]]]),
@@ -36,6 +40,12 @@ pub const OPERATIONS: [Linear; 24] = [
     ("roll", |x| x.roll(1, 1).roll(-1, -2), &SHAPE, |p| vec![[p[0], (p[1] + 3) % 4, (p[2] + 2) % 5]]),
     ("set_slice", |x| x.set_slice((.., 1), x.slice((0, 3))), &SHAPE, |p| vec![if p[1] == 1 { [0, 3, p[2]] } else { [p[0], p[1], p[2]] }]),
     ("add_slice", |x| x.add_slice(0, x.slice(2)), &SHAPE, |p| all(|i, j, k| [j, k] == p[1..] && (i == p[0] || i == p[0] + 2))),
+    ("slice_at", |x| x.slice_at(1, offset(x, 1), 2), &[3, 2, 5], |p| vec![[p[0], p[1] + 1, p[2]]]),
+    ("empty slice_at", |x| x.slice_at(-1, offset(x, 5), 0), &[3, 4, 0], |_| vec![]),
+    ("set_slice_at", |x| x.set_slice_at(-1, offset(x, 2), x.slice_axis(2, ..3)), &SHAPE, |p| vec![[p[0], p[1], if p[2] < 2 { p[2] } else { p[2] - 2 }]]),
+    ("set_slice_at of one slice", |x| x.set_slice_at(1, offset(x, 3), x.slice((2, 0))), &SHAPE, |p| vec![if p[1] == 3 { [2, 0, p[2]] } else { [p[0], p[1], p[2]] }]),
+    ("set_slice_at, and the original", |x| x.set_slice_at(0, offset(x, 0), x.slice_at(0, offset(x, 1), 2)) + x, &SHAPE,
+        |p| vec![[(p[0] + 1).min(2), p[1], p[2]], [p[0], p[1], p[2]]]),
     ("sum", |x| x.sum(), &[], |_| all(|_, _, _| true)),
     ("sum of rows", |x| x.sum_axes(-1), &[3, 4], |p| all(|i, j, _| [i, j] == p)),
     ("sum of columns", |x| x.sum_axes(Keep(0)), &[1, 4, 5], |p| all(|_, j, k| [j, k] == p[1..])),
