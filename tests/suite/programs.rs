@@ -1,19 +1,23 @@
-//! Random programs over all operations, on which every way of computing must agree.
+//! Random programs over all operations, on which every way of computing must agree. Their
+//! loops and branches have random programs as bodies, and must equal their unrolled forms.
 //!
 //! `DUALCAST_TEST_PROGRAMS` says how many to run, and `DUALCAST_TEST_SEED` the seed of the first.
 //! `RUST_TEST_THREADS` says how many run at a time. A failure prints its seed and its program,
 //! shrunk. `--nocapture` shows what the programs reached.
 
+mod bodies;
 mod dice;
 mod generate;
 mod idioms;
 mod kinds;
+mod loops;
 mod program;
 mod propose;
 mod scale;
 mod steps;
 mod tally;
 mod trial;
+mod windows;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
@@ -22,7 +26,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use dualcast::*;
 
 use self::dice::Dice;
-use self::program::Program;
+use self::program::{Flow, Program};
 use self::scale::{CYCLE, Scale};
 use self::tally::Tally;
 use self::trial::Trial;
@@ -95,6 +99,7 @@ fn every_way_of_computing_a_random_program_agrees() {
     // Another short run may miss a mechanism by chance.
     if count >= if first == 0 { CYCLE } else { 5 * CYCLE } {
         tally.assert_every_mechanism_ran_at_both_sizes();
+        tally.assert_loops_ran_in_every_way();
     }
 }
 
@@ -106,13 +111,18 @@ fn a_failing_program_shrinks_to_the_step_at_fault() {
     let (culprit, step) = (scale.inputs + 6, program.steps[6].clone());
     let fails = |program: &Program| {
         let is_culprit = |line: &str| line.starts_with(&format!("v{culprit}:"));
-        program.to_string().lines().any(|line| is_culprit(line) && line.ends_with(&step.text))
+        let head = step.text.lines().next().unwrap();
+        program.to_string().lines().any(|line| is_culprit(line) && line.ends_with(head))
     };
     let program = program.shrunk(fails);
     assert_eq!(program.outputs, [culprit]);
     assert!(program.inputs.iter().all(|input| step.operands.contains(input)), "{program}");
     let inputs = program.arrays(&program.inputs);
-    assert_close(&program.run(&inputs)[0], elements(&program.values[culprit]), 1e-12);
+    assert_close(
+        &program.run(&inputs, Flow::Primitive)[0],
+        elements(&program.values[culprit]),
+        1e-12,
+    );
 }
 
 /// A run of the default length proposes the rarer kinds too seldom to show this.

@@ -6,7 +6,7 @@ use dualcast::DType;
 
 use super::dice::Dice;
 use super::propose::{Proposer, Step};
-use super::{idioms, steps};
+use super::{idioms, loops, steps, windows};
 
 type Propose = dyn Fn(&mut Proposer<'_>) -> Option<Step> + Send + Sync;
 
@@ -56,22 +56,30 @@ pub enum Mix {
     Rows,
     /// Views, shifts, joins and lookups of each other.
     Moves,
+    /// Loops and branches, and transforms of them.
+    Loops,
+    /// The body of a loop, rich in lookups and windows.
+    Body,
+    /// A body whose positions seldom meet, so that they can be the members of a serial kernel.
+    ElementwiseBody,
 }
 
 /// Each family, with its weight in each [`Mix`].
-static FAMILIES: LazyLock<[([usize; 5], Vec<Kind>); 11]> = LazyLock::new(|| {
+static FAMILIES: LazyLock<[([usize; 8], Vec<Kind>); 13]> = LazyLock::new(|| {
     [
-        ([16, 260, 4, 1, 4], steps::formulas()),
-        ([16, 220, 2, 1, 2], steps::table_functions()),
-        ([16, 8, 4, 1, 10], steps::views()),
-        ([8, 4, 4, 2, 3], steps::reductions()),
-        ([8, 4, 4, 1, 14], steps::rearrangements()),
-        ([8, 4, 2, 0, 1], steps::library_calls()),
-        ([8, 4, 4, 1, 1], steps::transforms()),
-        ([1, 1, 7, 1, 2], idioms::stencils()),
-        ([1, 1, 7, 16, 1], idioms::rows()),
-        ([1, 1, 7, 2, 1], idioms::short_axes()),
-        ([1, 1, 7, 1, 1], idioms::lookups()),
+        ([16, 260, 4, 1, 4, 2, 16, 16], steps::formulas()),
+        ([16, 220, 2, 1, 2, 1, 8, 8], steps::table_functions()),
+        ([16, 8, 4, 1, 10, 1, 6, 0], steps::views()),
+        ([8, 4, 4, 2, 3, 1, 4, 1], steps::reductions()),
+        ([8, 4, 4, 1, 14, 0, 8, 0], steps::rearrangements()),
+        ([8, 4, 2, 0, 1, 0, 2, 0], steps::library_calls()),
+        ([8, 4, 4, 1, 1, 6, 2, 1], steps::transforms()),
+        ([1, 1, 7, 1, 2, 0, 1, 0], idioms::stencils()),
+        ([1, 1, 7, 16, 1, 0, 1, 0], idioms::rows()),
+        ([1, 1, 7, 2, 1, 0, 1, 0], idioms::short_axes()),
+        ([1, 1, 7, 1, 1, 0, 3, 0], idioms::lookups()),
+        ([3, 0, 0, 0, 3, 1, 10, 1], windows::windows()),
+        ([1, 0, 0, 0, 0, 16, 5, 2], loops::loops()),
     ]
 });
 

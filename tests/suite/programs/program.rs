@@ -4,7 +4,25 @@ use std::fmt;
 
 use dualcast::*;
 
+use super::generate::Vetting;
 use super::propose::Step;
+
+/// How a program runs its loops and branches.
+#[derive(Clone, Copy)]
+pub enum Flow<'a> {
+    Primitive,
+    /// As Rust loops of a fixed length, and `select`.
+    Unrolled,
+    /// Unrolled, with each step of a body run alone and checked for smoothness.
+    Vetted(&'a Vetting),
+}
+
+impl Flow<'_> {
+    /// Vetting reads values, which a transform may not allow.
+    pub fn traceable(self) -> Self {
+        if let Self::Vetted(_) = self { Self::Unrolled } else { self }
+    }
+}
 
 /// Values are named by their place in `values`.
 #[derive(Clone)]
@@ -25,13 +43,13 @@ impl Program {
     }
 
     /// The step that computes a value, unless that is an input.
-    fn step(&self, value: usize) -> Option<&Step> {
+    pub fn step(&self, value: usize) -> Option<&Step> {
         let first = self.values.len() - self.steps.len();
         (!self.inputs.contains(&value)).then(|| &self.steps[value - first])
     }
 
     /// The values that the outputs depend on, in order.
-    fn live(&self) -> Vec<usize> {
+    pub fn live(&self) -> Vec<usize> {
         let mut is_live = vec![false; self.values.len()];
         self.outputs.iter().for_each(|&output| is_live[output] = true);
         for value in (0..is_live.len()).rev() {
@@ -43,12 +61,15 @@ impl Program {
     }
 
     /// The outputs, as pending work.
-    pub fn run(&self, inputs: &[Array]) -> Vec<Array> {
+    pub fn run(&self, inputs: &[Array], flow: Flow<'_>) -> Vec<Array> {
+        if let Flow::Vetted(vetting) = flow {
+            return vetting.run(self, inputs);
+        }
         let mut values = self.values.clone();
         self.inputs.iter().zip(inputs).for_each(|(&value, input)| values[value] = input.clone());
         for value in self.live() {
             if let Some(step) = self.step(value) {
-                values[value] = (step.apply)(&values);
+                values[value] = (step.apply)(&values, flow);
             }
         }
         self.outputs.iter().map(|&output| values[output].clone()).collect()
@@ -85,13 +106,28 @@ impl Program {
     }
 }
 
-impl fmt::Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for value in self.live() {
+/// A heading, and lines under it.
+pub fn block(heading: &str, lines: impl IntoIterator<Item = String>) -> String {
+    lines
+        .into_iter()
+        .fold(heading.into(), |text, line| text + "\n    " + &line.replace('\n', "\n    "))
+}
+
+impl Program {
+    /// One entry for each live value.
+    pub fn listing(&self) -> Vec<String> {
+        let entry = |value: usize| {
             let (array, text) = (&self.values[value], self.step(value).map(|step| &*step.text));
             let (dtype, shape) = (array.dtype().unwrap(), array.shape().unwrap());
-            writeln!(f, "v{value}: {dtype} {shape:?} = {}", text.unwrap_or("an input"))?;
-        }
+            format!("v{value}: {dtype} {shape:?} = {}", text.unwrap_or("an input"))
+        };
+        self.live().into_iter().map(entry).collect()
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.listing().iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
         write!(f, "in {} precision, with the outputs {:?}", self.precision, self.outputs)
     }
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use dualcast::*;
 
 use super::dice::Dice;
+use super::generate::Runs;
 use super::kinds::{Kind, Takes};
+use super::program::Flow;
 use super::scale::Scale;
 
-type Apply = dyn Fn(&[Array]) -> Array + Send + Sync;
+type Apply = dyn Fn(&[Array], Flow<'_>) -> Array + Send + Sync;
 
 /// Computes one value from all the earlier ones.
 #[derive(Clone)]
@@ -36,7 +38,7 @@ macro_rules! step {
             text: format!("{} where {}", stringify!($body), bindings.join(", ")).replace('\n', " "),
             operands: vec![$($name),+],
             depth: 0,
-            apply: std::sync::Arc::new(move |values: &[Array]| {
+            apply: std::sync::Arc::new(move |values: &[Array], _| {
                 $(let $name = &values[$name];)+
                 $body
             }),
@@ -65,6 +67,8 @@ pub struct Proposer<'a> {
     /// The inputs, and then the result of each of `steps`.
     pub values: &'a [Array],
     pub steps: &'a [Step],
+    /// The precision in which the program is to be run.
+    pub precision: DType,
     pub takes: Takes,
     /// The first operand, and its shape.
     pub x: usize,
@@ -78,24 +82,29 @@ impl<'a> Proposer<'a> {
         kind: &Kind,
         dice: &'a mut Dice,
         scale: &'a Scale,
-        values: &'a [Array],
-        steps: &'a [Step],
+        runs: &'a Runs,
     ) -> Option<Step> {
         let least = if dice.one_in(8) { 0 } else { scale.ample() };
-        let mut p = Self {
+        let mut p = Self { takes: kind.takes, ..Self::at(0, dice, scale, runs) };
+        let x = p.operand(|shape| shape.iter().product::<usize>() >= least)?;
+        (kind.propose)(&mut Self { takes: kind.takes, ..Self::at(x, p.dice, scale, runs) })
+    }
+
+    /// For a step whose first operand is given.
+    pub fn at(x: usize, dice: &'a mut Dice, scale: &'a Scale, runs: &'a Runs) -> Self {
+        let (values, steps, precision) = (runs.plain(), &*runs.steps, runs.precision);
+        let own = values[x].shape().unwrap();
+        Self {
             dice,
             scale,
             values,
             steps,
-            takes: kind.takes,
-            x: 0,
-            own: &[],
-            common: Vec::new(),
-        };
-        p.x = p.operand(|shape| shape.iter().product::<usize>() >= least)?;
-        p.own = p.shape(p.x);
-        p.common = p.own.into();
-        (kind.propose)(&mut p)
+            precision,
+            takes: Takes::Any,
+            x,
+            own,
+            common: own.into(),
+        }
     }
 
     /// A value of a fit type and shape. It is a recent one more often than not, so that chains grow
@@ -130,6 +139,15 @@ impl<'a> Proposer<'a> {
     pub fn twin(&mut self) -> Option<usize> {
         let own = self.own;
         self.among_last(3, |shape| shape == own)
+    }
+
+    /// A 0-d `I64`, such as a loop's counter.
+    pub fn counter(&mut self) -> Option<usize> {
+        let is_fit = |&value: &usize| {
+            self.shape(value).is_empty() && self.values[value].dtype().unwrap() == DType::I64
+        };
+        let found: Vec<usize> = (0..self.values.len()).filter(is_fit).collect();
+        (!found.is_empty()).then(|| self.dice.pick(&found))
     }
 
     pub fn shape(&self, value: usize) -> &'a [usize] {

@@ -2,6 +2,7 @@
 
 use super::dice::Dice;
 use super::kinds::{self, Kind, Mix};
+use super::loops;
 
 /// Any run of this many seeds has each scale in its exact share.
 pub const CYCLE: u64 = 200;
@@ -9,6 +10,7 @@ pub const CYCLE: u64 = 200;
 /// Lengths that a kernel may unroll: the last two only along an inner axis.
 const SHORT: [usize; 8] = [1, 2, 2, 3, 3, 4, 9, 16];
 
+#[derive(Clone)]
 pub struct Scale {
     /// The shape that the inputs broadcast to.
     pub lengths: Vec<usize>,
@@ -19,6 +21,8 @@ pub struct Scale {
     pub mix: Mix,
     /// The kind of the last step, unless that is drawn like the others.
     pub last: Option<&'static Kind>,
+    /// How many loops and branches the program lies within.
+    pub nesting: usize,
 }
 
 fn three_of(dice: &mut Dice, choices: &[usize]) -> Vec<usize> {
@@ -62,6 +66,10 @@ impl Scale {
                 let (lengths, steps) = (long_and_short(dice, 40..400), 3 + dice.below(6));
                 Self { mix: Mix::Moves, ..Self::structured(lengths, steps) }
             }
+            // Enough members for threads to share.
+            130 => Self::looping(Self::structured(long_and_short(dice, 8200..12_000), 1), dice),
+            131..137 => Self::looping(Self::structured(long_and_short(dice, 40..200), 1), dice),
+            137..158 => Self::looping(small, dice),
             _ => small,
         }
     }
@@ -69,12 +77,31 @@ impl Scale {
     pub fn small(dice: &mut Dice) -> Self {
         let lengths = three_of(dice, &[1, 2, 2, 3, 3, 4, 5]);
         let (inputs, steps) = (1 + dice.below(4), 2 + dice.below(12));
-        Self { lengths, inputs, steps, elements: 400, mix: Mix::Operations, last: None }
+        Self { lengths, inputs, steps, elements: 400, mix: Mix::Operations, last: None, nesting: 0 }
     }
 
     fn structured(lengths: Vec<usize>, steps: usize) -> Self {
         let elements = 3 * lengths.iter().product::<usize>();
-        Self { lengths, inputs: 2 + steps % 2, steps, elements, mix: Mix::Idioms, last: None }
+        Self {
+            lengths,
+            inputs: 2 + steps % 2,
+            steps,
+            elements,
+            mix: Mix::Idioms,
+            last: None,
+            nesting: 0,
+        }
+    }
+
+    fn looping(self, dice: &mut Dice) -> Self {
+        let steps = self.steps.min(1 + dice.below(3));
+        Self { steps, mix: Mix::Loops, last: (steps == 1).then(|| loops::draw(dice)), ..self }
+    }
+
+    /// The scale of a body within this program.
+    pub fn inner(&self, dice: &mut Dice) -> Self {
+        let (steps, mix) = (1 + dice.below(4), dice.pick(&[Mix::Body, Mix::ElementwiseBody]));
+        Self { steps, mix, last: None, nesting: self.nesting + 1, ..self.clone() }
     }
 
     /// The size below which a value has lost this scale's long axes.

@@ -6,6 +6,7 @@ use dualcast::*;
 
 use super::kinds::Takes::{Any, Floats, Ordered};
 use super::kinds::{Kind, kind};
+use super::program::{Flow, block};
 use super::propose::{Proposer, Step, beside, joint, step};
 use crate::common::MODES;
 use crate::functions::{Function, functions};
@@ -73,7 +74,7 @@ pub fn table_functions() -> Vec<Kind> {
             let others = (1..kinds.len()).map(|_| p.partner()).collect::<Option<Vec<_>>>()?;
             let operands = [vec![p.x], others].concat();
             let (text, read) = (format!("{name} of the values {operands:?}"), operands.clone());
-            let apply = move |values: &[Array]| {
+            let apply = move |values: &[Array], _: Flow<'_>| {
                 apply(&read.iter().map(|&value| values[value].clone()).collect::<Vec<_>>())
             };
             Some(Step { text, apply: Arc::new(apply), operands, depth: 0 })
@@ -333,12 +334,12 @@ fn nested(p: &mut Proposer<'_>, name: &str, transform: Transform) -> Option<Step
     let is_small = p.values[argument].size().unwrap() <= 8;
     let mode = p.dice.pick(&MODES[..if is_small { 4 } else { 3 }]);
     let lines = steps.iter().zip(first..).map(|(step, value)| format!("v{value} = {}", step.text));
-    let text = format!("{name} in {mode:?} at v{argument} of {:?}", lines.collect::<Vec<_>>());
-    let apply = move |values: &[Array]| {
+    let text = block(&format!("{name} in {mode:?} at v{argument} of"), lines);
+    let apply = move |values: &[Array], flow: Flow<'_>| {
         let body = |x: &Array| {
             let mut values = values[..first].to_vec();
             values[argument] = x.clone();
-            steps.iter().for_each(|step| values.push((step.apply)(&values)));
+            steps.iter().for_each(|step| values.push((step.apply)(&values, flow.traceable())));
             values.pop().unwrap()
         };
         transform(mode, &body, &values[argument]).into()

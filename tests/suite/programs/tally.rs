@@ -16,9 +16,26 @@ pub enum Outcome {
     NotSmooth,
 }
 
+impl Outcome {
+    pub fn is_kept(self) -> bool {
+        matches!(self, Self::Kept)
+    }
+}
+
 /// The words by which a printed kernel names the ways in which it fuses.
 const MECHANISMS: [&str; 8] =
     ["wraps", "guards", "lookups", "scatters", "packs", "phases", "running sums", "across rows"];
+
+/// The ways in which a plan runs a loop, and the words of a line that shows each.
+const LOOPS: [(&str, &str); 6] = [
+    ("serial, one member", "serial kernel over []"),
+    ("serial, many members", "serial kernel over ["),
+    ("replayed, counted", "loop of "),
+    ("replayed, with a condition", "loop with a condition:"),
+    ("branch", "branch:"),
+    ("update in place", IN_PLACE),
+];
+const IN_PLACE: &str = "taken over or copied";
 
 /// From this many positions on, a kernel spans many tiles and blocks, and the CPU compiles it.
 const LARGE: usize = 8192;
@@ -32,6 +49,7 @@ pub struct Tally {
     steps: BTreeMap<&'static str, [u64; 4]>,
     /// For each mechanism, the small kernels that use it and the large ones.
     mechanisms: [[u64; 2]; MECHANISMS.len()],
+    loops: [u64; LOOPS.len()],
 }
 
 impl Tally {
@@ -41,6 +59,12 @@ impl Tally {
 
     pub fn count_mechanisms(&mut self, plan: &Plan) {
         for line in plan.to_string().lines() {
+            // An update counts only within a loop's body, which is indented.
+            let shows =
+                |words: &str| line.contains(words) && (words != IN_PLACE || line.starts_with(' '));
+            if let Some(way) = LOOPS.iter().position(|(_, words)| shows(words)) {
+                self.loops[way] += 1;
+            }
             let Some((_, rest)) = line.split_once("kernel over [") else { continue };
             let (lengths, words) = rest.split_once(']').unwrap();
             let lengths = lengths.split_terminator(", ").map(|len| len.parse::<usize>().unwrap());
@@ -58,6 +82,12 @@ impl Tally {
     pub fn assert_every_mechanism_ran_at_both_sizes(&self) {
         for (word, [small, large]) in MECHANISMS.iter().zip(self.mechanisms) {
             assert!(small > 0 && large > 0, "{small} small and {large} large kernels have {word}");
+        }
+    }
+
+    pub fn assert_loops_ran_in_every_way(&self) {
+        for ((way, _), count) in LOOPS.iter().zip(self.loops) {
+            assert!(count > 0, "no plan has: {way}");
         }
     }
 
@@ -79,6 +109,7 @@ impl std::iter::Sum for Tally {
                 add(total.steps.entry(name).or_default(), counts);
             }
             add(total.mechanisms.as_flattened_mut(), tally.mechanisms.as_flattened());
+            add(&mut total.loops, &tally.loops);
             total
         })
     }
@@ -91,6 +122,10 @@ impl fmt::Display for Tally {
             write!(f, "{name:28}{:12}", counts.iter().sum::<u64>())?;
             counts.iter().try_for_each(|count| write!(f, "{count:12}"))?;
             writeln!(f)?;
+        }
+        writeln!(f, "\nloops")?;
+        for ((way, _), count) in LOOPS.iter().zip(self.loops) {
+            writeln!(f, "{way:28}{count:12}")?;
         }
         writeln!(f, "\n{:28}       small       large", "kernels with")?;
         let mut rows = MECHANISMS.iter().zip(self.mechanisms);

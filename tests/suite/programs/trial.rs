@@ -6,7 +6,7 @@ use dualcast::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::dice::{Dice, stored};
-use super::program::Program;
+use super::program::{Flow, Program};
 use crate::common::{MODES, device, elements, inner};
 
 fn largest(numbers: &[Complex64]) -> f64 {
@@ -61,7 +61,7 @@ pub struct Trial<'p> {
     /// The loss is the inner product of these with the outputs.
     weights: Vec<Array>,
     outputs: Vec<Array>,
-    /// The gradient, and then the loss.
+    /// The gradient, and then the loss. Like the outputs, they come from unrolled loops.
     slopes: Vec<Array>,
 }
 
@@ -70,17 +70,17 @@ impl<'p> Trial<'p> {
         let (inputs, outputs) = (program.arrays(&program.inputs), program.arrays(&program.outputs));
         let weights = like(dice, &outputs);
         let mut trial = Self { program, inputs, weights, outputs, slopes: Vec::new() };
-        trial.slopes = trial.slopes(Mode::Reverse, &trial.inputs).unwrap();
+        trial.slopes = trial.slopes(Mode::Reverse, &trial.inputs, Flow::Unrolled).unwrap();
         trial
     }
 
-    fn slopes(&self, mode: Mode, inputs: &[Array]) -> Result<Vec<Array>> {
+    fn slopes(&self, mode: Mode, inputs: &[Array], flow: Flow<'_>) -> Result<Vec<Array>> {
         let (device, precision) = (inputs[0].device()?, inputs[0].dtype()?.real());
         let loss = |x: &Vec<Array>| {
             let term =
                 |(y, w): (Array, &Array)| (y * placed(w, precision, &device).conj()).re().sum();
             self.program
-                .run(x)
+                .run(x, flow)
                 .into_iter()
                 .zip(&self.weights)
                 .map(term)
@@ -100,7 +100,7 @@ impl<'p> Trial<'p> {
         let direction = like(dice, &self.inputs);
         let shifted = |by: f64| {
             let inputs = self.inputs.iter().zip(&direction).map(|(x, v)| x + by * v);
-            self.program.run(&inputs.collect::<Vec<_>>())
+            self.program.run(&inputs.collect::<Vec<_>>(), Flow::Primitive)
         };
         let differences = |step: f64| {
             let pairs = shifted(step).into_iter().zip(shifted(-step));
@@ -108,7 +108,8 @@ impl<'p> Trial<'p> {
             let differences: Vec<Array> = pairs.map(difference).collect();
             eval(&differences).map(|()| differences).unwrap()
         };
-        let (_, tangents) = jvp(|x| self.program.run(x), &self.inputs, &direction).unwrap();
+        let (_, tangents) =
+            jvp(|x| self.program.run(x, Flow::Primitive), &self.inputs, &direction).unwrap();
         let size = self.program.values.iter().map(|x| largest(&elements(x))).fold(100.0, f64::max);
         let gap = |differences: &Vec<Array>| {
             let gaps = differences.iter().zip(&tangents).map(|(a, b)| largest(&elements(&(a - b))));
@@ -136,20 +137,27 @@ impl<'p> Trial<'p> {
             eval(&arrays).map(|()| arrays).unwrap()
         };
         let x = on_device(&self.inputs);
-        assert_agree("fused and step by step", &program.run(&x), &self.outputs, tolerance);
+        assert_agree(
+            "fused and step by step",
+            &program.run(&x, Flow::Primitive),
+            &self.outputs,
+            tolerance,
+        );
 
         let count: usize = x.iter().map(|x| x.size().unwrap()).sum();
         let modes = &MODES[..if count <= 100 && x.len() <= 4 { 4 } else { 3 }];
         // A GPU compiles every kernel, so there each program takes a sample of the ways.
         let is_cpu = device() == Device::cpu();
         for &mode in if is_cpu { modes } else { &[] } {
-            let slopes = self.slopes(mode, &x).unwrap();
+            let slopes = self.slopes(mode, &x, Flow::Primitive).unwrap();
             assert_agree(&format!("{mode:?} mode"), &slopes, &self.slopes, tolerance);
             assert_placed_like(&slopes, &x);
         }
 
         let mode = dice.pick(modes);
-        let all = |x: &Vec<Array>| Ok([program.run(x), self.slopes(mode, x)?].concat());
+        let all = |x: &Vec<Array>| {
+            Ok([program.run(x, Flow::Primitive), self.slopes(mode, x, Flow::Primitive)?].concat())
+        };
         let expected = [&*self.outputs, &self.slopes].concat();
         let (compiled, other) = (compile(all), on_device(&like(dice, &self.inputs)));
         // The other inputs may be out of the domain. They must leave no trace in the replay.
