@@ -1,5 +1,7 @@
 //! Runs pending work, and decides which of its values to keep.
 
+use std::cell::Cell;
+
 use super::captures;
 use crate::backend::{Fault, Prepared};
 use crate::error::{Error, Result, ensure, error};
@@ -18,12 +20,36 @@ const MEMORY_BUDGET: usize = 256 << 20;
 const MAX_CALLS: usize = 1 << 15;
 const STRETCH: usize = MAX_CALLS / 4;
 
+thread_local!(static IS_TENTATIVE: Cell<bool> = const { Cell::new(false) });
+
+/// Records work that may never be due, as a branch's is. None of it runs unless it is read.
+pub(crate) fn tentatively<T>(record: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_TENTATIVE.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_TENTATIVE.replace(true));
+    record()
+}
+
+pub(crate) fn is_tentative() -> bool {
+    IS_TENTATIVE.get()
+}
+
+/// Whether the work behind these nodes may run unasked: no transform will build on it, and it is
+/// sure to be due.
+pub(crate) fn may_start<'n>(nodes: impl IntoIterator<Item = &'n Node>) -> bool {
+    !is_tentative() && !nodes.into_iter().any(Node::is_watched)
+}
+
 /// Evaluates one operation's new results if too much work is pending behind them.
 pub(super) fn keep_within_budget(results: &[Node]) {
     let Some(node) = results.first() else { return };
     let budget =
         if node.pinned_bytes() > MEMORY_BUDGET { TIGHT_DEPTH_BUDGET } else { DEPTH_BUDGET };
-    if node.depth().is_multiple_of(budget) && !results.iter().any(Node::is_watched) {
+    if node.depth().is_multiple_of(budget) && may_start(results) {
         // After a failure the work is still pending, so the read that needs it reports the error.
         _ = evaluate(results);
     }
@@ -36,8 +62,8 @@ pub(crate) fn buffer(node: &Node) -> Result<&Buffer> {
         ensure!(
             !node.is_traced(),
             Tracing,
-            "this array has no value while compile, vmap or checkpoint traces its closure: \
-             branch with select, or return the array and read it afterwards"
+            "this array has no value while compile, vmap, checkpoint or a loop traces its closure: \
+             branch with select or cond, or return the array and read it afterwards"
         );
         evaluate(std::slice::from_ref(node))?;
     }
@@ -142,8 +168,8 @@ fn spread_faults(walk: &Walk) {
     for placeholder in walk.leaves.iter().filter(|leaf| leaf.outcome().is_none()) {
         placeholder.settle(Err(error!(
             Tracing,
-            "an array escaped from a closure that compile, vmap or checkpoint traced, so it has \
-             no value: return it from the closure instead"
+            "an array escaped from a closure that compile, vmap, checkpoint or a loop traced, so it \
+             has no value: return it from the closure instead"
         )));
     }
     for visit in &walk.visits {

@@ -81,6 +81,11 @@ impl Levels {
         self.0.iter().any(|known| Arc::ptr_eq(known, &level.0))
     }
 
+    /// Whether some open level is not among `other`.
+    pub fn exceeds(&self, other: &Self) -> bool {
+        self.open().any(|level| !other.0.iter().any(|known| Arc::ptr_eq(known, level)))
+    }
+
     pub fn purposes(&self) -> impl Iterator<Item = Purpose> {
         self.open().map(|level| level.purpose)
     }

@@ -236,6 +236,11 @@ impl Node {
         self.0.levels.purposes().next().is_some()
     }
 
+    /// Whether a running transform watches this node but not `operand`.
+    pub fn is_watched_unlike(&self, operand: &Self) -> bool {
+        self.0.levels.exceeds(&operand.0.levels)
+    }
+
     /// Whether this depends on a placeholder of a trace that is still running.
     pub fn is_traced(&self) -> bool {
         self.0.levels.purposes().any(|purpose| purpose == Purpose::Trace)

@@ -58,7 +58,7 @@ pub(crate) const CUDA: Figures = Figures {
     min_rows: 96,
     max_row: 1 << 18,
     max_held_row: 1 << 12,
-    max_serial: 1 << 13,
+    max_serial: 1 << 12,
     max_strided_row: 1 << 10,
 };
 

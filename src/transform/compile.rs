@@ -11,7 +11,7 @@ use super::inspect::Plan;
 use super::nesting::transform;
 use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill};
-use crate::array::{Array, captures};
+use crate::array::{Array, captures, evaluate};
 use crate::backend::Prepared;
 use crate::error::Result;
 use crate::graph::{Buffer, Meta, Node, OpaqueFunction};
@@ -80,7 +80,7 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
             let trace = self.trace(x, structure, &leaves)?;
             let inputs = leaves.iter().chain(&trace.traced.captured).map(Array::node);
             let inputs: SmallVec<[&Node; 8]> = inputs.collect::<Result<_>>()?;
-            if inputs.iter().any(|input| input.is_watched()) {
+            if !evaluate::may_start(inputs.iter().copied()) {
                 return refill(
                     &trace.result,
                     replay(&trace.traced.graph, trace.traced.inputs(&leaves))?,

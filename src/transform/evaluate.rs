@@ -58,5 +58,5 @@ pub(super) fn start(nodes: &[Node]) -> Result<()> {
 /// Ends a transform: runs the work behind its results, unless an outer transform will build on them.
 pub(super) fn conclude(results: &[Array]) -> Result<()> {
     let nodes = tree::nodes(results)?;
-    if nodes.iter().any(Node::is_watched) { Ok(()) } else { start(&nodes) }
+    if evaluate::may_start(&nodes) { start(&nodes) } else { Ok(()) }
 }

@@ -22,11 +22,13 @@ pub(super) fn checked_against(values: Vec<Array>, slopes: Vec<Array>) -> Result<
     if values.is_empty() {
         return Ok(slopes);
     }
-    eval(&(values.clone(), slopes.clone()))?;
+    if !evaluate::is_tentative() {
+        eval(&(values.clone(), slopes.clone()))?;
+    }
     // A plan cannot know that this number is false, so it computes both branches.
     let never = Array::scalar(false);
-    let traced = values.iter().filter(|value| value.node().is_ok_and(Node::is_traced));
-    let totals = traced.map(|value| value.stop_gradient().re().sum());
+    let pending = values.iter().filter(|value| value.node().is_ok_and(|x| x.outcome().is_none()));
+    let totals = pending.map(|value| value.stop_gradient().re().sum());
     let Some(total) = totals.reduce(|sum, total| total.convert_like(&sum) + sum) else {
         return Ok(slopes);
     };

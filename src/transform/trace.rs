@@ -35,7 +35,8 @@ impl ClosedGraph {
         let is_built_here = |node: &Node| {
             node.outcome().is_none()
                 && node.origin().is_some_and(|(operation, _)| {
-                    let is_mark = operation.primitive == Primitive::Identity && node.is_watched();
+                    let is_mark = operation.primitive == Primitive::Identity
+                        && node.is_watched_unlike(&operation.operands[0]);
                     let is_import = matches!(operation.primitive, Primitive::Strided(_));
                     operation.serial >= start && !is_mark && !is_import
                 })

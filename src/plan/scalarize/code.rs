@@ -30,8 +30,8 @@ pub(super) struct Code {
 #[derive(Default)]
 struct Block {
     statements: Vec<Statement>,
-    /// The outermost block that work may move to. None leaves a branch.
-    floor: usize,
+    /// Whether it runs at most once each time that it is reached.
+    is_branch: bool,
 }
 
 impl Code {
@@ -118,7 +118,11 @@ impl Code {
                 stack.extend(self.builder.get(id).op.operands());
             }
         }
-        let floor = self.blocks[self.depth()].floor;
+        // Work leaves a branch only if that takes it out of a loop too.
+        let settled = |blocks: &[Block], depth: usize| {
+            let last_loop = blocks.iter().rposition(|block| !block.is_branch).unwrap_or(0);
+            if depth < last_loop { depth } else { blocks.len() - 1 }
+        };
         for id in missing {
             let statement = self.pending.get(&id).cloned().unwrap_or(Statement::Compute(id));
             let depth = match (&statement, self.builder.get(id).op) {
@@ -126,7 +130,10 @@ impl Code {
                     from.indices.iter().map(|(index, _)| self.depths[index]).max().unwrap_or(0)
                 }
                 (_, Op::Literal(_) | Op::Input { .. }) => 0,
-                (_, op) => op.operands().iter().map(|id| self.depths[id]).fold(floor, usize::max),
+                (_, op) => settled(
+                    &self.blocks,
+                    op.operands().iter().map(|id| self.depths[id]).fold(0, usize::max),
+                ),
             };
             self.depths.insert(id, depth);
             self.blocks[depth].statements.push(statement);
@@ -135,8 +142,7 @@ impl Code {
 
     /// Starts the body of a loop, and returns its counter.
     pub fn open(&mut self, is_branch: bool) -> Id {
-        let floor = if is_branch { self.blocks.len() } else { self.blocks[self.depth()].floor };
-        self.blocks.push(Block { statements: Vec::new(), floor });
+        self.blocks.push(Block { statements: Vec::new(), is_branch });
         self.variable(Kind::I64)
     }
 

@@ -55,6 +55,8 @@ pub(crate) type MemberAxes = SmallVec<[Option<usize>; 4]>;
 pub(crate) struct Members {
     pub operands: Vec<MemberAxes>,
     pub results: Vec<MemberAxes>,
+    /// How many times as long its kernel could be.
+    pub room: usize,
 }
 
 impl Members {
@@ -187,6 +189,7 @@ impl<'a> Scalarizer<'a> {
         let members = Members {
             operands: inputs.iter().map(whole).collect(),
             results: outputs.iter().map(whole).collect(),
+            room: Figures::of(self.device).max_serial / self.code.len(),
         };
         let fits = self.has_room() && count(&self.choice.counts) > 0;
         let (program, body) = self.code.finish();

@@ -14,9 +14,9 @@ use crate::plan::{MemberAxes, Members};
 use crate::shape::{Shape, count};
 
 /// Each tangent costs up to twice the values, and a reversed loop three times them and its memory.
-const MAX_TANGENTS: usize = 3;
+const MAX_TANGENTS: usize = 4;
 /// A loop that must be reversed from checkpoints runs forwards several times more.
-const MAX_TANGENTS_FOR_CHECKPOINTS: usize = 8;
+const MAX_TANGENTS_FOR_CHECKPOINTS: usize = 16;
 
 /// The differentiated numbers of one member.
 pub(super) struct Seeds<'m> {
@@ -51,6 +51,8 @@ impl<'m> Seeds<'m> {
             }
             _ => MAX_TANGENTS,
         };
+        // The loop with its tangents must still be one kernel.
+        let most = most.min(members.room / 3);
 
         let mut seeds = Self { members, axes: members.operands.clone(), all: Vec::new() };
         // A result that sums over the members has no tangent for each.

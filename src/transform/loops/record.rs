@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::array::Array;
+use crate::array::{Array, evaluate};
 use crate::error::Result;
 use crate::graph::{
     Call, Control, Cost, Exit, Graph, Loops, Meta, Primitive, Recurrence, Through, chosen, places,
@@ -42,7 +42,8 @@ impl Operands {
         let (carries, sequences) = (self.carries.len(), self.sequences.len());
         let mut metas = tree::metas(&self.all())?;
         metas[carries..][..sequences].iter_mut().for_each(|meta| _ = meta.shape.remove(0));
-        ClosedGraph::new(&metas, |inputs| step(Self::split(inputs, carries, sequences)))
+        let step = |inputs| step(Self::split(inputs, carries, sequences));
+        evaluate::tentatively(|| ClosedGraph::new(&metas, step))
     }
 }
 

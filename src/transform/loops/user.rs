@@ -7,6 +7,7 @@ use super::chunks::in_chunks;
 use super::record::{Operands, record, repeat};
 use super::steps::{Reporter, as_guard, joint, length, settle};
 use crate::array::Array;
+use crate::array::evaluate::tentatively;
 use crate::error::{Result, Site, ensure};
 use crate::graph::{Control, Exit, Foreign, Progress, Recurrence, Scale, UNBOUNDED};
 use crate::plan::Members;
@@ -109,8 +110,9 @@ pub fn cond<X: Tree, Y: Tree, A: IntoTree<Tree = Y>, B: IntoTree<Tree = Y>>(
     transform("cond", || {
         let (mask, arguments) = (as_guard(mask)?, x.leaves());
         let given = tree::metas(&arguments)?;
-        let (first, y) = ClosedGraph::of_tree(|x| then(x).into_tree(), x, &given)?;
-        let (second, other) = ClosedGraph::of_tree(|x| otherwise(x).into_tree(), x, &given)?;
+        let (first, y) = tentatively(|| ClosedGraph::of_tree(|x| then(x).into_tree(), x, &given))?;
+        let (second, other) =
+            tentatively(|| ClosedGraph::of_tree(|x| otherwise(x).into_tree(), x, &given))?;
         let metas = joint(&y, &other)?;
 
         // A branch is a loop of at most one step. If it is not taken, it hands its carries on. So
@@ -302,7 +304,7 @@ fn run(control: &Control, operands: &Operands, traced: &ClosedGraph) -> Result<V
 }
 
 /// A loop runs at once, so that its call returns its errors, unless it is part of another
-/// transform. That may be a branch which is not taken.
+/// transform, which may merge it with its derivative.
 fn finished(results: Vec<Array>) -> Result<Vec<Array>> {
     if is_outermost() {
         conclude(&results)?;

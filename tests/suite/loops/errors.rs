@@ -164,5 +164,22 @@ fn a_branch_that_is_not_taken_neither_fails_nor_hangs() -> Result<()> {
     let x = vector([1.0, 2.0]);
     let endless = |_: &()| while_loop(|y| y.sum().gt(0.0), |y| y + x.take(0, 7), &x);
     assert_close(&cond(&x.sum().lt(0.0), endless, |()| -&x, &())?, [-1.0, -2.0], 0.0);
+
+    // Each of these would run its work at once, anywhere else.
+    let copy = Opaque::new(Array::zeros_like, Array::clone);
+    let copy = Custom::new(move |x: &Array| copy.call(x)).tangent(|_, tangent| tangent.clone());
+    let eager: [&dyn Fn(&Array) -> Result<Array>; 4] = [
+        &|bad| grad(|y| y.sin().sum(), bad),
+        &|bad| grad(|y| Ok(copy.call(y)?.sum()), bad),
+        &|bad| compile(Array::sin).call(bad),
+        &|bad| Ok((0..1100).fold(bad.clone(), |y, _| y.sin())),
+    ];
+    for work in eager {
+        let f = |x: &Array| {
+            Ok(cond(&x.sum().lt(0.0), |()| work(&(x * x.take(0, 7))), |()| -x, &())?.sum())
+        };
+        assert_close(&f(&x)?, [-3.0], 0.0);
+        assert_close(&grad(f, &x)?, [-1.0; 2], 0.0);
+    }
     Ok(())
 }

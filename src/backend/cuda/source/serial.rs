@@ -51,7 +51,7 @@ impl Text {
         };
         let source = format!(
             "struct Arguments {{\n    Fault* fault;\n    u64 first_key, members;\n{fields}    i64 sizes[{}];\n}};\n\n\
-             extern \"C\" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {{\n{}}}\n",
+             extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run(const Arguments a) {{\n{}}}\n",
             sizes.len(),
             lines.into_iter().map(indented).collect::<String>(),
         );

@@ -53,7 +53,14 @@ pub(super) fn allocate(trace: &Trace, registers: usize) -> Body {
     for (position, node) in trace.nodes.iter().enumerate() {
         match *node {
             Node::Read(home) => state.homes[position] = Some(home),
-            Node::Compute(code, ref operands) => state.compute(position, code, operands),
+            Node::Compute(code, ref operands) => match operands[..] {
+                // A sum of products stays in its register, and one factor need not have any.
+                [a, b, term] if code == Code::MulAdd && state.dies_in_register(term, position) => {
+                    let factors = if state.register(a).is_some() { [a, b] } else { [b, a] };
+                    state.compute(position, Code::AddProduct, &[term, factors[0], factors[1]]);
+                }
+                _ => state.compute(position, code, operands),
+            },
             Node::Write(home, value) => {
                 let from = state.fetch(value, &[]);
                 state.body.actions.push(Action::Store { to: home, from });
@@ -123,6 +130,10 @@ impl Allocator {
     /// Whether `value` is in a register, and is read again after `position`.
     fn is_kept(&self, value: usize, position: usize) -> bool {
         self.register(value).is_some() && self.uses[value][0] > position
+    }
+
+    fn dies_in_register(&self, value: usize, position: usize) -> bool {
+        self.register(value).is_some() && !self.is_kept(value, position)
     }
 
     fn locate(&self, value: usize) -> Location {

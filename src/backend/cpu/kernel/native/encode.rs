@@ -16,8 +16,9 @@ struct Opcode(u8, u8, u8);
 const BLEND: Opcode = Opcode(1, 3, 0x4A);
 const TEST: Opcode = Opcode(1, 2, 0x0E);
 
-/// `vfmadd213` and `vpermpd`, the only VEX instructions here that take their precision from the `W` bit.
+/// `vfmadd213`, `vfmadd231` and `vpermpd`, the only VEX instructions here that take their precision from the `W` bit.
 const FMA: Opcode = Opcode(1, 2, 0xA8);
+const FMA_INTO: Opcode = Opcode(1, 2, 0xB8);
 const GATHER_HALVES: Opcode = Opcode(1, 3, 0x01);
 
 /// `vpmovsxdq`, whose operand is half a vector.
@@ -149,6 +150,7 @@ impl Encoder {
                 return self.code.push(0x08);
             }
             Code::MulAdd => (FMA, [to, a], None),
+            Code::AddProduct => (FMA_INTO, [to, a], None),
             // vpternlog with the truth table of a choice, or vblendv.
             Code::Select if is_evex => (Opcode(1, 3, 0x25), [to, a], Some(0xAC)),
             Code::Select => (BLEND, [to, a], Some((to as u8) << 4)),
@@ -194,7 +196,7 @@ impl Encoder {
         let is_evex = self.vectors == Vectors::Avx512;
         let inverted = |number: usize, bit: u8| !(number >> bit) as u8 & 1;
         let high = inverted(reg, 3) << 7 | inverted(base, 4) << 6 | inverted(base, 3) << 5 | map;
-        let is_wide = is_wide && (is_evex || opcode == FMA || opcode == GATHER_HALVES);
+        let is_wide = is_wide && (is_evex || [FMA, FMA_INTO, GATHER_HALVES].contains(&opcode));
         let middle = u8::from(is_wide) << 7 | (!vvvv as u8 & 15) << 3 | prefix;
         let length = bytes as u8 / 32;
         if is_evex {

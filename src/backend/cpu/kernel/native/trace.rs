@@ -42,6 +42,8 @@ pub(super) enum Code {
     /// `c` where `a` is true, and otherwise `b`.
     Select,
     MulAdd,
+    /// `a + b·c`, which the register allocator makes of a `MulAdd` whose term is dead afterwards.
+    AddProduct,
     /// Adds the lanes of `a` that no earlier vector has covered to the accumulator `b`.
     Accumulate,
     /// From masks of 32 bits in memory to truths of 64.

@@ -14,9 +14,12 @@ use crate::scalar::program::{Id, Kind, Op};
 use crate::shape::count;
 
 const MAX_LANES: usize = 32;
-/// A processor overlaps the work on several vectors of a program up to this long. In a longer one it
-/// finds enough within each.
+/// A group has four vectors, to overlap their work, in a kernel of up to this many statements. A
+/// longer one has two, so that its frame stays in the cache.
 const MAX_OVERLAPPED: usize = 400;
+/// Memory is fetched this many steps ahead, if a step moves on by at least this many bytes.
+const FETCHED_STEPS: isize = 4;
+const MIN_FETCHED_STRIDE: usize = 256;
 /// The steps that a loop with a guard is taken to have.
 const GUESSED_STEPS: usize = 64;
 
@@ -32,7 +35,7 @@ impl Launch {
         let (members, float) =
             (count(&kernel.members), usual_float(&kernel.program).unwrap_or(Kind::F64));
         let vector = Straight::vector_bytes().map_or(BLOCK, |bytes| bytes / float.dtype().size());
-        let ways = if kernel.program.instructions.len() <= MAX_OVERLAPPED { 4 } else { 1 };
+        let ways = if kernel.statements().count() <= MAX_OVERLAPPED { 4 } else { 2 };
         let shared = (members / threads::available()).max(vector);
         let lanes = 1 << shared.min(vector * ways).min(MAX_LANES).ilog2();
         let lanes = members.next_power_of_two().clamp(BLOCK, lanes);
@@ -78,7 +81,8 @@ struct Compiler<'k> {
     offsets: FxHashMap<Id, usize>,
     /// The values that are used outside the stretch that computes them.
     escaping: FxHashSet<Id>,
-    counters: FxHashSet<Id>,
+    /// Each with the direction in which it counts.
+    counters: FxHashMap<Id, isize>,
     actions: Vec<Action>,
     scratch_bytes: usize,
     frame_bytes: usize,
@@ -172,7 +176,7 @@ impl<'k> Compiler<'k> {
                         let place = self.offset(carry.current);
                         self.offsets.insert(carry.last, place);
                     }
-                    self.counters.insert(repeat.counter);
+                    self.counters.insert(repeat.counter, if repeat.reverse { -1 } else { 1 });
                     Stretch::Loop(repeat, self.sorted(&repeat.body))
                 }
                 (_, Some(kind)) => {
@@ -249,29 +253,22 @@ impl<'k> Compiler<'k> {
     }
 
     fn head(&mut self, repeat: &Repeat, is_again: bool) -> Head {
-        let (mut saved, mut moves) = (Vec::new(), Vec::new());
+        let mut moves = [Vec::new(), Vec::new()];
         for carry in &repeat.carries {
             let source = if is_again { carry.next } else { carry.first };
-            let is_wide = lane_size(self.kernel.program.kind(source)) == 8;
+            let moves = &mut moves[usize::from(lane_size(self.kernel.program.kind(source)) == 8)];
             let (to, mut from) = (self.offset(carry.current), self.offset(source));
             // One carry may become another, which is overwritten too.
             if to != from && repeat.carries.iter().any(|other| other.current == source) {
-                saved.push((self.place(), from, is_wide));
-                from = saved[saved.len() - 1].0;
+                moves.insert(0, (self.place(), from));
+                from = moves[0].0;
             }
-            moves.extend((to != from).then_some((to, from, is_wide)));
+            moves.extend((to != from).then_some((to, from)));
         }
         let steps = repeat.steps as i64;
         let [first, stride, end] = if repeat.reverse { [steps - 1, -1, -1] } else { [0, 1, steps] };
         let guard = repeat.is_guarded.then(|| self.offset(repeat.carries[0].current));
-        Head {
-            moves: [saved, moves].concat(),
-            counter: self.offset(repeat.counter),
-            first,
-            stride,
-            end,
-            guard,
-        }
+        Head { moves, counter: self.offset(repeat.counter), first, stride, end, guard }
     }
 
     fn single(&mut self, statement: &Statement) {
@@ -312,12 +309,18 @@ impl<'k> Compiler<'k> {
         let size = self.kernel.ports[*port].kind.dtype().size() as isize;
         let mut terms = [SmallVec::new(), SmallVec::new()];
         for &(index, stride) in indices {
-            terms[usize::from(self.counters.contains(&index))]
+            terms[usize::from(self.counters.contains_key(&index))]
                 .push((self.offset(index), stride * size));
         }
+        let step =
+            indices.iter().rev().find_map(|(id, by)| Some(self.counters.get(id)? * by * size));
+        let ahead = step
+            .filter(|step| step.unsigned_abs() >= MIN_FETCHED_STRIDE)
+            .map(|step| FETCHED_STEPS * step);
         let [indices, counters] = terms;
         Transfer {
             port: *port,
+            ahead,
             counters,
             indices,
             values: vec![(self.offset(value), offset * size)],

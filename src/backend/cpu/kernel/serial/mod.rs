@@ -79,12 +79,14 @@ struct Transfer {
     indices: SmallVec<[(usize, isize); 2]>,
     /// Each value, and its element's offset.
     values: Vec<(usize, isize)>,
+    /// How far away the elements of a later step are, if the processor would not foresee them.
+    ahead: Option<isize>,
 }
 
 /// What a loop does before each step.
 struct Head {
-    /// Copies to the carries, in order: to, from, and whether lanes are wide.
-    moves: Vec<(usize, usize, bool)>,
+    /// Copies to the carries, in order, each to one value from another: of narrow lanes, and of wide.
+    moves: [Vec<(usize, usize)>; 2],
     counter: usize,
     first: i64,
     stride: i64,

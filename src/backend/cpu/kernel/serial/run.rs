@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use super::{Action, BLOCK, Call, Head, Launch, Transfer};
 use crate::backend::cpu::kernel::routine::{Mask, Operand};
-use crate::backend::cpu::memory::with_scratch;
+use crate::backend::cpu::memory::{CACHE_LINE, prefetch, with_scratch};
 use crate::backend::cpu::{threads, vectorized};
 use crate::backend::interface::{Fault, Frame};
 use crate::plan::Check;
@@ -197,33 +197,37 @@ impl<'l, const W: usize> Group<'l, W> {
     unsafe fn goes_on(&self, head: &Head, counter: i64) -> bool {
         // SAFETY: the caller's promise.
         unsafe {
-            for &(to, from, is_wide) in &head.moves {
-                if is_wide {
-                    self.set(to, self.get::<[u64; W]>(from))
-                } else {
-                    self.set(to, self.get::<[u32; W]>(from))
-                }
+            for &(to, from) in &head.moves[0] {
+                self.set(to, self.get::<[u32; W]>(from));
+            }
+            for &(to, from) in &head.moves[1] {
+                self.set(to, self.get::<[u64; W]>(from));
             }
             self.set(head.counter, counter);
-            counter != head.end
-                && head.guard.is_none_or(|guard| self.get::<[Mask; W]>(guard) != [0; W])
+            let any = |guard| self.get::<[Mask; W]>(guard).iter().fold(0, |any, lane| any | lane);
+            counter != head.end && head.guard.is_none_or(|guard| any(guard) != 0)
         }
     }
 
-    /// Where each lane's offsets start from. If there are no indices, the first is all that moves.
-    #[inline(always)]
-    unsafe fn shift(&self, transfer: &Transfer) -> isize {
-        // SAFETY: the caller's promise.
-        transfer
-            .counters
-            .iter()
-            .map(|&(counter, stride)| unsafe { self.get::<i64>(counter) } as isize * stride)
-            .sum()
-    }
-
+    /// Where each lane's offsets count from. This also asks for a later step's memory.
     #[inline(always)]
     unsafe fn addresses(&self, transfer: &Transfer) -> [usize; W] {
-        let mut addresses = self.parts[transfer.port].addresses;
+        let (parts, mut shift) = (&self.parts[transfer.port], 0);
+        for &(counter, stride) in &transfer.counters {
+            // SAFETY: the caller's promise.
+            shift += unsafe { self.get::<i64>(counter) } as isize * stride;
+        }
+        let mut addresses: [usize; W] =
+            from_fn(|at| parts.addresses[at].wrapping_add_signed(shift));
+        if let Some(ahead) = transfer.ahead {
+            let step =
+                if parts.is_dense || parts.is_shared { CACHE_LINE / size_of::<u64>() } else { 1 };
+            for &(_, offset) in transfer.values.iter().step_by(CACHE_LINE / size_of::<u64>()) {
+                for lane in (0..self.live.min(W)).step_by(step) {
+                    prefetch(addresses[lane].wrapping_add_signed(offset + ahead));
+                }
+            }
+        }
         for &(index, stride) in &transfer.indices {
             // SAFETY: the caller's promise.
             let index: [i64; W] = unsafe { self.get(index) };
@@ -239,9 +243,9 @@ impl<'l, const W: usize> Group<'l, W> {
         let (parts, is_even) = (&self.parts[from.port], from.indices.is_empty());
         // SAFETY: the caller's promise, which covers the elements of every lane's member.
         unsafe {
-            let (addresses, shift) = (self.addresses(from), self.shift(from));
+            let addresses = self.addresses(from);
             let at = |lane: usize, offset: isize| {
-                addresses[lane].wrapping_add_signed(shift + offset) as *const T
+                addresses[lane].wrapping_add_signed(offset) as *const T
             };
             for &(value, offset) in &from.values {
                 let lanes: [T; W] = if self.live == 1 || is_even && parts.is_shared {
@@ -261,10 +265,9 @@ impl<'l, const W: usize> Group<'l, W> {
         let is_dense = to.indices.is_empty() && self.parts[to.port].is_dense;
         // SAFETY: the caller's promise, and no other member has these elements.
         unsafe {
-            let (addresses, shift) = (self.addresses(to), self.shift(to));
-            let at = |lane: usize, offset: isize| {
-                addresses[lane].wrapping_add_signed(shift + offset) as *mut T
-            };
+            let addresses = self.addresses(to);
+            let at =
+                |lane: usize, offset: isize| addresses[lane].wrapping_add_signed(offset) as *mut T;
             for &(value, offset) in &to.values {
                 let own = |lane: usize| T::narrow(self.get(value + lane * size_of::<T::Lane>()));
                 if is_dense {
