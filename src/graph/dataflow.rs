@@ -80,6 +80,22 @@ impl Graph {
         needed
     }
 
+    /// The input that an output is, but for updates and scatters, which touch few elements.
+    pub fn updated_input(&self, output: usize) -> Option<usize> {
+        let mut value = self.outputs[output];
+        for (call, results) in self.numbered_calls().into_iter().rev() {
+            let Some(place) = results.clone().position(|result| result == value) else { continue };
+            value = call.operands[match &call.primitive {
+                Primitive::Identity | Primitive::Update(_) | Primitive::ScatterAdd(_) => 0,
+                Primitive::Loop(inner) if place < inner.carries && inner.only_updates(place) => {
+                    place
+                }
+                _ => return None,
+            }];
+        }
+        Some(value)
+    }
+
     /// The function from some values to others, which they must suffice to compute.
     pub fn excerpt(&self, inputs: &[usize], outputs: &[usize], loops: Loops) -> Self {
         let (metas, needed) = (self.metas(), self.needed(outputs, inputs, loops));

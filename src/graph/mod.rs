@@ -6,6 +6,7 @@
 
 mod buffer;
 mod dataflow;
+mod hoist;
 mod level;
 mod node;
 mod primitive;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::dataflow::{Loops, Through};
-use super::primitive::{Foreign, OpaqueFunction, Primitive};
+use super::primitive::{Foreign, OpaqueFunction};
 use super::structure::Graph;
 use crate::error::Site;
 
@@ -125,20 +125,7 @@ impl Recurrence {
 
     /// Whether the body changes a carry only by updates and scatters, which touch few elements.
     pub fn only_updates(&self, carry: usize) -> bool {
-        let mut value = self.body.outputs[carry];
-        for (call, results) in self.body.numbered_calls().into_iter().rev() {
-            let Some(place) = results.clone().position(|result| result == value) else { continue };
-            value = match &call.primitive {
-                Primitive::Identity | Primitive::Update(_) | Primitive::ScatterAdd(_) => {
-                    call.operands[0]
-                }
-                Primitive::Loop(inner) if place < inner.carries && inner.only_updates(place) => {
-                    call.operands[place]
-                }
-                _ => return false,
-            };
-        }
-        value == carry
+        self.body.updated_input(carry) == Some(carry)
     }
 
     /// The same loop without what is not [needed](Self::needed), and the places of the operands

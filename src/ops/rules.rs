@@ -132,6 +132,19 @@ pub(crate) trait Rules {
         cotangents: Derivatives,
     ) -> Result<Terms>;
 
+    /// The same within a reversed loop. A rule that can add in place may take an operand's total so
+    /// far, which its term must then include.
+    fn adjoints_onto(
+        &self,
+        call: &Applied,
+        mode: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+        _take_total: &mut dyn FnMut(usize) -> Option<Array>,
+    ) -> Result<Terms> {
+        self.adjoints(call, mode, active, cotangents)
+    }
+
     /// The results for a whole batch. Each has the batch as a new first axis, or else serves all.
     fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>>;
 }

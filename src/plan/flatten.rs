@@ -107,7 +107,10 @@ impl Inliner {
         }
         let mut call = Call { operands, ..call.clone() };
         if let Primitive::Loop(inner) = &mut call.primitive {
-            *inner = Arc::new(simplified(inner));
+            let (before, hoisted) = simplified(inner).hoisted(true);
+            let invariants = call.operands.drain(inner.sequence_places().end..).collect();
+            call.operands.extend(self.inline(&before, invariants, false));
+            *inner = Arc::new(hoisted);
         }
         let first = self.known.get(&call).copied().unwrap_or_else(|| {
             let first = self.define(&call.results);

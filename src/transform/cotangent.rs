@@ -23,7 +23,7 @@ pub(super) struct Cotangent {
     is_in_place: bool,
     waiting: Option<Box<(Meta, Scatters)>>,
     /// What earlier steps of a loop have added up. It joins last, so that it is touched once.
-    total: Option<Array>,
+    pub total: Option<Array>,
 }
 
 impl Cotangent {
@@ -31,9 +31,6 @@ impl Cotangent {
         Self { is_in_place: true, ..Self::default() }
     }
 
-    pub fn start_from(&mut self, total: Array) {
-        self.total = Some(total);
-    }
     pub fn add(&mut self, term: Array) {
         self.whole = Some(match self.whole.take() {
             Some(whole) => whole + term,

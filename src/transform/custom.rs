@@ -15,7 +15,7 @@ use super::nesting::transform;
 use super::tape::Tape;
 use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
-use super::vmap::map_batch;
+use super::vmap::map_active;
 use crate::array::Array;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::graph::{Foreign, Level, Meta, Node, Primitive, Purpose, Walk};
@@ -343,9 +343,12 @@ impl Rules for CustomRules {
     }
 
     fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
+        // In a loop that members may leave, which of them are active is one more residual.
+        let masks = usize::from(batch.active.is_some());
         let mapped = |rule: LeafRule| -> LeafRule {
             Arc::new(move |saved, seeds| {
-                map_batch(&[saved, &seeds].concat(), |mut members| {
+                let (saved, active) = saved.split_at(saved.len() - masks);
+                map_active(&[saved, &seeds].concat(), active.first(), |mut members| {
                     let seeds = members.split_off(saved.len());
                     rule(&members, seeds)
                 })
@@ -355,8 +358,11 @@ impl Rules for CustomRules {
         let rules = Self {
             tangent: rules.tangent.map(mapped),
             adjoint: rules.adjoint.map(mapped),
+            residuals: rules.residuals + masks,
             ..rules
         };
-        rules.record(&batch.all_operands(), batch.batched_results().collect())
+        let mut operands = batch.all_operands();
+        operands.splice(self.saved()..self.saved(), batch.active.cloned());
+        rules.record(&operands, batch.batched_results().collect())
     }
 }

@@ -7,7 +7,7 @@ use super::vmap::map_batch;
 use crate::array::Array;
 use crate::error::{Error, Result};
 use crate::graph::Meta;
-use crate::ops::rules::{Derivatives, Mode};
+use crate::ops::rules::{Derivatives, Mode, Term};
 
 /// Forward mode pushes at most this many tangents, of at most this many elements in all, at once.
 const MAX_DIRECTIONS: usize = 256;
@@ -67,7 +67,7 @@ impl Tape {
     /// [`Self::pull`] as a step of a reversed loop, which adds to the arguments' `totals` so far.
     pub fn pull_onto(&self, totals: Derivatives, cotangents: Derivatives) -> Result<Derivatives> {
         let mut sums: Vec<Cotangent> = (0..self.values).map(|_| Cotangent::in_place()).collect();
-        self.arguments.pair(totals).for_each(|(value, total)| sums[value].start_from(total));
+        self.arguments.pair(totals).for_each(|(value, total)| sums[value].total = Some(total));
         self.sweep(sums, cotangents)
     }
 
@@ -79,12 +79,24 @@ impl Tape {
             if cotangents.iter().all(Option::is_none) {
                 continue;
             }
-            let call = &entry.call;
-            let terms =
-                rules(&call.primitive).adjoints(call, self.mode, &entry.active(), cotangents)?;
+            let (call, mut taken) = (&entry.call, Vec::new());
+            let mut take_total = |operand: usize| {
+                sums[entry.sources[operand]?].total.take().inspect(|_| taken.push(operand))
+            };
+            let terms = rules(&call.primitive).adjoints_onto(
+                call,
+                self.mode,
+                &entry.active(),
+                cotangents,
+                &mut take_total,
+            )?;
             for (operand, term) in terms.into_iter().enumerate() {
-                if let Some((value, term)) = entry.sources[operand].zip(term) {
-                    sums[value].add_term(call.operand_meta(operand), term);
+                match entry.sources[operand].zip(term) {
+                    Some((value, Term::Dense(total))) if taken.contains(&operand) => {
+                        sums[value].total = Some(total)
+                    }
+                    Some((value, term)) => sums[value].add_term(call.operand_meta(operand), term),
+                    None => {}
                 }
             }
         }

@@ -41,6 +41,15 @@ pub(super) fn map_batch(
     arguments: &[Array],
     body: impl FnOnce(Vec<Array>) -> Result<Vec<Array>>,
 ) -> Result<Vec<Array>> {
+    map_active(arguments, None, body)
+}
+
+/// The same, where members that are not `active` compute something harmless.
+pub(super) fn map_active(
+    arguments: &[Array],
+    active: Option<&Array>,
+    body: impl FnOnce(Vec<Array>) -> Result<Vec<Array>>,
+) -> Result<Vec<Array>> {
     let metas = tree::metas(arguments)?;
     let first =
         &metas.first().ok_or_else(|| error!(Structure, "there is no array to map over"))?.shape;
@@ -62,7 +71,7 @@ pub(super) fn map_batch(
         .iter()
         .map(|array| (array.clone(), true))
         .chain(captured.into_iter().map(|array| (array, false)));
-    batch_graph(&graph, inputs.collect(), first[0], None)
+    batch_graph(&graph, inputs.collect(), first[0], active)
 }
 
 /// Replays `graph` on inputs of which some have a batch as their first axis. All outputs have it.

@@ -13,7 +13,7 @@ use crate::plan::flatten::Entry;
 use crate::plan::reindex::{Movement, Reindex};
 use crate::plan::scalarize::{Scalarized, Spread, scalarize};
 use crate::plan::schedule::Work;
-use crate::plan::serial::{Role, Statement};
+use crate::plan::serial::{Port, Role, Statement};
 use crate::plan::{Fusion, Plan, Replay, SlotId, Step, step};
 use crate::scalar::program::Parts;
 use crate::shape::{Shape, count};
@@ -66,7 +66,7 @@ impl Lowering<'_> {
         origin: usize,
     ) -> Vec<Parts> {
         let Scalarized { mut kernel, device, results, scratch_bytes, .. } = scalarized;
-        let operand = |(&value, port): (&usize, &crate::plan::serial::Port)| {
+        let operand = |(&value, port): (&usize, &Port)| {
             let slot = self.in_slot(value);
             if matches!(port.role, Role::Number(_)) { slot } else { self.on_device(slot, device) }
         };

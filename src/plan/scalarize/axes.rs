@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::values::Form;
-use crate::graph::{Call, Gather, Graph, Meta, Primitive, Reduction, Region, ScatterAdd};
+use crate::graph::{
+    Call, Gather, Graph, Meta, Primitive, Reduction, Region, Roll, RunningSum, ScatterAdd,
+};
 use crate::plan::fusion::MAX_TINY;
 use crate::shape::{Shape, count};
 
@@ -169,8 +171,8 @@ impl Axes {
                     .for_each(|(&from, &to)| self.link(operands[0][from], to));
             }
             Primitive::Slice(region) => self.align_part(operands[0], result, region),
-            &Primitive::Roll(crate::graph::Roll { axis, .. })
-            | &Primitive::RunningSum(crate::graph::RunningSum { axis, .. }) => {
+            &Primitive::Roll(Roll { axis, .. })
+            | &Primitive::RunningSum(RunningSum { axis, .. }) => {
                 self.align(operands[0], result);
                 self.mixed.push(result[axis]);
             }

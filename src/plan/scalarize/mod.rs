@@ -28,8 +28,9 @@ use crate::device_id::DeviceId;
 use crate::graph::{Call, Graph, Meta, Primitive, Recurrence};
 use crate::shape::{Shape, count};
 
-/// The most bytes that members may take for results which the loop itself has only once.
-const MAX_REPEATED_BYTES: usize = 1 << 30;
+/// The most bytes that members may take for their own copies of arrays which they share. Writing more
+/// would cost more than running the loop step by step.
+const MAX_REPEATED_BYTES: usize = 64 << 20;
 
 /// A serial kernel whose ports name their slots by number: the loop's operands, then its results,
 /// and then scratch memory.
@@ -170,8 +171,7 @@ impl<'a> Scalarizer<'a> {
             if !value.is_at(place) {
                 self.copy(value, place, value.summed)?;
             }
-            let lacking =
-                (0..self.choice.counts.len()).filter(|axis| value.form.members() >> axis & 1 == 0);
+            let lacking = self.lacking(&value.form).into_iter();
             results.push(Spread {
                 shape,
                 is_summed: lacking.map(|axis| value.summed >> axis & 1 == 1).collect(),

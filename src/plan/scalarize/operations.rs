@@ -233,7 +233,10 @@ impl Scalarizer<'_> {
             (Op::Unary(Unary::Neg, _) | Op::Binary(Binary::Add | Binary::Sub, ..), _) => {
                 smallvec![summed; 2]
             }
-            (Op::Cast(_), _) if kind.is_float() => sums.clone(),
+            (Op::Cast(_), _) if kind == Kind::F64 => sums.clone(),
+            (Op::Cast(x), _) if self.code.builder.kind(values[x.index()].0) == Kind::I64 => {
+                sums.clone()
+            }
             (Op::Binary(Binary::Mul | Binary::Chain, ..), [a, b]) if a & b == 0 => sums.clone(),
             (Op::Binary(Binary::Div, ..), [_, 0]) => sums.clone(),
             (Op::Select(..), [0, ..]) => smallvec![0, summed, summed],

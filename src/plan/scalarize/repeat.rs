@@ -2,12 +2,16 @@
 
 use super::Scalarizer;
 use super::axes::Scope;
-use super::values::{Backing, Form, MAX_ELEMENTS, Value};
+use super::values::{Backing, Form, MAX_ELEMENTS, Memory, Value};
 use crate::graph::{Exit, Recurrence};
 use crate::plan::serial::{Carry, Repeat};
 use crate::plan::{Bound, Check};
 use crate::scalar::integer::Bitwise;
-use crate::scalar::program::{Id, Kind, Parts};
+use crate::scalar::program::{Id, Kind, Op, Parts};
+use crate::scalar::table::Binary;
+
+/// How many additions in one step a running total may go through, and still be kept in `F64`.
+const MAX_WIDENED_DEPTH: usize = 6;
 
 impl Scalarizer<'_> {
     /// `is_last` says which operands nothing else will read. Results that need memory go to
@@ -40,11 +44,11 @@ impl Scalarizer<'_> {
                     Value { summed, ..places[at].clone() }
                 }
             };
-            firsts.extend(scalars(value));
+            firsts.extend(self.scalars(value));
         }
         let guard = |this: &Self, carries: &[Value]| {
             let any = |a, b| this.code.builder.bitwise(Bitwise::Or, a, b);
-            let all = scalars(carries.first().filter(|_| control.is_guarded())?);
+            let all = this.scalars(carries.first().filter(|_| control.is_guarded())?);
             all.into_iter().reduce(any)
         };
         // A guard of one element is the first carry already.
@@ -90,8 +94,7 @@ impl Scalarizer<'_> {
         }
         let (mut nexts, mut carried) = (Vec::new(), Vec::new());
         for ((input, output), &is_buffer) in inputs.iter().zip(&outputs).zip(&is_buffer) {
-            let is_current =
-                |memory: &super::values::Memory| memory.version == self.versions[memory.port];
+            let is_current = |memory: &Memory| memory.version == self.versions[memory.port];
             carried.push(match is_buffer {
                 true if output.is_at(input) && output.memory().is_some_and(is_current) => {
                     output.clone()
@@ -99,7 +102,7 @@ impl Scalarizer<'_> {
                 true => return None,
                 false => Value::of(&input.form, self.terms(output, input.summed)?, input.summed),
             });
-            nexts.extend(carried.last().map(scalars).unwrap_or_default());
+            nexts.extend(self.scalars(&carried[carried.len() - 1]));
         }
         nexts.splice(..0, guard(self, &carried).filter(|_| has_own_guard));
 
@@ -133,7 +136,9 @@ impl Scalarizer<'_> {
         let rebound = |value: &Value| {
             let mut value = value.clone();
             if let Backing::Registers(elements) = &mut value.backing {
-                let element = |old: &Parts| scalars.by_ref().take(old.len()).collect();
+                let builder = &self.code.builder;
+                let part = |(&old, new): (&Id, Id)| builder.cast(new, builder.kind(old));
+                let element = |old: &Parts| old.iter().zip(scalars.by_ref()).map(part).collect();
                 *elements = elements.iter().map(element).collect();
             }
             self.renew(&mut value);
@@ -141,12 +146,26 @@ impl Scalarizer<'_> {
         };
         carries.iter().map(rebound).collect()
     }
-}
 
-/// A value's registers, if it has any.
-fn scalars(value: &Value) -> Vec<Id> {
-    match &value.backing {
-        Backing::Registers(elements) => elements.iter().flatten().copied().collect(),
-        Backing::Index(_) | Backing::Memory(_) => Vec::new(),
+    /// What a loop carries of a value in registers. Terms of a sum go in double precision: each
+    /// member's own may grow large where the whole sum does not.
+    fn scalars(&self, value: &Value) -> Vec<Id> {
+        let Backing::Registers(elements) = &value.backing else { return Vec::new() };
+        let is_widened = value.summed != 0 && Kind::of(value.form.meta.dtype()) == Kind::F32;
+        let carried = |&id: &Id| if is_widened { self.widened(id, MAX_WIDENED_DEPTH) } else { id };
+        elements.iter().flatten().map(carried).collect()
+    }
+
+    /// An `F32` as an `F64`, in which the last few additions that made it are done.
+    fn widened(&self, id: Id, depth: usize) -> Id {
+        let (builder, wide) = (&self.code.builder, |id| self.widened(id, depth - 1));
+        match builder.get(id).op {
+            Op::Cast(from) if builder.kind(from) == Kind::F64 => from,
+            Op::Binary(sum @ (Binary::Add | Binary::Sub), a, b) if depth > 0 => {
+                builder.binary(sum, wide(a), wide(b))
+            }
+            Op::Select(mask, a, b) if depth > 0 => builder.select(mask, wide(a), wide(b)),
+            _ => builder.cast(id, Kind::F64),
+        }
     }
 }

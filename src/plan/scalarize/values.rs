@@ -190,35 +190,36 @@ impl Scalarizer<'_> {
         )
     }
 
-    /// A new slot for an array, with a copy for each member that shares it. Also returns its shape.
-    pub(super) fn result(&mut self, form: &Form) -> (Value, Shape) {
-        let counts = &self.choice.counts;
-        let added: Shape =
-            (0..counts.len()).filter(|axis| form.members() >> axis & 1 == 0).collect();
-        let lengths = added.iter().map(|&axis| counts[axis]);
-        let bytes = lengths.clone().fold(form.meta.bytes(), usize::saturating_mul);
-        self.repeated_bytes = self.repeated_bytes.saturating_add(bytes - form.meta.bytes());
-        self.written.push(bytes);
+    /// The axes of the batch that `form` lacks.
+    pub(super) fn lacking(&self, form: &Form) -> Shape {
+        (0..self.choice.counts.len()).filter(|axis| form.members() >> axis & 1 == 0).collect()
+    }
+
+    /// A new slot for `form`, with a copy for each member that shares it. It lies as `stored` does,
+    /// with that one's lacking axes last. Also returns the shape of that.
+    fn new_slot(&mut self, form: &Form, stored: &Form) -> (Value, Shape) {
+        let (counts, bytes) = (&self.choice.counts, form.meta.bytes());
+        let all =
+            self.lacking(form).iter().map(|&axis| counts[axis]).fold(bytes, usize::saturating_mul);
+        self.repeated_bytes = self.repeated_bytes.saturating_add(all - bytes);
+        self.written.push(all);
         // Sizes that are beyond all reason must not overflow before the kernel is refused.
-        let lengths = lengths.map(|len| if self.has_room() { len } else { 1 });
-        let shape: Shape = form.meta.shape.iter().copied().chain(lengths).collect();
-        (
-            self.in_slot(
-                self.operands + self.written.len() - 1,
-                form,
-                &shape,
-                &added,
-                Role::Written,
-            ),
-            shape,
-        )
+        let added = self.lacking(stored);
+        let lengths = added.iter().map(|&axis| if self.has_room() { counts[axis] } else { 1 });
+        let shape: Shape = stored.meta.shape.iter().copied().chain(lengths).collect();
+        let slot = self.operands + self.written.len() - 1;
+        let value = self.in_slot(slot, stored, &shape, &added, Role::Written);
+        (Value { form: form.clone(), ..value }, shape)
+    }
+
+    pub(super) fn result(&mut self, form: &Form) -> (Value, Shape) {
+        self.new_slot(form, form)
     }
 
     /// New memory, in which members are neighbours.
     pub(super) fn scratch(&mut self, form: &Form) -> Value {
-        let meta = form.meta.with_shape(form.shape.clone());
-        let own = Form { meta, axes: smallvec![None; form.shape.len()], shape: form.shape.clone() };
-        Value { form: form.clone(), ..self.result(&own).0 }
+        let (meta, shape) = (form.meta.with_shape(form.shape.clone()), form.shape.clone());
+        self.new_slot(form, &Form { meta, axes: smallvec![None; shape.len()], shape }).0
     }
 
     pub(super) fn element(&mut self, value: &Value, position: &[usize]) -> Option<Parts> {

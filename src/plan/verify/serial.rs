@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Access, Verdict, require};
 use crate::device_id::DeviceId;
-use crate::plan::serial::{Address, Port, Role, Serial, Statement};
+use crate::plan::serial::{Address, Carry, Port, Role, Serial, Statement};
 use crate::scalar::program::{Id, Kind};
 
 pub(super) fn accesses(kernel: &Serial, device: DeviceId) -> Verdict<Vec<Access>> {
@@ -74,7 +74,7 @@ impl Walk<'_> {
                     vec![to]
                 }
                 Statement::Repeat(repeat) => {
-                    let kinds = |c: &crate::plan::serial::Carry| {
+                    let kinds = |c: &Carry| {
                         [c.first, c.next, c.last].map(|id| program.kind(id))
                             == [program.kind(c.current); 3]
                     };

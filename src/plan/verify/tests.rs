@@ -44,7 +44,8 @@ fn step(sources: Vec<Source>, output: SlotId) -> Step {
 
 /// Looks the indices up in the table, and copies that through a second temporary to the result.
 fn sound_plan() -> Plan {
-    let check = Check { len: LEN, wraps: true, site: Site::here("take"), call: 0 };
+    let check =
+        Check { len: LEN, wraps: true, bound: Bound::Axis, site: Site::here("take"), call: 0 };
     let table = Table { view: View { slot: TABLE, layout: Layout::new(0, &[0][..]) }, stride: 1 };
     let lookup = vec![Source::Array(whole(INDICES)), Source::Checked(check), Source::Lookup(table)];
     let copy = |from, to| step(vec![Source::Array(whole(from))], to);

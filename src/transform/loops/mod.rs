@@ -1,6 +1,7 @@
 //! Loops and branches, each of which is one node that holds its body.
 //!
-//! `user` traces a user's closures, which `steps` checks, and `record` makes the node. Every rule yields loops again:
+//! `user` traces a user's closures, which `steps` checks, and `record` makes the node. A `branch` is
+//! two of them. Every rule yields loops again:
 //!
 //! | module | rule |
 //! | --- | --- |
@@ -11,6 +12,7 @@
 //! | `batch` | one loop for a whole batch, in which members that have left are inert |
 
 mod batch;
+mod branch;
 mod chunks;
 mod duals;
 mod pullback;
@@ -27,7 +29,7 @@ pub use user::{Loop, cond, iterate, scan, while_loop};
 
 use crate::array::Array;
 use crate::error::Result;
-use crate::graph::Recurrence;
+use crate::graph::{Exit, Recurrence};
 use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms, dense};
 use crate::plan::Members;
 
@@ -48,13 +50,29 @@ impl Rules for Recurrence {
         active: &[bool],
         cotangents: Derivatives,
     ) -> Result<Terms> {
+        self.adjoints_onto(call, mode, active, cotangents, &mut |_| None)
+    }
+
+    fn adjoints_onto(
+        &self,
+        call: &Applied,
+        mode: Mode,
+        active: &[bool],
+        cotangents: Derivatives,
+        take_total: &mut dyn FnMut(usize) -> Option<Array>,
+    ) -> Result<Terms> {
         let members = Members::of(self);
-        let pullback = pullback::Pullback::new(self, call, mode, active, cotangents);
-        let by_duals = members.as_ref().and_then(|members| duals::Seeds::few(&pullback, members));
-        Ok(dense(match by_duals {
-            Some(seeds) => seeds.pull(&pullback)?,
-            None if self.control.is_guarded() => unwind::pull(&pullback)?,
-            None => reverse::pull(&pullback, members.is_some())?,
+        let mut pullback = pullback::Pullback::new(self, call, mode, active, cotangents);
+        if let Some(seeds) =
+            members.as_ref().and_then(|members| duals::Seeds::few(&pullback, members))
+        {
+            return seeds.pull(&pullback).map(dense);
+        }
+        pullback.start_from(take_total);
+        Ok(dense(match (self.control.exit, self.control.steps) {
+            (Exit::Never, _) => reverse::pull(&pullback, members.is_some())?,
+            (Exit::Guard, 1) => reverse::pull_branch(&pullback, members.is_some())?,
+            (Exit::Guard | Exit::Limit(_), _) => unwind::pull(&pullback)?,
         }))
     }
 

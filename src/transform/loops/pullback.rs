@@ -17,6 +17,8 @@ pub(super) struct Pullback<'a> {
     /// The same for the body's inputs. It has the carries that lie between the two.
     pub moving: Vec<bool>,
     pub cotangents: Derivatives,
+    /// For each operand, what its cotangent is to be added to.
+    pub starts: Derivatives,
 }
 
 impl<'a> Pullback<'a> {
@@ -31,7 +33,21 @@ impl<'a> Pullback<'a> {
         let needed = recurrence.needed(&seen).0;
         let both = |flags: &[bool]| flags.iter().zip(&needed).map(|(a, b)| a & b).collect();
         let moving = both(&recurrence.reached(active, Through::Derivatives).0);
-        Self { recurrence, call, mode, active: both(active), moving, cotangents }
+        Self {
+            recurrence,
+            call,
+            mode,
+            active: both(active),
+            moving,
+            cotangents,
+            starts: vec![None; active.len()],
+        }
+    }
+
+    /// Takes over an outer loop's totals for the invariants, so that no step of that starts new ones.
+    pub fn start_from(&mut self, take_total: &mut dyn FnMut(usize) -> Option<Array>) {
+        let invariants = self.recurrence.sequence_places().end..self.active.len();
+        invariants.filter(|&at| self.active[at]).for_each(|at| self.starts[at] = take_total(at));
     }
 
     /// The places of the operands whose cotangents a reversed loop carries: all but sequences.
@@ -40,11 +56,13 @@ impl<'a> Pullback<'a> {
         places(&self.moving).into_iter().filter(|at| !sequences.contains(at)).collect()
     }
 
-    /// What a reversed loop starts from: the last carries' cotangents, and zeros for invariants.
+    /// What a reversed loop starts from: the last carries' cotangents, and the invariants' starts.
     pub fn first_totals(&self) -> Vec<Array> {
         let first = |at: usize| {
             let meta = self.call.operand_meta(at);
-            let given = self.cotangents[..self.recurrence.carries].get(at).and_then(Option::as_ref);
+            let given = if at < self.recurrence.carries { &self.cotangents } else { &self.starts }
+                [at]
+                .as_ref();
             given.map_or_else(|| Array::filled(meta, 0.0), |given| given.converted_like(meta))
         };
         self.carried().into_iter().map(first).collect()

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use crate::array::{Array, evaluate};
 use crate::error::Result;
-use crate::graph::{
-    Call, Control, Cost, Exit, Graph, Loops, Meta, Primitive, Recurrence, Through, chosen, places,
-};
+use crate::graph::{Control, Exit, Loops, Meta, Primitive, Recurrence, chosen};
 use crate::shape::Shape;
 use crate::transform::trace::{ClosedGraph, replay};
 use crate::transform::tree;
@@ -90,19 +88,16 @@ pub(super) fn record(
     let mut varies = is_computed[..carries].to_vec();
     varies.extend((carries..inputs.len()).map(|at| at < carries + operands.sequences.len()));
 
-    let (outputs, moving) = (chosen(&graph.outputs, &is_computed), places(&varies));
-    let outside = outside(graph, &varies, control);
-    let needed = graph.needed(&outputs, &outside, Loops::Whole);
-    let outside: Vec<usize> = outside.into_iter().filter(|&value| needed[value]).collect();
-    let all: Vec<usize> = (0..inputs.len()).collect();
-    let invariants = replay(&graph.excerpt(&all, &outside, Loops::Whole), inputs.clone())?;
-
-    let recurrence = Recurrence {
-        body: Arc::new(graph.excerpt(&[&moving[..], &outside].concat(), &outputs, Loops::Whole)),
+    let (moving, fixed): (Vec<usize>, Vec<usize>) = (0..inputs.len()).partition(|&at| varies[at]);
+    let outputs = chosen(&graph.outputs, &is_computed);
+    let whole = Recurrence {
+        body: Arc::new(graph.excerpt(&[&moving[..], &fixed].concat(), &outputs, Loops::Whole)),
         carries: moving.len() - operands.sequences.len(),
         sequences: operands.sequences.len(),
         control: control.clone(),
     };
+    let (before, recurrence) = whole.hoisted(false);
+    let invariants = replay(&before, fixed.iter().map(|&at| inputs[at].clone()).collect())?;
     let operands = moving.iter().map(|&input| &inputs[input]).chain(&invariants);
     let primitive = Primitive::Loop(Arc::new(recurrence));
     let mut computed =
@@ -111,36 +106,4 @@ pub(super) fn record(
         is_computed.then(|| computed.next()).flatten().unwrap_or_else(|| inputs[place].clone())
     };
     Ok(is_computed.iter().enumerate().map(result).collect())
-}
-
-/// The values that are best known before the loop starts. Constants and views stay in the body,
-/// where they take no memory.
-fn outside(graph: &Graph, varies: &[bool], control: &Control) -> Vec<usize> {
-    let is_open = graph.reached(&vec![true; varies.len()], Through::Values, Loops::Whole);
-    let (mut stays, mut outside) = (varies.to_vec(), Vec::from_iter(varies.iter().map(|x| !x)));
-    for (call, results) in graph.numbered_calls() {
-        let must_stay =
-            call.operands.iter().any(|&operand| stays[operand]) || !may_lead(call, control);
-        let gains = match call.primitive.traits().cost {
-            Cost::View | Cost::Excerpt => false,
-            Cost::Cheap => is_open[results.start],
-            Cost::Costly => true,
-        };
-        stays.extend(results.clone().map(|_| must_stay));
-        outside.extend(results.map(|_| gains && !must_stay));
-    }
-    places(&outside)
-}
-
-/// Whether a call may run in front of a loop. One with a guard may take no step, so the call must
-/// not be able to fail or to hang. One of a single step would gain nothing.
-fn may_lead(call: &Call, control: &Control) -> bool {
-    let traits = call.primitive.traits();
-    let is_total = traits.bodies.is_empty()
-        && traits.opaque.is_none()
-        && !matches!(
-            call.primitive,
-            Primitive::Gather(_) | Primitive::ScatterAdd(_) | Primitive::Custom(_)
-        );
-    !control.is_guarded() || control.steps > 1 && is_total
 }

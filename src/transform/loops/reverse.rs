@@ -1,4 +1,5 @@
-//! The pullback of a counted loop: a forward loop that saves values, and a reversed one over them.
+//! The pullback of a counted loop or a branch: a forward loop that saves values, and a reversed one
+//! over them.
 
 use super::chunks;
 use super::pullback::Pullback;
@@ -41,8 +42,12 @@ impl Split {
 
         let (graph, seeds, control) = (&traced.graph, inputs..metas.len(), &recurrence.control);
         let (backwards, metas) = (&graph.outputs[call.results.len()..], graph.metas());
+        // An outer loop would have to save whatever a branch reads. But members that take it on their
+        // own can carry out nothing that they share.
+        let is_whole_branch = control.is_guarded() && metas[0].shape.is_empty();
+        let sources = if is_whole_branch { inputs } else { recurrence.carries };
         let cut = |keeps_costly| {
-            let saved = saved(graph, recurrence.carries, seeds.clone(), backwards, keeps_costly);
+            let saved = saved(graph, sources, seeds.clone(), backwards, keeps_costly);
             (saved.iter().map(|&value| metas[value].bytes()).sum::<usize>(), saved)
         };
         let fits = |(bytes, _): &(usize, _)| bytes.saturating_mul(control.steps) <= control.budget;
@@ -68,9 +73,8 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
     let state = call.results[..recurrence.carries].iter().map(Meta::bytes).sum();
     if let levels @ 2.. = chunks::levels(control, state, bytes) {
         let nested = |operands: Vec<Array>| chunks::nested(recurrence, &operands, levels);
-        return Tape::record(*mode, &call.operands, &pullback.active, nested)?
-            .1
-            .pull(cotangents.clone());
+        let tape = Tape::record(*mode, &call.operands, &pullback.active, nested)?.1;
+        return tape.pull_onto(pullback.starts.clone(), cotangents.clone());
     }
 
     // This has all the results of the loop itself too, which lets the planner drop that.
@@ -90,4 +94,34 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
     let mut control = Control { reverse: !control.reverse, ..control.clone() };
     control.progress.iter_mut().for_each(|progress| progress.scale.counts_down ^= true);
     Ok(pullback.finish(repeat(&control, &operands, |step| replay(&reversed, step.all()))?))
+}
+
+/// The pullback of a loop of at most one step, which carries out what it saves.
+pub(super) fn pull_branch(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivatives> {
+    let (Pullback { recurrence, call, .. }, totals) = (pullback, pullback.first_totals());
+    let Split { traced: ClosedGraph { graph, captured }, seeds, mut saved, .. } =
+        Split::new(pullback, &totals, !is_small)?;
+    saved.retain(|&value| value >= seeds.start);
+    let (forwards, backwards) = graph.outputs.split_at(call.results.len());
+    let known: Vec<usize> = (0..seeds.start).chain(seeds.end..graph.inputs.len()).collect();
+    let (given, metas) = ([&call.operands[..], &captured].concat(), graph.metas());
+
+    // This has all the results of the branch itself too, which lets the planner drop that.
+    let saving = graph.excerpt(&known, &[forwards, &saved].concat(), Loops::Whole);
+    let mut operands = Operands::of(recurrence, &given);
+    operands.carries.extend(saved.iter().map(|&value| Array::filled(metas[value], 0.0)));
+    let step = |mut step: Operands| {
+        step.carries.truncate(forwards.len());
+        replay(&saving, step.all())
+    };
+    let kept = repeat(&recurrence.control, &operands, step)?.split_off(forwards.len());
+
+    let reversed =
+        graph.excerpt(&[Vec::from_iter(seeds), saved, known].concat(), backwards, Loops::Whole);
+    let operands = Operands::carrying([&given[..1], &totals].concat());
+    let step = |Operands { carries, .. }| {
+        let totals = replay(&reversed, [&carries[1..], &kept, &given].concat())?;
+        Ok([vec![carries[0].zeros_like()], totals].concat())
+    };
+    Ok(pullback.finish(repeat(&recurrence.control, &operands, step)?.split_off(1)))
 }

@@ -25,18 +25,6 @@ pub(super) fn pull(pullback: &Pullback<'_>) -> Result<Vec<Option<Array>>> {
     };
     let totals = pullback.first_totals();
 
-    if control.steps == 1 {
-        let once = Operands::carrying([&operands.carries[..1], &totals].concat());
-        let mut results = repeat(&control.helper(1, Exit::Guard), &once, |step| {
-            Ok([
-                vec![step.carries[0].zeros_like()],
-                backwards(&operands.carries, &step.carries[1..])?,
-            ]
-            .concat())
-        })?;
-        return Ok(pullback.finish(results.split_off(1)));
-    }
-
     let state: usize = call.results.iter().map(Meta::bytes).sum();
     let slots = (control.budget / state.max(1)).clamp(2, MAX_SLOTS).min(control.steps.max(1));
     let unwinder = Unwinder { pullback, invariants: &operands.invariants, slots };

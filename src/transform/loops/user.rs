@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::branch;
 use super::chunks::in_chunks;
 use super::record::{Operands, record, repeat};
 use super::steps::{Reporter, as_guard, joint, length, settle};
@@ -113,22 +114,8 @@ pub fn cond<X: Tree, Y: Tree, A: IntoTree<Tree = Y>, B: IntoTree<Tree = Y>>(
         let (first, y) = tentatively(|| ClosedGraph::of_tree(|x| then(x).into_tree(), x, &given))?;
         let (second, other) =
             tentatively(|| ClosedGraph::of_tree(|x| otherwise(x).into_tree(), x, &given))?;
-        let metas = joint(&y, &other)?;
-
-        // A branch is a loop of at most one step. If it is not taken, it hands its carries on. So
-        // where results are like arguments, those can be the carries, and are updated in place.
-        let is_in_place = metas == given;
-        let zeros = || metas.iter().map(|meta| Array::filled(meta, 0.0)).collect();
-        let mut results = if is_in_place { arguments.clone() } else { zeros() };
-        for (guard, branch) in [(mask.clone(), first), (!mask, second)] {
-            let operands = Operands::carrying([vec![guard], results].concat());
-            let step = |Operands { carries, .. }| {
-                let x = if is_in_place { &carries[1..] } else { &arguments };
-                Ok([vec![carries[0].zeros_like()], replay(&branch.graph, branch.inputs(x))?]
-                    .concat())
-            };
-            results = repeat(&control, &operands, step)?.split_off(1);
-        }
+        let results =
+            branch::either(&control, &mask, [first, second], &arguments, &joint(&y, &other)?)?;
         refill(&y, finished(results)?)
     })
 }

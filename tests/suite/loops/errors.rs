@@ -168,7 +168,8 @@ fn a_branch_that_is_not_taken_neither_fails_nor_hangs() -> Result<()> {
     // Each of these would run its work at once, anywhere else.
     let copy = Opaque::new(Array::zeros_like, Array::clone);
     let copy = Custom::new(move |x: &Array| copy.call(x)).tangent(|_, tangent| tangent.clone());
-    let eager: [&dyn Fn(&Array) -> Result<Array>; 4] = [
+    type Work<'w> = &'w dyn Fn(&Array) -> Result<Array>;
+    let eager: [Work<'_>; 4] = [
         &|bad| grad(|y| y.sin().sum(), bad),
         &|bad| grad(|y| Ok(copy.call(y)?.sum()), bad),
         &|bad| compile(Array::sin).call(bad),
@@ -182,4 +183,14 @@ fn a_branch_that_is_not_taken_neither_fails_nor_hangs() -> Result<()> {
         assert_close(&grad(f, &x)?, [-1.0; 2], 0.0);
     }
     Ok(())
+}
+
+#[test]
+fn a_gradient_alone_fails_past_the_limit_too() {
+    for (mode, limit) in MODES.into_iter().flat_map(|mode| [(mode, 1), (mode, 2)]) {
+        let halve =
+            |x: &Array| Loop::default().limit(limit).while_loop(|x| x.gt(1.0), |x| 0.5 * x, x);
+        assert_eq!(mode.grad(halve, &array([9.0], [])).unwrap_err().kind(), ErrorKind::Limit);
+        assert_close(&mode.grad(halve, &array([1.5], [])).unwrap(), [0.5], 0.0);
+    }
 }

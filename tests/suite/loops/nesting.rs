@@ -182,3 +182,48 @@ fn integers_and_single_precision_share_a_kernel() -> Result<()> {
     assert_close(&found, Vec::from_iter((1..=1003).map(expected)), 0.0);
     Ok(())
 }
+
+#[test]
+fn a_running_total_over_members_survives_terms_that_cancel() -> Result<()> {
+    let x = vector([1000.125, -1000.0, 1000.0, -1000.0, 1000.0, -1000.0, 1000.0, -1000.0]);
+    let step = |(x, total): &(Array, Array)| (x * 1.0, total + x.sum());
+    let total = iterate(100_000, step, &(x.cast(DType::F32), Array::scalar(0.0)))?.1;
+    // Each member's part is 10⁸, and is rounded to F32 once.
+    assert_close(&total, [12_500.0], 8.0 * 1e8 * epsilon(DType::F32) / 2.0 / 12_500.0);
+
+    let far = vector([1e9 + 3.0, -1e9, 1e9, -1e9, 1e9, -1e9, 1e9, -1e9]);
+    let (_, sums) = scan(|x, k| (x * k, x.sum().cast(DType::F32)), &far, &vector([1.0; 2]))?;
+    assert_close(&sums, [3.0; 2], 0.0);
+    Ok(())
+}
+
+#[test]
+fn a_custom_rule_does_nothing_for_an_inert_member() -> Result<()> {
+    let root = Custom::new(Array::sqrt).adjoint(|saved, cotangent| {
+        let (x, bounded) = (&saved.argument, Loop::default().limit(100));
+        let is_off = |r: &Array| (r * r - x).abs().gt(1e-14);
+        Ok(0.5 * cotangent / bounded.while_loop(is_off, |r| 0.5 * (r + x / r), &x.ones_like())?)
+    });
+    let f = |x: &Array| cond(&x.gt(0.0), |x| root.call(x), |x| 3.0 * x, x);
+    assert_close(&grad(|x| Ok(vmap(f, x)?.sum()), &vector([4.0, -2.0]))?, [0.25, 3.0], 1e-14);
+    Ok(())
+}
+
+#[test]
+fn a_product_that_does_not_vary_is_done_once_and_poisons_no_slope() -> Result<()> {
+    let f = |p: &Array, x: &Array| {
+        while_loop(|y| y.gt(1.0), |y| y / x.sqrt().broadcast_to([2]).matmul(p), x)
+    };
+    for mode in MODES {
+        // The first member takes one step, to 4 / (2·p₀ + 2·p₁), and the second none.
+        let slope =
+            mode.grad(|p| Ok(vmap(|x| f(p, x), &vector([4.0, -1.0]))?.sum()), &vector([1.0; 2]))?;
+        assert_close(&slope, [-0.5; 2], 1e-15);
+    }
+
+    let a = noise(1, [40, 40], DType::F64);
+    let shrink = |x: &Array| while_loop(|x| x.sum().gt(1.0), |x| x * a.matmul(&a), x);
+    let plan = plan(shrink, &a)?.to_string();
+    assert!(plan.find("matmul").unwrap() < plan.find("loop").unwrap(), "{plan}");
+    Ok(())
+}

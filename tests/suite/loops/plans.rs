@@ -114,3 +114,41 @@ fn progress_counts_up_and_then_down() -> Result<()> {
     }
     Ok(())
 }
+
+/// One kernel cannot copy a long buffer in each step, and so would give way to a replayed loop.
+#[test]
+fn a_buffer_stays_in_place_through_branches_and_inner_loops() -> Result<()> {
+    const LEN: usize = 2000;
+    type State = (Array, Array);
+    fn step(x: &Array, (i, b): &State) -> State {
+        (i + 1, b.set_slice_at(0, i, (b.take(0, i - 1) + x.take(0, i)).sin()))
+    }
+    let forms: [fn(&Array, &State) -> Result<State>; 4] = [
+        |x, start| iterate(LEN, |state| step(x, state), start),
+        |x, start| iterate(LEN / 2, |state| iterate(2, |state| step(x, state), state), start),
+        |x, start| iterate(LEN, |s| cond(&s.0.gt(0), |s| step(x, s), State::clone, s), start),
+        |x, start| {
+            let either = |s: &State| cond(&s.0.le(0), |()| s.1.clone(), |()| step(x, s).1, &());
+            iterate(LEN, |s| Ok((&s.0 + 1, either(s)?)), start)
+        },
+    ];
+    let (x, mut slopes) = (noise(1, [LEN + 1], DType::F64), Vec::new());
+    for form in forms {
+        let loss = |x: &Array| Ok(form(x, &(Array::scalar(1), x.zeros_like()))?.1.sum());
+        let plan = plan(|x| value_and_grad(loss, x), &x)?;
+        assert!(
+            count(&plan, "serial") == 2 && count(&plan, "loop of") == 0 && plan.bytes() < 200 * LEN,
+            "{plan}"
+        );
+        slopes.push(grad(loss, &x)?);
+    }
+    slopes[1..].iter().for_each(|slope| assert_alike(slope, &slopes[0], 1e-12));
+    Ok(())
+}
+
+#[test]
+fn members_take_little_memory_for_what_they_share() -> Result<()> {
+    let means = |x: &Array| Ok(scan(|x, t| (0.999 * x + t, x.mean()), x, x)?.1);
+    assert!(plan(means, &noise(1, [10_000], DType::F64))?.bytes() < 1 << 20);
+    Ok(())
+}

@@ -7,6 +7,7 @@ use super::{Action, BLOCK, Call, Head, Launch, Transfer};
 use crate::backend::cpu::kernel::native::{Straight, precision, usual_float};
 use crate::backend::cpu::kernel::routine;
 use crate::backend::cpu::kernel::tape::lane_size;
+use crate::backend::cpu::memory::CACHE_LINE;
 use crate::backend::cpu::threads;
 use crate::plan::serial::{Address, Repeat, Role, Serial, Statement};
 use crate::scalar::integer::Bitwise;
@@ -60,7 +61,7 @@ impl Launch {
         let cycles = compiler.emit(stretches).saturating_mul(lanes.div_ceil(vector));
 
         let Compiler { actions, frame_bytes, scratch_bytes, .. } = compiler;
-        let values = frame_bytes.next_multiple_of(crate::backend::cpu::memory::CACHE_LINE);
+        let values = frame_bytes.next_multiple_of(CACHE_LINE);
         let (members, ports) = (kernel.members.clone(), kernel.ports.clone());
         Self {
             members,
