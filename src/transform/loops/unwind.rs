@@ -13,7 +13,7 @@ use crate::graph::{Control, Exit, Meta, UNBOUNDED, Update};
 use crate::shape::Shape;
 use crate::transform::trace::replay;
 
-/// With this many checkpoints, a million steps run forwards about ten times.
+/// With this many checkpoints, a million steps run forwards about seven times.
 const MAX_SLOTS: usize = 64;
 
 pub(super) fn pull(pullback: &Pullback<'_>) -> Result<Vec<Option<Array>>> {
