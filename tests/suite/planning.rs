@@ -20,6 +20,17 @@ fn a_long_product_with_few_results_adds_every_term() {
     }
 }
 
+/// The kernel of such rows takes its first request and no other, so it cannot store the terms.
+#[test]
+fn costly_terms_of_long_strided_rows_can_be_used_again() {
+    let (len, costly) = (1337, |x: f64| (0..8).fold(x, |x, _| x.sin().tan()));
+    let x = array(vec![0.3; len * 20], [len, 20]);
+    eval(&x).unwrap();
+    let terms = (0..8).fold(x.transpose(), |x, _| x.sin().tan());
+    let total = (&terms * terms.cumsum(1).slice(-1)).mean();
+    assert_close(&total, [costly(0.3).powi(2) * (len + 1) as f64 / 2.0], 1e-12);
+}
+
 #[test]
 fn a_tall_layer_in_single_precision_has_the_gradients_of_the_double_one() -> Result<()> {
     // Large enough for a Hopper card's own kernel, with factors that lie every way, and a sum.

@@ -4,11 +4,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Fuser;
-use super::request::Request;
+use super::request::{Request, Target};
 use crate::device_id::DeviceId;
 use crate::plan::cost::Figures;
 use crate::plan::schedule::TaskId;
-use crate::plan::size::Size;
+use crate::plan::{Layout, Sink, SinkKind, View};
 use crate::scalar::program::Id;
 use crate::shape::count;
 
@@ -130,11 +130,12 @@ impl Fuser {
         has_stored
     }
 
+    /// Asks just what storing `id` will ask. A store that its kernel refused would have `id` as its
+    /// own history, and so try to store it first, without end.
     fn can_store_where_computed(&self, device: DeviceId, id: Id) -> bool {
-        self.kernel_of(device, id).is_some_and(|(_, kernel)| {
-            kernel.domain == *self.expressions.shape(id)
-                && !self.expressions.is_check(id)
-                && kernel.size_with(&self.expressions, 0, &[], 1).fits(Size::KERNEL)
-        })
+        let (shape, dtype) = (self.expressions.shape(id), self.expressions.kind(id).dtype());
+        let sink = Sink::new(View { slot: 0, layout: Layout::row_major(shape) }, SinkKind::Store);
+        let store = Request::new(device, shape, Target::new([id][..].into(), dtype, sink));
+        !self.expressions.is_check(id) && self.kernel_with_all_of(&store, &[]).is_some()
     }
 }
