@@ -4,9 +4,10 @@
 //! them. `f` has n inputs and m outputs. Its first `n_active` inputs, called k below, are
 //! differentiated, and the rest are constants. Integers and booleans get derivatives of zero.
 
+use std::ffi::c_char;
 use std::sync::Arc;
 
-use dualcast::{Array, Custom, Frozen, Mode, Opaque, Result, Saved};
+use dualcast::{Array, Custom, Finding, Frozen, Mode, Opaque, Result, Saved};
 
 use crate::argument;
 use crate::array::{self, operation_many};
@@ -163,6 +164,36 @@ pub unsafe extern "C" fn dc_gradcheck(
         let x = unsafe { array::list(inputs, n_inputs, "inputs") }?;
         let (active, call) = f.bind(&x);
         dualcast::gradcheck(call, &active)
+    })
+}
+
+/// Runs the loss `f` and its gradient slowly, and writes a line of text for each place where a
+/// convention or a slip may have given a plausible, wrong number. A clean loss gives no text.
+///
+/// A line names the operation, and reports the first NaN or Inf, a zero that beat an infinite slope,
+/// a kink or a tie that was hit exactly, a differentiated value that was read to the host, or an
+/// active input that gets no gradient. Every intermediate value is kept, so audit a small case.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_audit(
+    f: dc_function,
+    n_active: usize,
+    inputs: *const dc_array,
+    n_inputs: usize,
+    text: *mut c_char,
+    capacity: usize,
+    length: *mut usize,
+) -> dc_status {
+    status("dc_audit", || {
+        let f = Partial::new(f, n_active)?.with_loss()?;
+        f.whole.expect(n_inputs, f.whole.outputs)?;
+        // SAFETY: the pointer rule.
+        let x = unsafe { array::list(inputs, n_inputs, "inputs") }?;
+        let (active, call) = f.bind(&x);
+        let findings = dualcast::audit(|active| Ok(call(active)?.remove(0)), &active)?;
+        let line = |finding: &Finding| format!("{}: {}\n", finding.operation(), finding.message());
+        let lines: String = findings.iter().map(line).collect();
+        // SAFETY: the pointer rule.
+        unsafe { argument::write_text(&lines, text, capacity, length) }
     })
 }
 

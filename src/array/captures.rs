@@ -25,7 +25,7 @@ impl Drop for Outer {
 /// Runs the function of an opaque call that was recorded as the operation `serial`.
 pub(crate) fn watch<T>(serial: u64, function: impl FnOnce() -> T) -> T {
     let _outer = Outer(RECORDED.replace(Some(serial)));
-    function()
+    super::unasked::apart(function)
 }
 
 /// Fails inside such a function, if a derivative should have passed through one of `nodes`.

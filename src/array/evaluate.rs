@@ -1,59 +1,15 @@
-//! Runs pending work, and decides which of its values to keep.
+//! Runs pending work.
 
-use std::cell::Cell;
-
-use super::captures;
+use super::keep::Values;
+use super::{captures, unasked};
 use crate::backend::{Fault, Prepared};
 use crate::error::{Error, Result, ensure, error};
-use crate::graph::{Buffer, Cost, Node, Walk};
+use crate::graph::{Buffer, Graph, Node, Walk};
 use crate::plan::Fusion;
-
-/// Pending work runs unasked when its longest chain reaches a multiple of this. A loop then cuts
-/// its graph at the same places again and again, and so finds its plans in the cache.
-const DEPTH_BUDGET: usize = 1024;
-
-/// The budget while pending work keeps more than [`MEMORY_BUDGET`] bytes alive.
-const TIGHT_DEPTH_BUDGET: usize = 32;
-const MEMORY_BUDGET: usize = 256 << 20;
 
 /// A graph of more calls than this runs in stretches, which bounds the planner's memory.
 const MAX_CALLS: usize = 1 << 15;
 const STRETCH: usize = MAX_CALLS / 4;
-
-thread_local!(static IS_TENTATIVE: Cell<bool> = const { Cell::new(false) });
-
-/// Records work that may never be due, as a branch's is. None of it runs unless it is read.
-pub(crate) fn tentatively<T>(record: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_TENTATIVE.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_TENTATIVE.replace(true));
-    record()
-}
-
-pub(crate) fn is_tentative() -> bool {
-    IS_TENTATIVE.get()
-}
-
-/// Whether the work behind these nodes may run unasked: no transform will build on it, and it is
-/// sure to be due.
-pub(crate) fn may_start<'n>(nodes: impl IntoIterator<Item = &'n Node>) -> bool {
-    !is_tentative() && !nodes.into_iter().any(Node::is_watched)
-}
-
-/// Evaluates one operation's new results if too much work is pending behind them.
-pub(super) fn keep_within_budget(results: &[Node]) {
-    let Some(node) = results.first() else { return };
-    let budget =
-        if node.pinned_bytes() > MEMORY_BUDGET { TIGHT_DEPTH_BUDGET } else { DEPTH_BUDGET };
-    if node.depth().is_multiple_of(budget) && may_start(results) {
-        // After a failure the work is still pending, so the read that needs it reports the error.
-        _ = evaluate(results);
-    }
-}
 
 /// A node's elements, once the work behind them has been submitted.
 pub(crate) fn buffer(node: &Node) -> Result<&Buffer> {
@@ -74,32 +30,53 @@ pub(crate) fn buffer(node: &Node) -> Result<&Buffer> {
 /// another try might not meet, such as a lack of memory.
 pub(crate) fn evaluate(roots: &[Node]) -> Result<()> {
     captures::check(roots)?;
-    let walk = pending(roots);
-    if walk.visits.len() <= MAX_CALLS {
-        return settle(walk, roots);
-    }
-    let ends = walk.visits.chunks_exact(STRETCH).map(|stretch| &stretch[STRETCH - 1]);
-    let milestones: Vec<Node> =
-        ends.filter_map(|visit| visit.results.iter().flatten().next().cloned()).collect();
-    drop(walk);
-    for milestone in milestones {
-        let milestone = [milestone];
-        settle(pending(&milestone), &milestone)?;
-    }
-    settle(pending(roots), roots)
+    settle(&|| roots.to_vec(), roots, 0)
 }
 
-fn pending(roots: &[Node]) -> Walk {
+pub(super) fn pending(roots: &[Node]) -> Walk {
     let is_pending = |node: &Node| node.outcome().is_none();
     Walk::new(roots.iter().filter(|root| is_pending(root)), is_pending)
 }
 
+/// Runs the work behind `ends`, and stores those of its values that are `asked` for or worth
+/// keeping. They count as `depth` deep from then on.
+///
+/// `ends` makes its handles anew, since a value that has one counts as held.
+pub(super) fn settle(ends: &dyn Fn() -> Vec<Node>, asked: &[Node], depth: usize) -> Result<()> {
+    let walk = pending(&ends());
+    if walk.visits.len() <= MAX_CALLS {
+        return settle_whole(walk, ends, asked, depth);
+    }
+    let lasts = walk.visits.chunks_exact(STRETCH).map(|stretch| &stretch[STRETCH - 1]);
+    let milestones: Vec<Node> =
+        lasts.filter_map(|visit| visit.results.iter().flatten().next().cloned()).collect();
+    drop(walk);
+    for milestone in milestones {
+        let ends = || vec![milestone.clone()];
+        settle_whole(pending(&ends()), &ends, &[], 0)?;
+    }
+    settle_whole(pending(&ends()), ends, asked, depth)
+}
+
 /// Runs `walk`. After a fault, runs again whatever does not descend from it.
-fn settle(mut walk: Walk, roots: &[Node]) -> Result<()> {
+fn settle_whole(
+    mut walk: Walk,
+    ends: &dyn Fn() -> Vec<Node>,
+    asked: &[Node],
+    depth: usize,
+) -> Result<()> {
+    let mut graph = walk.graph(Vec::new());
+    // Running totals and probes join the run, if what they await would take much memory.
+    if awaited_bytes(&walk, &graph) > unasked::MEMORY_BUDGET {
+        let wider = pending(&[ends(), unasked::readers(&walk)].concat());
+        if wider.visits.len() <= MAX_CALLS {
+            (graph, walk) = (wider.graph(Vec::new()), wider);
+        }
+    }
     loop {
         let inputs: Option<Vec<&Buffer>> =
             walk.leaves.iter().map(|leaf| leaf.outcome()?.as_ref().ok()).collect();
-        match inputs.map(|inputs| run(&walk, &inputs, roots)) {
+        match inputs.map(|inputs| run(&walk, graph, &inputs, asked, depth)) {
             Some(Ok(())) => return Ok(()),
             Some(Err(Fault { error, call: None })) => return Err(error),
             Some(Err(Fault { error, call: Some(call) })) => {
@@ -112,54 +89,45 @@ fn settle(mut walk: Walk, roots: &[Node]) -> Result<()> {
             None => spread_faults(&walk),
         }
         drop(walk);
-        walk = pending(roots);
+        walk = pending(&ends());
+        graph = walk.graph(Vec::new());
     }
 }
 
-fn run(walk: &Walk, inputs: &[&Buffer], roots: &[Node]) -> Result<(), Fault> {
-    if walk.visits.is_empty() {
+/// The bytes that a walk computes, and that only work outside it wants.
+fn awaited_bytes(walk: &Walk, graph: &Graph) -> usize {
+    let values = Values::new(walk, graph);
+    let computed = graph.inputs.len()..values.nodes.len();
+    values.unheld_bytes(computed.filter(|&value| values.is_awaited(value)))
+}
+
+fn run(
+    walk: &Walk,
+    mut graph: Graph,
+    inputs: &[&Buffer],
+    asked: &[Node],
+    depth: usize,
+) -> Result<(), Fault> {
+    let values = Values::new(walk, &graph);
+    let mut is_asked = vec![false; values.nodes.len()];
+    asked.iter().filter_map(|node| walk.find(node)).for_each(|value| is_asked[value] = true);
+    let (stored, is_computed) = values.to_store(&graph, &is_asked);
+    if stored.is_empty() {
         return Ok(());
     }
-    let nodes: Vec<Option<&Node>> = walk.nodes().collect();
-    let mut graph = walk.graph(Vec::new());
-    let mut uses = vec![0; nodes.len()];
-    graph.calls.iter().flat_map(|call| &call.operands).for_each(|&value| uses[value] += 1);
+    let awaited = stored.iter().filter(|&&value| values.is_awaited(value));
+    let awaited = awaited.map(|&value| values.bytes(value)).fold(0, usize::saturating_add);
 
-    // Keep what someone may ask for later. For a view, its operand will do, unless the view is a
-    // small part of it and the rest need never be computed.
-    let mut is_wanted = vec![false; nodes.len()];
-    let mut is_root = is_wanted.clone();
-    roots.iter().filter_map(|root| walk.find(root)).for_each(|value| is_root[value] = true);
-    let mut end = nodes.len();
-    for call in graph.calls.iter().rev() {
-        let cost = call.primitive.traits().cost;
-        let is_view = matches!(cost, Cost::View | Cost::Excerpt);
-        let is_excerpt = cost == Cost::Excerpt
-            && nodes[call.operands[0]].is_some_and(|whole| {
-                let is_private = whole.outcome().is_none() && whole.holders() == 2;
-                is_private && 2 * call.results[0].count() <= whole.meta().count()
-            });
-        let first = end - call.results.len();
-        for value in (first..end).rev() {
-            let Some(node) = nodes[value] else { continue };
-            let is_held = node.holders() > uses[value] + 1;
-            let is_wanted_here =
-                is_wanted[value] || is_held || cost == Cost::Costly && node.is_watched();
-            if is_root[value] || is_wanted_here && (is_excerpt || !is_view) {
-                graph.outputs.push(value);
-            } else if is_wanted_here {
-                is_wanted[call.operands[0]] = true;
-            }
-        }
-        end = first;
-    }
-    graph.outputs.reverse();
-
-    let (kept, opaque) = (graph.outputs.clone(), graph.opaque_functions());
+    graph.outputs.clone_from(&stored);
+    let opaque = graph.opaque_functions();
     let buffers = Prepared::of(graph, Fusion::On)?.run(inputs, &opaque)?;
-    for (node, buffer) in kept.into_iter().filter_map(|value| nodes[value]).zip(buffers) {
+    for (node, &is_computed) in values.nodes.iter().zip(&is_computed).skip(inputs.len()) {
+        node.iter().filter(|_| is_computed).for_each(|node| node.note_computed(depth));
+    }
+    for (node, buffer) in stored.into_iter().filter_map(|value| values.nodes[value]).zip(buffers) {
         node.settle(Ok(buffer));
     }
+    unasked::add_stored(awaited);
     Ok(())
 }
 

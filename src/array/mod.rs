@@ -2,8 +2,10 @@
 
 pub(crate) mod captures;
 pub(crate) mod evaluate;
+mod keep;
 mod print;
 mod read;
+pub(crate) mod unasked;
 
 use smallvec::{SmallVec, smallvec};
 
@@ -11,7 +13,7 @@ use crate::backend::{Device, memory};
 use crate::device_id::DeviceId;
 use crate::dtype::{DType, Element, Type};
 use crate::error::{Error, Result, Site, ensure};
-use crate::graph::{Meta, Node, Nodes, Primitive};
+use crate::graph::{Meta, Node, Nodes, Primitive, notes};
 use crate::scalar::constant::{Constant, from_numbers};
 use crate::shape;
 
@@ -124,6 +126,7 @@ impl Array {
         body: impl FnOnce(&[&'a Meta]) -> Result<Self>,
     ) -> Self {
         let site = Site::here(name);
+        let _scope = notes::enter(site);
         let metas: Result<SmallVec<[&Meta; 4]>> = operands.into_iter().map(Self::meta).collect();
         Self(
             metas
@@ -178,8 +181,9 @@ impl Array {
         if results.is_empty() {
             return Ok(Nodes::new());
         }
+        let burden = unasked::burden(&operands);
         let nodes = Node::apply(primitive, operands, results);
-        evaluate::keep_within_budget(&nodes);
+        unasked::keep_within_budget(&nodes, burden);
         Ok(nodes)
     }
 }

@@ -4,7 +4,7 @@ use super::{Array, evaluate};
 use crate::backend::memory;
 use crate::dtype::{Element, Type};
 use crate::error::{Result, Site, ensure};
-use crate::graph::Primitive;
+use crate::graph::{Node, Primitive, notes};
 use crate::scalar::function::Function;
 
 impl Array {
@@ -14,6 +14,7 @@ impl Array {
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let site = Site::here("to_vec");
+        self.note_read(site);
         self.read().map_err(|error| error.at(site))
     }
 
@@ -30,7 +31,14 @@ impl Array {
             );
             Ok(self.read()?[0])
         };
+        self.note_read(site);
         only().map_err(|error| error.at(site))
+    }
+
+    fn note_read(&self, site: Site) {
+        if self.node().is_ok_and(Node::is_differentiated) {
+            notes::read(site);
+        }
     }
 
     fn read<T: Element>(&self) -> Result<Vec<T>> {

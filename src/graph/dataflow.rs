@@ -44,7 +44,7 @@ impl Graph {
     /// For each value, whether it depends on the inputs that are flagged.
     pub fn reached(&self, inputs: &[bool], through: Through, loops: Loops) -> Vec<bool> {
         let mut values = inputs.to_vec();
-        for Call { primitive, operands, results } in &self.calls {
+        for Call { primitive, operands, results, .. } in &self.calls {
             let given: Vec<bool> = operands.iter().map(|&operand| values[operand]).collect();
             let flow = primitive.traits().flow;
             let derives = |result: usize| {
@@ -122,6 +122,7 @@ impl Graph {
                 }
             };
             calls.push(Call {
+                site: call.site,
                 primitive,
                 operands: operands.iter().map(|&at| name(&names, call.operands[at])).collect(),
                 results: kept.iter().map(|&at| call.results[at].clone()).collect(),

@@ -24,7 +24,7 @@ impl Recurrence {
             let must_stay = varies || !self.may_lead(call, is_differentiated);
             let gains = match call.primitive.traits().cost {
                 Cost::View | Cost::Excerpt => false,
-                Cost::Cheap => is_open[results.start],
+                Cost::Formula | Cost::Cheap => is_open[results.start],
                 Cost::Costly => true,
             };
             stays.extend(results.clone().map(|_| must_stay));

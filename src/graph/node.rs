@@ -1,6 +1,6 @@
 //! Nodes, and the operations that yield them.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -8,10 +8,11 @@ use smallvec::SmallVec;
 
 use super::buffer::Buffer;
 use super::level::{Level, Levels, Purpose};
+use super::notes;
 use super::primitive::Primitive;
 use crate::device_id::DeviceId;
 use crate::dtype::{DType, Type};
-use crate::error::Result;
+use crate::error::{Result, Site};
 use crate::shape::{self, Shape};
 
 /// Everything about an array but its elements.
@@ -60,6 +61,8 @@ pub(crate) struct Operation {
     pub primitive: Primitive,
     pub operands: Nodes,
     pub results: SmallVec<[Meta; 1]>,
+    /// The user's call, if an audit [noted](notes) it.
+    pub site: Option<Site>,
     /// The results, if there are several.
     siblings: OnceLock<Vec<WeakNode>>,
 }
@@ -81,6 +84,7 @@ impl Drop for Operation {
     fn drop(&mut self) {
         let mut orphans = std::mem::take(&mut self.operands);
         while let Some(node) = orphans.pop() {
+            node.0.consumers.fetch_sub(1, Ordering::Relaxed);
             let origin = Arc::into_inner(node.0).and_then(|state| state.origin.into_inner());
             if let Some(mut operation) =
                 origin.and_then(|(operation, _)| Arc::into_inner(operation))
@@ -96,7 +100,7 @@ impl Drop for Operation {
 #[derive(Clone)]
 pub(crate) struct Node(Arc<State>);
 
-pub(super) struct WeakNode(Weak<State>);
+pub(crate) struct WeakNode(Weak<State>);
 
 impl WeakNode {
     pub fn upgrade(&self) -> Option<Node> {
@@ -110,20 +114,23 @@ struct State {
     outcome: OnceLock<Result<Buffer>>,
     /// The operation, and which of its results this is. Cleared only after `outcome` is set.
     origin: Mutex<Option<(Arc<Operation>, usize)>>,
-    /// The longest chain of pending operations that ends here.
-    depth: usize,
+    /// The longest chain of operations that ends here, from the depths that stored values were
+    /// given. Those that a transform watches do not count, since they cannot run unasked.
+    depth: AtomicUsize,
     /// The serial number of the latest opaque call that this depends on, plus one.
     opaque_until: u64,
-    /// Bytes of evaluated arrays that pending work keeps alive. The first consumer takes the
-    /// count over, so that no array is counted twice.
-    pinned: AtomicUsize,
+    /// How many operands of live operations this is.
+    consumers: AtomicUsize,
+    /// How many runs have computed this.
+    computations: AtomicU8,
 }
 
 impl Node {
     fn leaf(meta: Meta, levels: Levels, outcome: OnceLock<Result<Buffer>>) -> Self {
-        let pinned = AtomicUsize::new(meta.bytes());
-        let origin = Mutex::new(None);
-        Self(Arc::new(State { meta, levels, outcome, origin, depth: 0, opaque_until: 0, pinned }))
+        let (origin, depth, opaque_until, consumers, computations) = Default::default();
+        let state =
+            State { meta, levels, outcome, origin, depth, opaque_until, consumers, computations };
+        Self(Arc::new(state))
     }
 
     pub fn evaluated(meta: Meta, buffer: Buffer) -> Self {
@@ -160,9 +167,10 @@ impl Node {
         results: SmallVec<[Meta; 1]>,
         mark: Option<&Level>,
     ) -> Nodes {
-        let depth = 1 + operands.iter().map(Self::depth).max().unwrap_or(0);
-        let claim = |node: &Self| node.0.pinned.swap(0, Ordering::Relaxed);
-        let pinned = operands.iter().map(claim).fold(0, usize::saturating_add);
+        let depth = operands.iter().map(Self::depth).max().unwrap_or(0);
+        for operand in &operands {
+            operand.0.consumers.fetch_add(1, Ordering::Relaxed);
+        }
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
         let opaque_until = if primitive.has_effects() {
             serial + 1
@@ -170,8 +178,9 @@ impl Node {
             operands.iter().map(|node| node.0.opaque_until).max().unwrap_or(0)
         };
         let flow = primitive.traits().flow;
+        let (site, siblings) = (notes::site(), OnceLock::new());
         let operation =
-            Arc::new(Operation { serial, primitive, operands, results, siblings: OnceLock::new() });
+            Arc::new(Operation { serial, primitive, operands, results, site, siblings });
 
         let result = |(index, meta): (usize, &Meta)| {
             let mut levels = Levels::default();
@@ -180,6 +189,7 @@ impl Node {
                 levels.inherit(&operand.0.levels, differentiable);
             }
             mark.into_iter().for_each(|level| levels.add(level));
+            let depth = AtomicUsize::new(depth + usize::from(levels.purposes().next().is_none()));
             Self(Arc::new(State {
                 meta: meta.clone(),
                 levels,
@@ -187,7 +197,8 @@ impl Node {
                 origin: Mutex::new(Some((operation.clone(), index))),
                 depth,
                 opaque_until,
-                pinned: AtomicUsize::new(pinned / operation.results.len()),
+                consumers: AtomicUsize::new(0),
+                computations: AtomicU8::new(0),
             }))
         };
         let nodes: Nodes = operation.results.iter().enumerate().map(result).collect();
@@ -215,16 +226,27 @@ impl Node {
         Arc::as_ptr(&self.0) as usize
     }
 
-    pub fn holders(&self) -> usize {
-        Arc::strong_count(&self.0)
+    pub fn consumers(&self) -> usize {
+        self.0.consumers.load(Ordering::Relaxed)
+    }
+
+    /// The holders that are not operations. Other threads may change both counts at any time.
+    pub fn handles(&self) -> usize {
+        Arc::strong_count(&self.0).saturating_sub(self.consumers())
     }
 
     pub fn depth(&self) -> usize {
-        if self.outcome().is_some() { 0 } else { self.0.depth }
+        self.0.depth.load(Ordering::Relaxed)
     }
 
-    pub fn pinned_bytes(&self) -> usize {
-        self.0.pinned.load(Ordering::Relaxed)
+    pub fn computations(&self) -> u8 {
+        self.0.computations.load(Ordering::Relaxed)
+    }
+
+    /// Notes that a run has computed this, stored or not, and that it now counts as `depth` deep.
+    pub fn note_computed(&self, depth: usize) {
+        self.0.computations.store(self.computations().saturating_add(1), Ordering::Relaxed);
+        self.0.depth.store(depth, Ordering::Relaxed);
     }
 
     pub fn has_level(&self, level: &Level) -> bool {
@@ -246,6 +268,10 @@ impl Node {
         self.0.levels.purposes().any(|purpose| purpose == Purpose::Trace)
     }
 
+    pub fn is_differentiated(&self) -> bool {
+        self.0.levels.purposes().any(|purpose| purpose == Purpose::Derivative)
+    }
+
     /// Whether this was being differentiated when the operation `serial` was recorded.
     pub fn was_differentiated_at(&self, serial: u64) -> bool {
         self.0.levels.had_derivative_at(serial)
@@ -259,7 +285,6 @@ impl Node {
     /// Sets the outcome, unless another thread was first.
     pub fn settle(&self, outcome: Result<Buffer>) {
         if self.0.outcome.set(outcome).is_ok() {
-            self.0.pinned.store(self.meta().bytes(), Ordering::Relaxed);
             self.0.levels.retain(|| self.downgrade());
             self.release_operands();
         }
@@ -273,7 +298,7 @@ impl Node {
         }
     }
 
-    fn downgrade(&self) -> WeakNode {
+    pub fn downgrade(&self) -> WeakNode {
         WeakNode(Arc::downgrade(&self.0))
     }
 }

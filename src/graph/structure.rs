@@ -5,7 +5,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::node::Meta;
+use super::notes;
 use super::primitive::{OpaqueFunction, Primitive};
+use crate::error::Site;
 
 /// A function from arrays to arrays. Its values are numbered: first the inputs, then each call's
 /// results in turn.
@@ -21,6 +23,8 @@ pub(crate) struct Call {
     pub primitive: Primitive,
     pub operands: SmallVec<[usize; 3]>,
     pub results: SmallVec<[Meta; 1]>,
+    /// The user's call, if an audit [noted](notes) it.
+    pub site: Option<Site>,
 }
 
 impl Graph {
@@ -29,17 +33,29 @@ impl Graph {
         self.inputs.iter().chain(self.calls.iter().flat_map(|call| &call.results)).collect()
     }
 
-    /// Runs through the calls with a `T` for each value, and returns those of the outputs.
+    /// Runs through the calls with a `T` for each value, and returns those of the outputs. Each
+    /// other one is dropped at its last use.
     pub fn interpret<T: Clone, R: IntoIterator<Item = T>, E>(
         &self,
-        mut values: Vec<T>,
+        inputs: Vec<T>,
         mut apply: impl FnMut(&Call, SmallVec<[T; 3]>) -> Result<R, E>,
     ) -> Result<Vec<T>, E> {
+        let results = self.calls.iter().map(|call| call.results.len());
+        let mut uses = vec![0_usize; inputs.len() + results.sum::<usize>()];
+        let operands = self.calls.iter().flat_map(|call| &call.operands);
+        operands.chain(&self.outputs).for_each(|&value| uses[value] += 1);
+        let mut take = |values: &mut Vec<Option<T>>, value: usize| {
+            uses[value] -= 1;
+            let own = if uses[value] == 0 { values[value].take() } else { values[value].clone() };
+            own.expect("a value lives until its last use")
+        };
+        let mut values: Vec<Option<T>> = inputs.into_iter().map(Some).collect();
         for call in &self.calls {
-            let operands = call.operands.iter().map(|&value| values[value].clone()).collect();
-            values.extend(apply(call, operands)?);
+            let _scope = call.site.and_then(notes::enter);
+            let operands = call.operands.iter().map(|&value| take(&mut values, value)).collect();
+            values.extend(apply(call, operands)?.into_iter().map(Some));
         }
-        Ok(self.outputs.iter().map(|&value| values[value].clone()).collect())
+        Ok(self.outputs.iter().map(|&value| take(&mut values, value)).collect())
     }
 
     /// The same function of other inputs. `places` says which of those each old one has become.

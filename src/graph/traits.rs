@@ -16,6 +16,8 @@ pub(crate) enum Cost {
     View,
     /// A view that may read only a part of its operand.
     Excerpt,
+    /// Each element comes from a few of the operands', so its readers can compute it in passing.
+    Formula,
     /// About one pass over the operands.
     Cheap,
     /// Worth keeping for a pullback, even if nothing holds the result yet.
@@ -61,13 +63,11 @@ impl Primitive {
             | Self::Roll(_)
             | Self::Strided(_) => plain(Cost::View),
             Self::Slice(_) => plain(Cost::Excerpt),
-            Self::Broadcast(_)
-            | Self::Iota
-            | Self::Overlay(_)
-            | Self::Pack
-            | Self::Reduce(_)
+            Self::Broadcast(_) | Self::Iota | Self::Overlay(_) | Self::Pack | Self::Gather(_) => {
+                plain(Cost::Formula)
+            }
+            Self::Reduce(_)
             | Self::RunningSum(_)
-            | Self::Gather(_)
             | Self::ScatterAdd(_)
             | Self::Update(_)
             | Self::Transfer

@@ -86,6 +86,7 @@ impl Walk {
             primitive: operation.primitive.clone(),
             operands: operation.operands.iter().map(|operand| self.number(operand)).collect(),
             results: operation.results.clone(),
+            site: operation.site,
         };
         Graph {
             inputs: self.leaves.iter().map(|leaf| leaf.meta().clone()).collect(),

@@ -23,7 +23,12 @@ pub fn mean_squared_error(predictions: &Array, targets: &Array) -> Array {
 fn squared_error(predictions: &Array, targets: &Array) -> Result<Array> {
     let (ours, theirs) = (predictions.shape()?, targets.shape()?);
     ensure!(ours == theirs, Shape, "predictions have shape {ours:?}, but targets {theirs:?}");
-    Ok((predictions - targets).abs2().mean())
+    // A square may overflow where the mean does not. Shrunk errors serve then.
+    let (errors, count) = (predictions - targets, predictions.size()?);
+    let scale = (count.isqrt() + 1).next_power_of_two() as f64;
+    let plain = errors.abs2().sum() / count as f64;
+    let safe = (errors * scale.recip()).abs2().sum() / (count as f64 / (scale * scale));
+    Ok(plain.is_finite().select(&plain, safe))
 }
 
 /// `−Σ weight·targets·ln(probabilities)` along the last axis, averaged over the other axes.
@@ -91,7 +96,7 @@ fn surprise(logs: &Array, targets: &Array, weight: Option<Array>) -> Result<Arra
         }
         Some(weight) => weighted(logs, &(weight.convert_like(logs).broadcast_to(shape) * targets)),
     };
-    Ok((0.0 - terms.sum()) / batch.iter().product::<usize>() as f64)
+    Ok(0.0 - terms.sum_axes(-1).mean())
 }
 
 /// Only 0·ln 0 is masked, so that a share of 0 keeps its own slope, ln p.

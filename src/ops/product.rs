@@ -3,17 +3,22 @@
 //! Both take a logarithmic number of plain multiplications of slices. No derivative of those
 //! divides by an element, so each order is right at zeros.
 
+use std::ops::Range;
+
 use super::arguments::{Axes, Reduced};
+use super::elementwise::{broadcast, broadcast_many};
 use super::reduce::reductions;
 use super::slice::Slice;
 use crate::array::Array;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::{Meta, Region};
+use crate::scalar::Var;
 use crate::shape;
 
 reductions! {
     /// The product of all elements, or 1 if there are none. Its derivatives are right at zeros.
-    /// Neighbours are multiplied first, so the result overflows if the product of some of them does.
+    /// It overflows or underflows only if the whole product does.
     ///
     /// ```
     /// use dualcast::*;
@@ -30,19 +35,58 @@ fn product(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
     if meta.count() == 0 {
         return Ok(Array::filled(&meta.with_type(ty).with_shape(axes.result.clone()), 1.0));
     }
-    let along = |x, &axis: &usize| pairwise(x, axis as isize, meta.shape[axis]);
-    Ok(axes.axes.iter().fold(x.retyped(ty), along).reshaped(&axes.result))
+    let lines = || axes.axes.iter().map(|&axis| (axis as isize, meta.shape[axis]));
+    let [plain] = lines().fold([x.retyped(ty)], |x, line| pairwise(x, line, &|[a], [b]| [a * b]));
+    if !ty.dtype.is_float() || axes.count(&meta.shape) <= 2 {
+        return Ok(plain.reshaped(&axes.result));
+    }
+
+    // The same tree on numbers `m·base^e` gives the same bits, unless a part of the plain one left
+    // the range. The plain one has the better derivatives where the whole product leaves it.
+    let base = 2.0_f64.powi(if ty.dtype.real() == DType::F32 { 64 } else { 512 });
+    let split = broadcast_many([x], |[x]| {
+        let zero = Var::from(0.0).cast(ty.dtype.real());
+        rescaled(rescaled([x, zero], base), base)
+    });
+    let times = |[a, i]: [Array; 2], [b, j]: [Array; 2]| {
+        broadcast_many([&a, &b, &i, &j], |[a, b, i, j]| rescaled([a * b, i + j], base))
+    };
+    let [mantissa, exponent] = lines().fold(split, |x, line| pairwise(x, line, &times));
+    let product = broadcast([&plain, &mantissa, &exponent], |[plain, mantissa, exponent]| {
+        let wide = [0.5, 1.5, 2.5].into_iter().fold(mantissa, |m, bound| {
+            exponent.gt(bound).select(m * base, exponent.lt(-bound).select(m * base.recip(), m))
+        });
+        plain.eq(wide).select(plain, wide)
+    });
+    Ok(product.retyped(ty).reshaped(&axes.result))
 }
 
-/// Multiplies neighbours until `axis`, of length `len`, has length 1.
-fn pairwise(x: Array, axis: isize, len: usize) -> Array {
+/// The number `m·base^e`, with `m` one factor of `base` nearer to 1 if that brings it any nearer.
+fn rescaled([m, e]: [Var<'_>; 2], base: f64) -> [Var<'_>; 2] {
+    let size = m.re().abs() + m.im().abs();
+    let (is_large, is_small) = (size.gt(base.sqrt()), size.lt(base.sqrt().recip()) & size.ne(0.0));
+    [
+        is_large.select(m * base.recip(), is_small.select(m * base, m)),
+        is_large.select(e + 1.0, is_small.select(e - 1.0, e)),
+    ]
+}
+
+/// Multiplies neighbours until `axis`, of length `len`, has length 1. A factor is `N` arrays.
+fn pairwise<const N: usize>(
+    x: [Array; N],
+    (axis, len): (isize, usize),
+    times: &impl Fn([Array; N], [Array; N]) -> [Array; N],
+) -> [Array; N] {
     if len == 1 {
         return x;
     }
     let paired = len - len % 2;
-    let [even, odd] = [0, 1].map(|first| x.slice_axis(axis, Slice::step(first..paired, 2)));
-    let product = pairwise(even * odd, axis, len / 2);
-    if paired == len { product } else { product * x.slice_axis(axis, paired..) }
+    let part = |range, step| {
+        x.each_ref().map(|x| x.slice_axis(axis, Slice::step(Range::clone(range), step)))
+    };
+    let (even, odd, last) = (0..paired, 1..paired, paired..len);
+    let product = pairwise(times(part(&even, 2), part(&odd, 2)), (axis, len / 2), times);
+    if paired == len { product } else { times(product, part(&last, 1)) }
 }
 
 impl Array {

@@ -34,9 +34,10 @@ macro_rules! reductions {
 pub(super) use reductions;
 
 reductions! {
-    /// The sum of all elements. A `Bool` counts as 0 or 1.
+    /// The sum of all elements. A `Bool` counts as 0 or 1. As with `+`, it overflows if a sum of
+    /// some of them does.
     sum, sum_axes = sum;
-    /// The mean of all elements.
+    /// The mean of all elements, even where their sum overflows.
     mean, mean_axes = mean;
     /// The largest element, or NaN if there is one. Ties share the slope evenly.
     max, max_axes = |x, meta, axes| extreme(Reduction::Max, x, meta, axes);
@@ -49,8 +50,28 @@ fn sum(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
 }
 
 fn mean(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
-    let total = x.retyped(meta.ty.float()).reduced(Reduction::Sum, &axes.kept);
-    Ok(total.reshaped(&axes.result) / axes.count(&meta.shape) as f64)
+    let (x, count) = (x.retyped(meta.ty.float()), axes.count(&meta.shape));
+    if !meta.dtype().is_float() {
+        return Ok(x.reduced(Reduction::Sum, &axes.kept).reshaped(&axes.result) / count as f64);
+    }
+    Ok(average(&x, |scale| &x * (scale * scale), axes, count))
+}
+
+/// `Σ terms / divisor`, where `shrunk(s)` is `s²·terms`.
+///
+/// Small terms would underflow if they were divided first, and large ones overflow if they are not.
+/// So one pass takes both sums, and the shrunk one stands in where the other is not finite.
+pub(super) fn average(
+    terms: &Array,
+    shrunk: impl FnOnce(f64) -> Array,
+    axes: &Reduced,
+    divisor: usize,
+) -> Array {
+    let total = |terms: &Array| terms.reduced(Reduction::Sum, &axes.kept);
+    let scale = 1.0 / (divisor.isqrt() + 1).next_power_of_two() as f64;
+    let plain = total(terms) / divisor as f64;
+    let safe = total(&shrunk(scale)) / (divisor as f64 * scale * scale);
+    plain.refined(&plain.is_finite().select(&plain, safe)).reshaped(&axes.result)
 }
 
 fn extreme(reduction: Reduction, x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
@@ -130,11 +151,11 @@ impl Array {
         })
     }
 
-    /// The largest real elements as constants, to scale others by. It is `empty` if there are none.
-    pub(super) fn peak(&self, kept: &[usize], empty: f64) -> Self {
+    /// The largest real elements, or 0 if there are none.
+    pub(super) fn peak(&self, kept: &[usize]) -> Self {
         self.then(|meta| match meta.count() {
-            0 => Self::filled(&meta.with_shape(kept), empty),
-            _ => self.stop_gradient().reduced(Reduction::Max, kept),
+            0 => Self::filled(&meta.with_shape(kept), 0.0),
+            _ => self.reduced(Reduction::Max, kept),
         })
     }
 

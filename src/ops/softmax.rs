@@ -1,7 +1,9 @@
 //! Sums of exponentials: `logsumexp`, `softmax` and `log_softmax`.
 //!
-//! Each subtracts the largest element first. The results do not depend on that shift, so it is a
-//! constant to derivatives, and they too see only the small differences.
+//! Each subtracts the largest element first, whose term is then 1. A logarithm leaves that 1 out of
+//! its sum, where the others could round away. No result depends on the shift, yet the softmaxes
+//! differentiate it: the largest element then gets its slope from the others' small ones, and not
+//! as a difference of two numbers near 1.
 
 use super::arguments::{Axes, Keep, Reduced};
 use super::elementwise::broadcast;
@@ -26,27 +28,28 @@ reductions! {
     logsumexp, logsumexp_axes = logsumexp;
 }
 
-/// The largest real parts, or 0 where all elements are masked.
+/// The largest real parts, or 0 where all elements are masked or one is NaN.
 fn shift(x: &Array, meta: &Meta, axes: &Reduced) -> Array {
-    let peak = x.retyped(meta.ty.float()).re().peak(&axes.kept, 0.0);
-    broadcast([&peak], |[peak]| peak.eq(f64::NEG_INFINITY).select(0.0, peak))
+    let peak = x.retyped(meta.ty.float()).re().peak(&axes.kept);
+    broadcast([&peak], |[peak]| peak.gt(f64::NEG_INFINITY).select(peak, 0.0))
+}
+
+/// `Σ terms − 1`, where the terms are the exponentials of `shifted`.
+fn excess(terms: &Array, shifted: &Array, axes: &Reduced) -> Array {
+    let ones = shifted.re().eq(0.0).select(shifted.re().ones_like(), 0.0);
+    let total = |terms: Array| terms.reduced(Reduction::Sum, &axes.kept);
+    total(terms - &ones) + (total(ones) - 1.0)
 }
 
 fn logsumexp(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
     // An element of +∞ goes round the exponential and the logarithm, where ∞ − ∞ would be NaN.
-    let shift = shift(x, meta, axes);
-    let terms =
-        broadcast([x, &shift], |[x, shift]| x.eq(f64::INFINITY).select(x, (x - shift).exp()));
-    let total = terms.reduced(Reduction::Sum, &axes.kept);
-    let result = broadcast([&total, &shift], |[total, shift]| {
-        shift.eq(f64::INFINITY).select(total, total.ln() + shift)
+    let shift = shift(&x.stop_gradient(), meta, axes);
+    let shifted = x - &shift;
+    let terms = broadcast([x, &shifted], |[x, y]| x.eq(f64::INFINITY).select(x, y.exp()));
+    let result = broadcast([&excess(&terms, &shifted, axes), &shift], |[excess, shift]| {
+        shift.eq(f64::INFINITY).select(excess, excess.ln_1p() + shift)
     });
     Ok(result.reshaped(&axes.result))
-}
-
-/// The sums of `terms` along `axis`, or 1 where all are masked.
-fn normaliser(terms: &Array, axis: isize) -> Array {
-    broadcast([&terms.sum_axes(Keep(axis))], |[total]| total.eq(0.0).select(1.0, total))
 }
 
 impl Array {
@@ -66,7 +69,8 @@ impl Array {
     pub fn softmax(&self, axis: isize) -> Self {
         Self::operation("softmax", [self], |_| {
             let terms = self.below_peak(axis)?.exp();
-            Ok(&terms / normaliser(&terms, axis))
+            let total = terms.sum_axes(Keep(axis));
+            Ok(&terms / broadcast([&total], |[total]| total.eq(0.0).select(1.0, total)))
         })
     }
 
@@ -81,9 +85,10 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn log_softmax(&self, axis: isize) -> Self {
-        Self::operation("log_softmax", [self], |_| {
+        Self::operation("log_softmax", [self], |[meta]| {
             let shifted = self.below_peak(axis)?;
-            Ok(&shifted - normaliser(&shifted.exp(), axis).ln())
+            let excess = excess(&shifted.exp(), &shifted, &Reduced::new(axis, &meta.shape)?);
+            Ok(&shifted - broadcast([&excess], |[rest]| rest.eq(-1.0).select(0.0, rest).ln_1p()))
         })
     }
 

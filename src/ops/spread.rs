@@ -2,15 +2,15 @@
 
 use super::arguments::{Axes, Keep, Reduced};
 use super::elementwise::broadcast;
-use super::reduce::reductions;
+use super::reduce::{average, reductions};
 use crate::array::Array;
 use crate::error::Result;
 use crate::graph::{Meta, Reduction};
 
 reductions! {
     /// The Euclidean norm of all elements, `√Σ|x|²`. The squares neither overflow nor underflow,
-    /// and the slope at 0 is 0. Second derivatives are right for norms from 10⁻¹⁹⁰ to 10¹⁹⁰, and in
-    /// single precision from 10⁻²³ to 10²³.
+    /// and the slope is 0 at 0, and NaN at ∞. Second derivatives are right for norms from 10⁻¹⁹⁰ to
+    /// 10¹⁹⁰, and in single precision from 10⁻²³ to 10²³.
     ///
     /// ```
     /// use dualcast::*;
@@ -39,17 +39,19 @@ reductions! {
     sample_std, sample_std_axes = |x, meta, axes| deviation(x, meta, axes, 1);
 }
 
-fn centred(x: &Array, axes: &Reduced) -> Array {
-    x - x.mean_axes(Keep(&axes.axes[..]))
+fn centre(x: &Array, axes: &Reduced) -> Array {
+    x.mean_axes(Keep(&axes.axes[..]))
 }
 
 fn variance(x: &Array, meta: &Meta, axes: &Reduced, correction: usize) -> Result<Array> {
-    let squares = centred(x, axes).abs2().reduced(Reduction::Sum, &axes.kept);
-    Ok(squares.reshaped(&axes.result) / axes.count(&meta.shape).saturating_sub(correction))
+    let (gaps, divisor) = (x - centre(x, axes), axes.count(&meta.shape).saturating_sub(correction));
+    Ok(average(&gaps.abs2(), |scale| (&gaps * scale).abs2(), axes, divisor))
 }
 
 fn deviation(x: &Array, meta: &Meta, axes: &Reduced, correction: usize) -> Result<Array> {
-    root(&centred(x, axes), axes, axes.count(&meta.shape).saturating_sub(correction))
+    // A whole gap to the mean may overflow.
+    let halves = 0.5 * x - 0.5 * centre(x, axes);
+    Ok(2.0 * root(&halves, axes, axes.count(&meta.shape).saturating_sub(correction))?)
 }
 
 /// `√(Σ|x|² / divisor)`, as `s·√(Σ|x/s|² / divisor)`. That holds for any constant `s`, so its
@@ -57,13 +59,15 @@ fn deviation(x: &Array, meta: &Meta, axes: &Reduced, correction: usize) -> Resul
 fn root(x: &Array, axes: &Reduced, divisor: usize) -> Result<Array> {
     // Second derivatives pass through s⁻² and (x/s)⁻³, which s near |x|^0.6 makes equally large.
     // The squares are then near |x|^0.8, which always fits.
-    let scale = broadcast([&x.abs().peak(&axes.kept, 0.0)], |[peak]| {
+    let scale = broadcast([&x.stop_gradient().abs().peak(&axes.kept)], |[peak]| {
         let exponent = (0.6 * peak.log2()).round();
         exponent.is_finite().select(exponent.exp2(), 1.0)
     });
     let squares = (x / &scale).abs2().reduced(Reduction::Sum, &axes.kept) / divisor;
     let root = broadcast([&squares, &scale], |[squares, scale]| {
-        squares.eq(0.0).select(0.0, scale * squares.sqrt())
+        // At ∞ the slope of `sqrt` is a zero, which would beat all others. That of `hypot` is NaN.
+        let root = squares.is_finite().select(squares.sqrt(), squares.hypot(0.0));
+        squares.le(0.0).select(0.0, scale * root)
     });
     Ok(root.reshaped(&axes.result))
 }

@@ -129,7 +129,7 @@ impl<'g> Numbering<'g> {
             _ => Value::Invariant(operand),
         };
         let mut values = Vec::from_iter(operands.iter().enumerate().map(|x| self.number(input(x))));
-        for Call { primitive, operands, results } in &own.body.calls {
+        for Call { primitive, operands, results, .. } in &own.body.calls {
             let operands: Vec<usize> = operands.iter().map(|&at| values[at]).collect();
             let result =
                 |(at, meta)| self.number(Value::Result(primitive, operands.clone(), at, meta));

@@ -144,7 +144,13 @@ impl Builder {
             Op::Cast(x) if is_float => self.literal(float(x)?, kind),
             Op::Cast(x) if kind == Kind::I64 => self.integer(integer(x)?, kind),
             Op::Cast(x) => self.literal(integer(x)? as f64, kind),
-            Op::Input { .. } | Op::Derived { .. } | Op::Literal(_) => return None,
+            Op::Complex { function, part, operands } => {
+                operands.into_iter().try_for_each(|id| float(id).map(drop))?;
+                function.definition(self, part, operands)
+            }
+            Op::Input { .. } | Op::Derived { .. } | Op::Literal(_) | Op::Refined(..) => {
+                return None;
+            }
         })
     }
 
@@ -157,6 +163,10 @@ impl Builder {
         match op {
             Op::Unary(Unary::Neg, x) => negated(x),
             Op::Unary(f, x) if self.expands => f.definition(self.term(x)).map(|term| term.0.id),
+            Op::Complex { function, part, operands } if self.expands => {
+                Some(function.definition(self, part, operands))
+            }
+            Op::Refined(_, value) if self.expands => Some(value),
             Op::Binary(f @ (Binary::Add | Binary::Mul), a, b) if kind == Kind::I64 => {
                 let is_neutral =
                     |id| self.as_literal(id) == Some(Literal((f == Binary::Mul).into()));

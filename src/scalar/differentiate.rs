@@ -85,6 +85,10 @@ impl<'p> Duals<'p> {
             Op::Unary(f, x) => f.slope(term(x), term(id)),
             Op::Binary(f, a, b) => f.slope(which, [term(a), term(b)], term(id)),
             Op::MulAdd(a, b, _) => Some([term(b), term(a), term(id).like(1.0)][which]),
+            Op::Complex { function, part, operands } => {
+                function.partial(builder, part, operands.map(|id| self.values[id.index()]), which)
+            }
+            Op::Refined(..) if which == 1 => None,
             _ => Some(term(id).like(1.0)),
         };
         if let Op::Select(mask, a, b) = op {

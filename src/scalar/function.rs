@@ -31,6 +31,7 @@ pub(crate) enum Function {
     Select,
     Clamp,
     MulAdd,
+    Refined,
     Powi(i32),
     Re,
     Im,
@@ -116,6 +117,12 @@ impl Function {
                 typing.binary(Binary::Minimum, raised, high)
             }
             (Self::MulAdd, &[a, b, c]) => typing.mul_add(a, b, c),
+            (Self::Refined, &[plain, value]) => {
+                let value = typing.convert(value, plain.ty);
+                let part = |(a, b)| builder.push(Op::Refined(a, b), builder.kind(a));
+                let im = plain.im.zip(value.im).map(part);
+                Ok(Typed { re: part((plain.re, value.re)), im, ..plain })
+            }
             (Self::Powi(exponent), &[x]) => typing.powi(x, exponent),
             (Self::Re, &[x]) => Ok(Typed::real(x.re, x.ty.real())),
             (Self::Im, &[x]) => Ok(Typed::real(typing.imaginary(x), x.ty.real())),

@@ -1,7 +1,7 @@
 //! Scalar programs: straight-line code over real machine types, in SSA form.
 //!
-//! A complex number is a pair of real values here, so one table of real rules differentiates
-//! everything, and a back end needs no complex arithmetic.
+//! A complex number is a pair of real values here, so real dual numbers differentiate everything,
+//! and a back end needs no complex arithmetic.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use rustc_hash::FxBuildHasher;
 use smallvec::{SmallVec, smallvec};
 
+use super::complex::Holomorphic;
 use super::integer::Bitwise;
 use super::real::Compare;
 use super::table::{Binary, Unary};
@@ -102,6 +103,15 @@ pub(crate) enum Op {
     MulAdd(Id, Id, Id),
     /// Rust's `as`, to a kind other than `Bool`.
     Cast(Id),
+    /// Part 0 or 1 of a function of two complex numbers, from their parts. No back end meets it.
+    Complex {
+        function: Holomorphic,
+        part: u8,
+        operands: [Id; 4],
+    },
+    /// The second operand with the derivatives of the first, which is a plainer formula for the
+    /// same number. No back end meets it.
+    Refined(Id, Id),
 }
 
 impl Op {
@@ -113,13 +123,15 @@ impl Op {
         }
     }
 
-    pub fn operands(self) -> SmallVec<[Id; 3]> {
+    pub fn operands(self) -> SmallVec<[Id; 4]> {
         match self {
             Self::Input { .. } | Self::Literal(_) => smallvec![],
             Self::Unary(_, a) | Self::Cast(a) | Self::Derived { from: a, .. } => smallvec![a],
-            Self::Binary(_, a, b) | Self::Bitwise(_, a, b) | Self::Compare(_, a, b) => {
-                smallvec![a, b]
-            }
+            Self::Binary(_, a, b)
+            | Self::Bitwise(_, a, b)
+            | Self::Compare(_, a, b)
+            | Self::Refined(a, b) => smallvec![a, b],
+            Self::Complex { operands, .. } => operands.into(),
             Self::Select(a, b, c) | Self::MulAdd(a, b, c) => smallvec![a, b, c],
         }
     }
@@ -136,6 +148,10 @@ impl Op {
             Self::Select(a, b, c) => Self::Select(f(a), f(b), f(c)),
             Self::MulAdd(a, b, c) => Self::MulAdd(f(a), f(b), f(c)),
             Self::Cast(a) => Self::Cast(f(a)),
+            Self::Complex { function, part, operands } => {
+                Self::Complex { function, part, operands: operands.map(f) }
+            }
+            Self::Refined(a, b) => Self::Refined(f(a), f(b)),
         }
     }
 }
@@ -242,6 +258,10 @@ impl fmt::Display for Program {
                 Op::Select(..) => call("select"),
                 Op::MulAdd(..) => call("mul_add"),
                 Op::Cast(_) => call("cast"),
+                Op::Complex { function, part, .. } => {
+                    call(&format!("{function:?}.{}", ["re", "im"][usize::from(part)]))
+                }
+                Op::Refined(..) => call("refined"),
             };
             writeln!(f, "v{position}: {kind:?} = {text}")?;
         }

@@ -3,7 +3,8 @@
 //! Dual numbers, broadcasts in every mode, the methods of arrays and the C API all read this one
 //! table. A function is either a *machine* function, which each back end spells, or has a
 //! [definition](Unary::definition) in terms of machine functions. Slopes are written in the same
-//! functions, so they can be differentiated again.
+//! functions, so they can be differentiated again. Holomorphic functions have a
+//! [table of their own](super::complex).
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
@@ -351,7 +352,7 @@ impl Binary {
             (Self::Div, _) => -(y / b),
             (Self::Rem, _) => ((y - a) / b).round(),
             (Self::Pow, 0) => b.chain(a.powf(b - 1.0)),
-            (Self::Pow, _) => y.chain(a.ln()),
+            (Self::Pow, _) => y.chain(a.eq(zero).select(b.eq(zero).select(one, a), a).ln()),
             (Self::Atan2, _) => {
                 let r = radius(a.hypot(b));
                 (if which == 0 { b } else { -a }) / r / r

@@ -50,7 +50,9 @@ impl Rules for Graph {
 
     fn tangents(&self, call: &Applied, mode: Mode, tangents: Derivatives) -> Result<Derivatives> {
         let active: Vec<bool> = tangents.iter().map(Option::is_some).collect();
-        Tape::record(mode, &call.operands, &active, |inputs| replay(self, inputs))?.1.push(tangents)
+        Tape::record(mode, &call.operands, &active, |inputs| replay(self, inputs))?
+            .1
+            .push_once(tangents)
     }
 
     fn adjoints(

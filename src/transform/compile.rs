@@ -11,10 +11,10 @@ use super::inspect::Plan;
 use super::nesting::transform;
 use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill};
-use crate::array::{Array, captures, evaluate};
+use crate::array::{Array, captures, unasked};
 use crate::backend::Prepared;
 use crate::error::Result;
-use crate::graph::{Buffer, Meta, Node, OpaqueFunction};
+use crate::graph::{Buffer, Meta, Node, OpaqueFunction, notes};
 use crate::plan::Fusion;
 
 /// The most signatures whose traces one compiled function keeps.
@@ -76,11 +76,15 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
     #[track_caller]
     pub fn call(&self, x: &X) -> Result<Y> {
         transform("compiled call", || {
+            if notes::site().is_some() {
+                // A trace does not know the user's lines, which an audit needs.
+                return (self.function)(x);
+            }
             let (structure, leaves) = Structure::of(x);
             let trace = self.trace(x, structure, &leaves)?;
             let inputs = leaves.iter().chain(&trace.traced.captured).map(Array::node);
             let inputs: SmallVec<[&Node; 8]> = inputs.collect::<Result<_>>()?;
-            if !evaluate::may_start(inputs.iter().copied()) {
+            if !unasked::may_start(inputs.iter().copied()) {
                 return refill(
                     &trace.result,
                     replay(&trace.traced.graph, trace.traced.inputs(&leaves))?,

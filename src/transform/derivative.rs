@@ -9,6 +9,7 @@ use super::tape::Tape;
 use super::tree::{IntoTree, Structure, Tree, refill, template};
 use crate::array::Array;
 use crate::error::{Result, ensure};
+use crate::graph::Meta;
 use crate::ops::Mode;
 
 /// The gradient of a real scalar loss, as a tree like `x`.
@@ -176,9 +177,10 @@ impl Mode {
         x: &X,
         tangent: &X,
     ) -> Result<(Y, Vec<Array>)> {
-        let (y, tape) = self.linearize(f, x, Tree::leaves)?;
+        let (y, mut tape) = self.linearize(f, x, Tree::leaves)?;
         let tangents = Structure::of(x).0.conform(&tape.arguments.metas, tangent, "tangent")?;
-        let slopes = tape.results.fill(tape.push(tangents)?);
+        let slopes = tape.push_once(tangents)?;
+        let slopes = tape.results.fill(slopes);
         Ok((y, checked_against(tape.into_opaque_results(), slopes)?))
     }
 
@@ -203,25 +205,30 @@ impl Mode {
     ) -> Result<((Array, A), Vec<Array>)> {
         let (value, tape) = self.linearize(f, x, |(loss, _)| vec![loss.clone()])?;
         let loss = &tape.results.metas[0];
-        let (shape, dtype) = (&loss.shape, loss.dtype());
-        ensure!(
-            shape.is_empty(),
-            Shape,
-            "a loss must be a scalar, but this has shape {shape:?}: take its sum() or use vjp"
-        );
-        ensure!(
-            !dtype.is_complex(),
-            Type,
-            "a loss must be real, but this is {dtype}: take its re() or abs2()"
-        );
-        ensure!(
-            dtype.is_float(),
-            Type,
-            "a loss must be a float, but this is {dtype}, which has no derivative"
-        );
+        check_loss(loss)?;
         let slopes = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
         Ok((value, checked_against(tape.into_opaque_results(), slopes)?))
     }
+}
+
+pub(super) fn check_loss(loss: &Meta) -> Result<()> {
+    let (shape, dtype) = (&loss.shape, loss.dtype());
+    ensure!(
+        shape.is_empty(),
+        Shape,
+        "a loss must be a scalar, but this has shape {shape:?}: take its sum() or use vjp"
+    );
+    ensure!(
+        !dtype.is_complex(),
+        Type,
+        "a loss must be real, but this is {dtype}: take its re() or abs2()"
+    );
+    ensure!(
+        dtype.is_float(),
+        Type,
+        "a loss must be a float, but this is {dtype}, which has no derivative"
+    );
+    Ok(())
 }
 
 /// The pullback that [`vjp`] returns. It keeps the intermediate values that it needs alive.

@@ -1,7 +1,7 @@
 //! Starts and finishes the work behind whole trees.
 
 use super::tree::{self, Tree};
-use crate::array::{Array, evaluate};
+use crate::array::{Array, evaluate, unasked};
 use crate::backend::memory;
 use crate::error::{Error, Result};
 use crate::graph::Node;
@@ -58,5 +58,5 @@ pub(super) fn start(nodes: &[Node]) -> Result<()> {
 /// Ends a transform: runs the work behind its results, unless an outer transform will build on them.
 pub(super) fn conclude(results: &[Array]) -> Result<()> {
     let nodes = tree::nodes(results)?;
-    if evaluate::may_start(&nodes) { start(&nodes) } else { Ok(()) }
+    if unasked::may_start(&nodes) { start(&nodes) } else { Ok(()) }
 }

@@ -5,6 +5,7 @@
 //! broadcasts form a `group`. `slopes` pushes tangents along the tape, or pulls cotangents back.
 //! The other transforms `trace` their function on placeholders, and replay the graph.
 
+mod audit;
 mod checkpoint;
 mod compile;
 mod cotangent;
@@ -26,6 +27,7 @@ mod trace;
 mod tree;
 mod vmap;
 
+pub use audit::{Finding, FindingKind, audit};
 pub use checkpoint::checkpoint;
 pub use compile::{Compiled, compile};
 pub use custom::{Custom, Saved};

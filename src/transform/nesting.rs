@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
+use crate::array::unasked;
 use crate::error::{Result, Site, error};
+use crate::graph::notes;
 
 /// The most transforms that may be running inside each other on one thread. Each takes stack, and
 /// a rule that calls itself without end must meet an error first.
@@ -34,6 +36,6 @@ pub(super) fn transform<T>(name: &'static str, body: impl FnOnce() -> Result<T>)
         return Err(error!(Limit, "transforms nest at most {MAX_NESTING} deep").at(site));
     }
     DEPTH.set(DEPTH.get() + 1);
-    let _entered = Entered;
-    body().map_err(|error| error.at(site))
+    let _entered = (Entered, notes::enter(site));
+    unasked::transforming(body).map_err(|error| error.at(site))
 }

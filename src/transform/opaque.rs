@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::evaluate::{eval, start};
 use super::nesting::transform;
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
-use crate::array::{Array, captures, evaluate};
+use crate::array::{Array, captures, evaluate, unasked};
 use crate::backend::Device;
 use crate::error::{Result, Site, ensure, error};
 use crate::graph::{Buffer, Foreign, Meta, Node, OpaqueFunction, Operation, Primitive};
@@ -22,7 +22,7 @@ pub(super) fn checked_against(values: Vec<Array>, slopes: Vec<Array>) -> Result<
     if values.is_empty() {
         return Ok(slopes);
     }
-    if !evaluate::is_tentative() {
+    if !unasked::is_tentative() {
         eval(&(values.clone(), slopes.clone()))?;
     }
     // A plan cannot know that this number is false, so it computes both branches.

@@ -1,8 +1,10 @@
 //! Pushes tangents along a tape, and pulls cotangents back. `None` stands for zero throughout.
 
+use std::borrow::Borrow;
+
 use super::cotangent::Cotangent;
 use super::rules::rules;
-use super::tape::{Boundary, Tape};
+use super::tape::{Boundary, Entry, Tape};
 use super::vmap::map_batch;
 use crate::array::Array;
 use crate::error::{Error, Result};
@@ -30,8 +32,22 @@ impl Boundary {
 impl Tape {
     /// The results' tangents, from the arguments'.
     pub fn push(&self, tangents: Derivatives) -> Result<Derivatives> {
+        self.push_along(&self.entries[..], tangents)
+    }
+
+    /// [`Self::push`] for the last time. Each entry's values are dropped as soon as it is passed.
+    pub fn push_once(&mut self, tangents: Derivatives) -> Result<Derivatives> {
+        let entries = std::mem::take(&mut self.entries);
+        self.push_along(entries, tangents)
+    }
+
+    fn push_along(
+        &self,
+        entries: impl AsRef<[Entry]> + IntoIterator<Item: Borrow<Entry>>,
+        tangents: Derivatives,
+    ) -> Result<Derivatives> {
         let mut uses = vec![0_usize; self.values];
-        let sources = self.entries.iter().flat_map(|entry| &entry.sources);
+        let sources = entries.as_ref().iter().flat_map(|entry| &entry.sources);
         sources.chain(&self.results.values).flatten().for_each(|&value| uses[value] += 1);
         let mut known: Derivatives = vec![None; self.values];
         self.arguments.pair(tangents).for_each(|(value, tangent)| known[value] = Some(tangent));
@@ -40,7 +56,8 @@ impl Tape {
             uses[value] -= 1;
             if uses[value] == 0 { known[value].take() } else { known[value].clone() }
         };
-        for entry in &self.entries {
+        for entry in entries {
+            let entry = entry.borrow();
             let tangents: Derivatives =
                 entry.sources.iter().map(|&source| consume(&mut known, source?)).collect();
             if tangents.iter().any(Option::is_some) {

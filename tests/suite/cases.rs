@@ -3,6 +3,7 @@
 mod control_flow;
 mod elementwise;
 mod over_time;
+mod ranges;
 mod sizes;
 mod spectral;
 mod structure;

@@ -71,6 +71,23 @@ fn a_full_device_is_an_error_until_arrays_are_dropped() {
     });
 }
 
+#[test]
+fn a_plain_loop_that_runs_out_of_memory_is_an_error() {
+    alone(|| {
+        if device() != Device::cpu() || !cap_address_space(256 << 20) {
+            return println!("skipped: this needs a cap on the CPU's memory");
+        }
+        let x = Array::ones([1 << 20], DType::F32, &device());
+        let states = |x: &Array| {
+            let states = std::iter::successors(Some(x.clone()), |x| Some(x.roll(0, 1).sin()));
+            states.take(6000).collect::<Vec<_>>()
+        };
+        assert_out_of_memory(eval(&states(&x)));
+        assert_out_of_memory(grad(|x| states(x).pop().unwrap().sum(), &x));
+        assert_all_is_well();
+    });
+}
+
 /// Lets the process map only this many more bytes, and says whether it could.
 fn cap_address_space(_more: u64) -> bool {
     // Each thread maps a stack and a heap when it starts.

@@ -1,5 +1,6 @@
 //! The integration tests, with a module for each topic.
 
+mod audit;
 mod cases;
 mod closures;
 mod common;
@@ -12,6 +13,7 @@ mod foreign;
 mod fourier;
 mod functions;
 mod fusing;
+mod holomorphic;
 mod layouts;
 mod limits;
 mod linear;
@@ -20,6 +22,7 @@ mod matrices;
 mod motivating;
 mod nvrtc;
 mod passes;
+mod pending;
 mod planning;
 mod printing;
 mod programs;

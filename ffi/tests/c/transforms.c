@@ -227,7 +227,25 @@ static void a_call_leaves_only_its_outputs_which_may_overlap_its_inputs(void) {
     EQUALS(x, 295);
 }
 
+CALLBACK(cosine_of_root) {
+    (void)payload;
+    out[0] = dc_sum(dc_cos(dc_sqrt(in[0])));
+    return DC_OK;
+}
+
+static void an_audit_has_a_line_for_each_doubt(void) {
+    dc_function f = FUNCTION(cosine_of_root, 2, 1);
+    char text[512];
+    size_t length;
+    OK(dc_audit(f, 2, DC_ARRAYS(VECTOR(0, 1), VECTOR(2)), text, sizeof text, &length));
+    CHECK(strstr(text, "sqrt: a zero beat an infinite slope") == text);
+    CHECK(strstr(text, "\naudit: the input 1 gets no gradient") && length == strlen(text));
+    OK(dc_audit(f, 1, DC_ARRAYS(VECTOR(3, 1), VECTOR(2)), text, sizeof text, &length));
+    CHECK(length == 0 && text[0] == 0);
+}
+
 void test_transforms(void) {
+    RUN(an_audit_has_a_line_for_each_doubt);
     RUN(every_mode_gives_each_derivative);
     RUN(a_callback_may_take_a_gradient_in_any_mode_within_any_other);
     RUN(a_callback_may_branch_on_values_unless_it_is_traced);

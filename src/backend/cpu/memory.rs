@@ -15,6 +15,10 @@ const HUGE_PAGE: usize = 2 << 20;
 /// The most scratch that a thread keeps to itself. More comes from the pool.
 const MAX_THREAD_SCRATCH: usize = 1 << 20;
 
+/// What arrays must leave of the memory. Recording and planning use Rust's allocator, which aborts
+/// where the pool gives an error.
+const HEADROOM: usize = 64 << 20;
+
 pub(super) struct Host;
 
 /// Large blocks start at one of this many different offsets into their first huge page. Otherwise
@@ -32,8 +36,16 @@ fn layout(bytes: usize) -> Option<Layout> {
 impl Allocator for Host {
     fn allocate(&self, bytes: usize) -> Result<Option<usize>> {
         static LARGE_BLOCKS: AtomicUsize = AtomicUsize::new(0);
+        static UNCHECKED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
         let Some(layout) = layout(bytes) else { return Ok(None) };
+        if UNCHECKED_BYTES.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes) >= HEADROOM / 8
+        {
+            if !has_room(bytes.saturating_add(HEADROOM)) {
+                return Ok(None);
+            }
+            UNCHECKED_BYTES.store(0, Ordering::Relaxed);
+        }
         // SAFETY: the layout is not empty.
         let block = unsafe { alloc(layout) };
         if block.is_null() || bytes < HUGE_PAGE {
@@ -56,13 +68,20 @@ impl Allocator for Host {
     }
 }
 
+fn has_room(bytes: usize) -> bool {
+    std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok()
+}
+
 /// Finds out whether `bytes` can be allocated, on behalf of a library that would abort if not.
 pub(super) fn ensure_room(bytes: usize, purpose: &str) -> Result<()> {
-    let has_room = || std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok();
-    if !has_room() {
+    if !has_room(bytes) {
         CPU.release_caches();
         CPU.pool.release();
-        ensure!(has_room(), OutOfMemory, "out of memory: {bytes} bytes were needed to {purpose}");
+        ensure!(
+            has_room(bytes),
+            OutOfMemory,
+            "out of memory: {bytes} bytes were needed to {purpose}"
+        );
     }
     Ok(())
 }

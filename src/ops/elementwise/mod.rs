@@ -10,7 +10,7 @@ use super::transfer::common_device;
 use crate::array::Array;
 use crate::dtype::{DType, Type};
 use crate::error::{Result, Site};
-use crate::graph::{Meta, Primitive};
+use crate::graph::{Meta, Primitive, notes};
 use crate::scalar::function::Function;
 use crate::scalar::integer::Bitwise;
 use crate::scalar::methods::{elementwise_methods, elementwise_operators};
@@ -72,6 +72,7 @@ pub fn broadcast_slice(
     f: impl for<'t> FnOnce(&[Var<'t>]) -> Vec<Var<'t>>,
 ) -> Result<Vec<Array>> {
     let site = Site::here("broadcast");
+    let _scope = notes::enter(site);
     let metas: Vec<&Meta> = arrays.iter().map(Array::meta).collect::<Result<_>>()?;
     let record = || {
         let domain = domain(&metas)?;
@@ -126,6 +127,11 @@ impl Array {
     /// The product of the chain rule, of real numbers, in which an exact zero beats Inf and NaN.
     pub(crate) fn chain(&self, other: impl Into<Self>) -> Self {
         Self::elementwise("chain", Function::Binary(Binary::Chain), [self.clone(), other.into()])
+    }
+
+    /// `value` with the derivatives of this array, which is a plainer formula for the same numbers.
+    pub(crate) fn refined(&self, value: &Self) -> Self {
+        Self::elementwise("refined", Function::Refined, [self.clone(), value.stop_gradient()])
     }
 
     elementwise_methods!(&Self);

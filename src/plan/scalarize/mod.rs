@@ -83,6 +83,7 @@ pub(super) fn scalarize(recurrence: &Recurrence) -> Option<Scalarized> {
     let outputs =
         body.outputs.iter().enumerate().map(|(at, &value)| (at >= *carries, metas[value]));
     let call = Call {
+        site: None,
         primitive: Primitive::Loop(recurrence.clone().into()),
         operands: (0..body.inputs.len()).collect(),
         results: outputs.map(stacked).collect(),

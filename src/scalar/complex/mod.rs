@@ -1,11 +1,16 @@
-//! Complex functions, written in real ones.
+//! Complex numbers, as pairs of real values.
 //!
-//! They are differentiated as written. So each branch of a `select` here is a smooth formula for
-//! the whole function, and nothing leans on `abs`, whose slope at 0 would be wrong.
+//! Sums and products are differentiated as written. Every other holomorphic function is a row of
+//! the complex rule [`table`], or an exact change of variables in one, so that the real [`formulas`]
+//! which compute it are never differentiated.
 
-use std::f64::consts::{LN_2, LOG2_E, LOG10_E};
-use std::ops::{Add, Div, Mul, Sub};
+mod formulas;
+mod table;
 
+use std::f64::consts::{LOG2_E, LOG10_E};
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+pub(crate) use self::table::Holomorphic;
 use super::builder::Traced;
 use super::real::{Condition, Term};
 use super::table::Unary;
@@ -41,40 +46,47 @@ impl<'b> Complex<'b> {
 
     /// A function whose value is complex, or `None` if it is for real numbers only.
     pub fn apply(self, function: Unary) -> Option<Self> {
+        use Holomorphic as H;
         Some(match function {
-            Unary::Neg => self.map(|part| -part),
+            Unary::Neg => -self,
             Unary::Sign => self.map(|part| part / or_infinity(self.abs())),
-            Unary::Recip => self.real(1.0) / self,
-            Unary::Sqrt => self.sqrt(),
-            Unary::Exp => self.exp(),
-            Unary::Exp2 => self.map(|part| LN_2 * part).exp(),
-            Unary::Ln => self.ln(),
-            Unary::Log2 => self.ln().map(|part| LOG2_E * part),
-            Unary::Log10 => self.ln().map(|part| LOG10_E * part),
-            Unary::Sinh => self.sinh(),
-            Unary::Cosh => self.cosh(),
-            Unary::Tanh => self.tanh(),
-            Unary::Sin => self.times_i().sinh().over_i(),
-            Unary::Cos => self.times_i().cosh(),
-            Unary::Tan => self.times_i().tanh().over_i(),
+            Unary::Recip => H::Recip.of(self),
+            Unary::Sqrt => H::Sqrt.of(self),
+            Unary::Exp => H::Exp.of(self),
+            Unary::Exp2 => H::Exp2.of(self),
+            Unary::ExpM1 => H::ExpM1.of(self),
+            Unary::Ln => H::Ln.of(self),
+            Unary::Log2 => H::Ln.of(self) * LOG2_E,
+            Unary::Log10 => H::Ln.of(self) * LOG10_E,
+            Unary::Ln1p => H::Ln1p.of(self),
+            Unary::Sinh => H::Sinh.of(self),
+            Unary::Cosh => H::Cosh.of(self),
+            Unary::Tanh => H::Tanh.of(self),
+            Unary::Sin => H::Sinh.of(self.times_i()).over_i(),
+            Unary::Cos => H::Cosh.of(self.times_i()),
+            Unary::Tan => H::Tanh.of(self.times_i()).over_i(),
+            Unary::Asin => H::Asin.of(self),
+            Unary::Acos => H::Acos.of(self),
+            Unary::Atan => H::Atanh.of(self.times_i()).over_i(),
+            Unary::Asinh => H::Asin.of(self.times_i()).over_i(),
+            Unary::Acosh => H::Acos.of(self).times_i().map(|part| part * side(self.im)),
+            Unary::Atanh => H::Atanh.of(self),
+            Unary::Sigmoid => H::Sigmoid.of(self),
             _ => return None,
         })
     }
 
-    /// The principal value. At 0, where the logarithm fails, the powers 0, 1 and 2 are written
-    /// out, so that the first two derivatives are right there.
+    /// The principal value.
     pub fn pow(self, exponent: Self) -> Self {
-        let zero = self.re.like(0.0);
-        let general = (exponent * self.ln()).exp();
-        let mut at_zero = choose(zero.lt(exponent.re), self.real(0.0), general);
-        for (power, value) in [(0.0, self.real(1.0)), (1.0, self), (2.0, self * self)] {
-            at_zero = choose((exponent - self.real(power)).abs().eq(zero), value, at_zero);
-        }
-        choose(self.abs().eq(zero), at_zero, general)
+        Holomorphic::Pow.of_pair(self, exponent)
     }
 
-    fn real(self, value: f64) -> Self {
-        Self { re: self.re.like(value), im: self.re.like(0.0) }
+    /// The product in which an exact zero beats Inf and NaN.
+    fn chain(self, other: Self) -> Self {
+        Self {
+            re: self.re.chain(other.re) - self.im.chain(other.im),
+            im: self.re.chain(other.im) + self.im.chain(other.re),
+        }
     }
 
     fn times_i(self) -> Self {
@@ -84,50 +96,32 @@ impl<'b> Complex<'b> {
     fn over_i(self) -> Self {
         Self { re: self.im, im: -self.re }
     }
+}
 
-    fn exp(self) -> Self {
-        Self::cis(self.im).map(|part| self.re.exp().chain(part))
-    }
+/// 1 or −1, by the sign bit.
+fn side(x: Part<'_>) -> Part<'_> {
+    x.like(1.0).copysign(x)
+}
 
-    fn ln(self) -> Self {
-        Self { re: self.abs().ln(), im: self.arg() }
-    }
-
-    /// Finds the larger part first, which does not cancel, and the smaller by division.
-    fn sqrt(self) -> Self {
-        let is_left = self.re.lt(self.re.like(0.0));
-        let larger = (0.5 * is_left.select(-self.re, self.re) + 0.5 * self.abs()).sqrt();
-        let smaller = self.im / or_infinity(larger + larger);
-        let side = larger.like(1.0).copysign(self.im);
-        choose(
-            is_left,
-            Self { re: side * smaller, im: side * larger },
-            Self { re: larger, im: smaller },
-        )
-    }
-
-    fn sinh(self) -> Self {
-        Self { re: self.re.sinh().chain(self.im.cos()), im: self.re.cosh().chain(self.im.sin()) }
-    }
-
-    fn cosh(self) -> Self {
-        Self { re: self.re.cosh().chain(self.im.cos()), im: self.re.sinh().chain(self.im.sin()) }
-    }
-
-    /// The addition formula, which does not overflow as sinh over cosh does.
-    fn tanh(self) -> Self {
-        let (re, im) = (self.re.tanh(), self.im.tan());
-        Self { re, im } / Self { re: re.like(1.0), im: re * im }
-    }
+fn is_zero(x: Part<'_>) -> Condition<Traced<'_>> {
+    x.eq(x.like(0.0))
 }
 
 /// A divisor that turns 0 / 0 into 0.
 fn or_infinity(x: Part<'_>) -> Part<'_> {
-    x.eq(x.like(0.0)).select(x.like(f64::INFINITY), x)
+    is_zero(x).select(x.like(f64::INFINITY), x)
 }
 
 fn choose<'b>(condition: Condition<Traced<'b>>, a: Complex<'b>, b: Complex<'b>) -> Complex<'b> {
     Complex { re: condition.select(a.re, b.re), im: condition.select(a.im, b.im) }
+}
+
+impl Neg for Complex<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.map(|part| -part)
+    }
 }
 
 impl Add for Complex<'_> {
@@ -135,6 +129,15 @@ impl Add for Complex<'_> {
 
     fn add(self, other: Self) -> Self {
         Self { re: self.re + other.re, im: self.im + other.im }
+    }
+}
+
+/// Keeps the sign of a zero imaginary part, and so the side of a cut.
+impl Add<f64> for Complex<'_> {
+    type Output = Self;
+
+    fn add(self, real: f64) -> Self {
+        Self { re: self.re + real, ..self }
     }
 }
 
@@ -157,16 +160,18 @@ impl Mul for Complex<'_> {
     }
 }
 
+impl Mul<f64> for Complex<'_> {
+    type Output = Self;
+
+    fn mul(self, real: f64) -> Self {
+        self.map(|part| part * real)
+    }
+}
+
 impl Div for Complex<'_> {
     type Output = Self;
 
-    /// Smith's method, which squares nothing: turn both by −i if need be, so that the divisor's
-    /// real part is its larger, and scale by that part.
     fn div(self, divisor: Self) -> Self {
-        let is_steep = divisor.re.abs().lt(divisor.im.abs());
-        let [z, w] = [self, divisor].map(|z| choose(is_steep, z.over_i(), z));
-        let ratio = w.im / w.re;
-        let scale = w.re + w.im * ratio;
-        Self { re: (z.re + z.im * ratio) / scale, im: (z.im - z.re * ratio) / scale }
+        Holomorphic::Div.of_pair(self, divisor)
     }
 }

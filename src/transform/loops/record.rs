@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::array::{Array, evaluate};
+use crate::array::{Array, unasked};
 use crate::error::Result;
 use crate::graph::{Control, Exit, Loops, Meta, Primitive, Recurrence, chosen};
 use crate::shape::Shape;
@@ -41,7 +41,7 @@ impl Operands {
         let mut metas = tree::metas(&self.all())?;
         metas[carries..][..sequences].iter_mut().for_each(|meta| _ = meta.shape.remove(0));
         let step = |inputs| step(Self::split(inputs, carries, sequences));
-        evaluate::tentatively(|| ClosedGraph::new(&metas, step))
+        unasked::tentatively(|| ClosedGraph::new(&metas, step))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Checks what a user's closures take and return, and names the leaf that is wrong.
 
 use super::record::Operands;
-use crate::array::Array;
+use crate::array::{Array, unasked};
 use crate::backend::memory;
 use crate::device_id::DeviceId;
 use crate::dtype::{DType, Type};
@@ -146,7 +146,8 @@ impl OpaqueFunction for Reporter {
     fn call(&self, mut operands: Vec<Buffer>) -> Result<Vec<Buffer>> {
         let meta =
             Meta { shape: Shape::new(), ty: Type::strong(DType::I64), device: DeviceId::Cpu };
-        self.0(memory::download::<i64>(&Node::evaluated(meta, operands.remove(0)))?[0] as usize);
+        let steps = memory::download::<i64>(&Node::evaluated(meta, operands.remove(0)))?[0];
+        unasked::apart(|| self.0(steps as usize));
         Ok(operands)
     }
 }

@@ -8,7 +8,7 @@ use super::chunks::in_chunks;
 use super::record::{Operands, record, repeat};
 use super::steps::{Reporter, as_guard, joint, length, settle};
 use crate::array::Array;
-use crate::array::evaluate::tentatively;
+use crate::array::unasked::tentatively;
 use crate::error::{Result, Site, ensure};
 use crate::graph::{Control, Exit, Foreign, Progress, Recurrence, Scale, UNBOUNDED};
 use crate::plan::Members;

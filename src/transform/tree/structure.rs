@@ -143,14 +143,17 @@ impl Structure {
     }
 
     pub fn trained(&self, leaves: &[Array]) -> Vec<bool> {
-        let frozen = self.0.iter().filter_map(|token| match token {
-            Token::Leaf { is_frozen } => Some(*is_frozen),
-            _ => None,
-        });
-        frozen
+        self.frozen()
             .zip(leaves)
             .map(|(is_frozen, leaf)| !is_frozen && leaf.dtype().is_ok_and(|dtype| dtype.is_float()))
             .collect()
+    }
+
+    pub fn frozen(&self) -> impl Iterator<Item = bool> {
+        self.0.iter().filter_map(|token| match token {
+            Token::Leaf { is_frozen } => Some(*is_frozen),
+            _ => None,
+        })
     }
 
     pub fn names(&self) -> Vec<String> {

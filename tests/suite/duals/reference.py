@@ -94,8 +94,9 @@ TERNARY: dict[str, tuple[Function, Sequence[tuple[float, float, float]]]] = {
 }
 
 # The functions that take complex operands, and a point in each quadrant.
-COMPLEX = """neg abs abs2 sign recip sqrt exp exp2 ln log2 log10 sin cos tan sinh cosh tanh is_nan
-is_finite re im conj arg powi(-3) powi(11) add sub mul div powf eq ne select mul_add"""
+COMPLEX = """neg abs abs2 sign recip sqrt exp exp2 exp_m1 ln log2 log10 ln_1p sin cos tan asin acos
+atan sinh cosh tanh asinh acosh atanh sigmoid is_nan is_finite re im conj arg powi(-3) powi(11) add
+sub mul div powf eq ne select mul_add"""
 QUADRANTS = ((1.75, -0.75), (0.375, 1.25), (-0.5, -1.125), (-1.25, 0.625))
 
 

@@ -152,6 +152,7 @@ pub(super) fn select<const N: usize>(
         (Op::Select(..), F64 | I64) => {
             lanes!(|mask: Mask, a: i64, b: i64| b ^ ((a ^ b) & i64::from(mask)))
         }
+        (Op::Complex { .. } | Op::Refined(..), _) => unreachable!("the planner expands these"),
         (Op::MulAdd(..), F32) => lanes!(|a: f32, b: f32, c: f32| a.mul_add(b, c)),
         (Op::MulAdd(..), _) => lanes!(|a: f64, b: f64, c: f64| a.mul_add(b, c)),
         (Op::Cast(x), to) => match (program.kind(x), to) {

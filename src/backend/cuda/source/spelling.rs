@@ -44,6 +44,7 @@ pub(super) fn expression(program: &Program, Instruction { op, kind }: Instructio
     let infix = |a: Id, operator: &str, b: Id| format!("v{} {operator} v{}", a.0, b.0);
     match op {
         Op::Input { .. } | Op::Derived { .. } => unreachable!("an input is spelled by its operand"),
+        Op::Complex { .. } | Op::Refined(..) => unreachable!("the planner expands these"),
         Op::Literal(value) => literal(value, kind),
         Op::Unary(function, x) => match function {
             _ if kind == Kind::I64 => own(function.name()),

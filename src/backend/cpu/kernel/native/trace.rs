@@ -214,6 +214,7 @@ fn formula<const BITS: u8>(op: Op, x: &[Traced<BITS>]) -> Traced<BITS> {
         }
         Op::Select(..) => Lane::select(x[0], x[1], x[2]),
         Op::MulAdd(..) => x[0].fma(x[1], x[2]),
+        Op::Complex { .. } | Op::Refined(..) => unreachable!("the planner expands these"),
         Op::Cast(_) => x[0] & Lane::of(1.0),
         Op::Bitwise(..) | Op::Derived { .. } | Op::Input { .. } | Op::Literal(_) => {
             unreachable!("{op:?} has no formula")
