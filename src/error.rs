@@ -1,5 +1,6 @@
 //! The one error type.
 
+use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
@@ -52,11 +53,34 @@ pub(crate) struct Site {
     pub location: &'static Location<'static>,
 }
 
+thread_local!(static COMPOSITE: Cell<Option<Site>> = const { Cell::new(None) });
+
 impl Site {
+    /// The caller's call of `operation`, or else that of the [`composite`] which it is a step of.
     #[track_caller]
     pub fn here(operation: &'static str) -> Self {
-        Self { operation, location: Location::caller() }
+        COMPOSITE.get().unwrap_or(Self { operation, location: Location::caller() })
     }
+}
+
+/// Runs `body` as one operation, which takes the blame for its steps, even for faults that show
+/// only at run time. An error that an operand carries keeps its own site.
+#[track_caller]
+pub(crate) fn composite<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let site = Site::here(operation);
+    blaming(Some(site), body).map_err(|error| error.at(site))
+}
+
+/// Runs `body` within the composite at `site`, or outside of any, as a user's own code must.
+pub(crate) fn blaming<T>(site: Option<Site>, body: impl FnOnce() -> T) -> T {
+    struct Restore(Option<Site>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            COMPOSITE.set(self.0);
+        }
+    }
+    let _restore = Restore(COMPOSITE.replace(site));
+    body()
 }
 
 type Source = Arc<dyn std::error::Error + Send + Sync>;

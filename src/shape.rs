@@ -77,3 +77,11 @@ pub(crate) fn axes(axes: &[isize], shape: &[usize]) -> Result<Shape> {
     }
     Ok(resolved)
 }
+
+/// Whether an array of this shape is so much larger than `part` of its elements that work on those
+/// should spare the rest, even at the price of a launch.
+pub(crate) fn dwarfs(shape: &[usize], part: usize) -> bool {
+    const MIN_COUNT: usize = 1 << 12;
+    const MIN_RATIO: usize = 8;
+    count(shape) >= MIN_COUNT.max(part.saturating_mul(MIN_RATIO))
+}

@@ -107,10 +107,19 @@ pub(crate) struct Fault {
 impl Fault {
     /// `index` did not pass `check`.
     pub fn checked(&Check { len, bound, site, call, .. }: &Check, index: i64) -> Self {
-        if let Bound::Steps(limit) = bound {
-            return Self::past_limit(limit, site, call);
-        }
-        let error = error!(Index, "index {index} is out of range for an axis of length {len}");
+        let error = match bound {
+            Bound::Axis => {
+                error!(Index, "index {index} is out of range for an axis of length {len}")
+            }
+            Bound::Classes => {
+                error!(
+                    Index,
+                    "class {index} is out of range: number the classes from 0 to {}",
+                    len - 1
+                )
+            }
+            Bound::Steps(limit) => return Self::past_limit(limit, site, call),
+        };
         Self::of_call(error.at(site), call)
     }
 

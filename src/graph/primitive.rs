@@ -129,6 +129,8 @@ pub(crate) struct Gather {
     pub axis: usize,
     /// Whether a negative index counts from the end, or is out of range.
     pub wraps: bool,
+    /// Whether an error calls an index a class.
+    pub are_classes: bool,
     pub site: Site,
 }
 
@@ -145,6 +147,11 @@ pub(crate) struct Update {
 pub(crate) trait OpaqueFunction: Any + Send + Sync {
     /// From one buffer for each operand to one for each result, of the recorded shapes and types.
     fn call(&self, operands: Vec<Buffer>) -> Result<Vec<Buffer>>;
+
+    /// The user's call, if there is one to blame.
+    fn site(&self) -> Option<Site> {
+        None
+    }
 }
 
 /// A user's code, carried by a primitive.

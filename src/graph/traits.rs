@@ -87,6 +87,11 @@ impl Primitive {
         }
     }
 
+    /// Whether its one result is a literal at every position, which costs less to compute than to read.
+    pub fn is_fill(&self) -> bool {
+        matches!(self, Self::Broadcast(program) if program.inputs.is_empty() && program.outputs.len() == 1)
+    }
+
     /// Whether this calls an opaque function, itself or in a body.
     pub fn has_effects(&self) -> bool {
         let Traits { bodies, opaque, .. } = self.traits();

@@ -26,19 +26,20 @@ impl Dense {
     /// A layer with a bias of zero, and weights uniform in `±√(6 / (inputs + outputs))`.
     #[track_caller]
     pub fn new(key: &Key, inputs: usize, outputs: usize, dtype: DType, device: &Device) -> Self {
-        let weight = glorot(key, [inputs, outputs], dtype, device);
-        Self { weight, bias: Array::zeros([outputs], dtype, device) }
+        Self {
+            weight: named("Dense::new", || Ok(glorot(key, [inputs, outputs], dtype, device))),
+            bias: named("Dense::new", || Ok(Array::zeros([outputs], dtype, device))),
+        }
     }
 
     /// Maps the shape `[.., inputs]` to `[.., outputs]`.
     #[track_caller]
     pub fn apply(&self, x: &Array) -> Array {
-        x.matmul(&self.weight) + &self.bias
+        named("Dense::apply", || Ok(x.matmul(&self.weight) + &self.bias))
     }
 }
 
 /// Weights that keep the variance of values and of cotangents about level from layer to layer.
-#[track_caller]
 pub(super) fn glorot(key: &Key, shape: [usize; 2], dtype: DType, device: &Device) -> Array {
     let bound = (6.0 / (shape[0] as f64 + shape[1] as f64)).sqrt();
     key.uniform(shape, dtype, device).mul_add(2.0 * bound, -bound)
@@ -63,13 +64,13 @@ impl Embedding {
     /// A table of standard normal draws.
     #[track_caller]
     pub fn new(key: &Key, tokens: usize, width: usize, dtype: DType, device: &Device) -> Self {
-        Self { table: key.normal([tokens, width], dtype, device) }
+        Self { table: named("Embedding::new", || Ok(key.normal([tokens, width], dtype, device))) }
     }
 
     /// The rows that `I64` tokens name, as [`Array::take`] picks them: `[..]` gives `[.., width]`.
     #[track_caller]
     pub fn apply(&self, tokens: &Array) -> Array {
-        self.table.take(0, tokens)
+        named("Embedding::apply", || Ok(self.table.take(0, tokens)))
     }
 }
 
@@ -86,7 +87,7 @@ impl Embedding {
 /// ```
 #[track_caller]
 pub fn dropout(x: &Array, probability: f64, key: &Key) -> Array {
-    named("dropout", thinned(x, probability, key))
+    named("dropout", || thinned(x, probability, key))
 }
 
 fn thinned(x: &Array, probability: f64, key: &Key) -> Result<Array> {

@@ -16,7 +16,7 @@ use crate::{Array, DType, Result, broadcast};
 /// ```
 #[track_caller]
 pub fn mean_squared_error(predictions: &Array, targets: &Array) -> Array {
-    named("mean_squared_error", squared_error(predictions, targets))
+    named("mean_squared_error", || squared_error(predictions, targets))
 }
 
 #[track_caller]
@@ -46,7 +46,8 @@ fn squared_error(predictions: &Array, targets: &Array) -> Result<Array> {
 /// ```
 #[track_caller]
 pub fn cross_entropy(probabilities: &Array, targets: &Array, weight: impl Into<Array>) -> Array {
-    named("cross_entropy", surprise(&probabilities.ln(), targets, Some(weight.into())))
+    let weight = Some(weight.into());
+    named("cross_entropy", || surprise(&probabilities.ln(), targets, weight))
 }
 
 /// The [`cross_entropy`] of `logits.softmax(-1)`, with weight 1, accurate for logits of any size.
@@ -63,7 +64,7 @@ pub fn cross_entropy(probabilities: &Array, targets: &Array, weight: impl Into<A
 /// ```
 #[track_caller]
 pub fn logit_cross_entropy(logits: &Array, targets: &Array) -> Array {
-    named("logit_cross_entropy", surprise(&logits.log_softmax(-1), targets, None))
+    named("logit_cross_entropy", || surprise(&logits.log_softmax(-1), targets, None))
 }
 
 /// The cross-entropy of the probabilities whose logarithms are `logs`.

@@ -1,8 +1,9 @@
 //! Long short-term memory, for one step or a whole sequence.
 
 use super::layers::glorot;
-use crate::error::{during, ensure};
-use crate::{Array, DType, Device, Key, Result, Tree, broadcast_many, scan};
+use super::named;
+use crate::error::{composite, ensure};
+use crate::{Array, DType, Device, Error, Key, Result, Tree, broadcast_many, scan};
 
 /// A long short-term memory layer. Its state is a separate value, which each call takes and returns.
 ///
@@ -46,6 +47,12 @@ pub struct LstmState {
     pub cell: Array,
 }
 
+impl LstmState {
+    fn failed(error: Error) -> Self {
+        Self { hidden: Err(error.clone()).into(), cell: Err(error).into() }
+    }
+}
+
 impl Lstm {
     /// A layer with weights drawn as in [`Dense::new`](super::Dense::new). The forget gate's bias
     /// is 1 and the others' 0, so that at first the cell remembers.
@@ -53,27 +60,32 @@ impl Lstm {
     pub fn new(key: &Key, inputs: usize, width: usize, dtype: DType, device: &Device) -> Self {
         let ([first, second], gates) = (key.split(), width.saturating_mul(4));
         let forget_gate = width..width.saturating_mul(2);
+        let bias = || Ok(Array::zeros([gates], dtype, device).set_slice(forget_gate, 1.0));
         Self {
-            input_weight: glorot(&first, [inputs, gates], dtype, device),
-            hidden_weight: glorot(&second, [width, gates], dtype, device),
-            bias: Array::zeros([gates], dtype, device).set_slice(forget_gate, 1.0),
+            input_weight: named("Lstm::new", || Ok(glorot(&first, [inputs, gates], dtype, device))),
+            hidden_weight: named("Lstm::new", || {
+                Ok(glorot(&second, [width, gates], dtype, device))
+            }),
+            bias: named("Lstm::new", bias),
         }
     }
 
     /// The state before any input, for a batch of this shape.
     #[track_caller]
     pub fn zero_state(&self, batch: impl AsRef<[usize]>) -> LstmState {
-        // The sum is never computed: it only lends its shape, type and device.
-        let row = self.hidden_weight.sum_axes(-1).zeros_like();
-        let shape = [batch.as_ref(), row.shape().unwrap_or_default()].concat();
-        let zeros = row.broadcast_to(shape);
+        let zeros = named("Lstm::zero_state", || {
+            // The sum is never computed: it only lends its shape, type and device.
+            let row = self.hidden_weight.sum_axes(-1).zeros_like();
+            Ok(row.broadcast_to([batch.as_ref(), row.shape()?].concat()))
+        });
         LstmState { hidden: zeros.clone(), cell: zeros }
     }
 
     /// The state after one input of shape `[.., inputs]`.
     #[track_caller]
     pub fn step(&self, x: &Array, state: &LstmState) -> LstmState {
-        self.advance(&x.matmul(&self.input_weight), state)
+        composite("Lstm::step", || Ok(self.advance(&x.matmul(&self.input_weight), state)))
+            .unwrap_or_else(LstmState::failed)
     }
 
     /// Runs over a sequence of shape `[times, .., inputs]`. Returns all outputs, of shape
@@ -83,20 +95,17 @@ impl Lstm {
     /// transform it runs at once.
     #[track_caller]
     pub fn apply(&self, sequence: &Array, state: &LstmState) -> (Array, LstmState) {
-        self.scanned(sequence, state).unwrap_or_else(|error| {
-            let failed = Array::from(Err(error));
-            (failed.clone(), LstmState { hidden: failed.clone(), cell: failed })
-        })
+        composite("Lstm::apply", || self.scanned(sequence, state))
+            .unwrap_or_else(|error| (Err(error.clone()).into(), LstmState::failed(error)))
     }
 
-    #[track_caller]
     fn scanned(&self, sequence: &Array, state: &LstmState) -> Result<(Array, LstmState)> {
-        during("Lstm::apply", || check_sequence(sequence))?;
+        check_sequence(sequence)?;
         // One tall product serves all times.
         let drives = sequence.matmul(&self.input_weight);
 
         // A step may broadcast or promote the state, but a carry must not change. This step is never
-        // computed: it lends its shape, type and device, and blames mistakes on the caller's line.
+        // computed: it lends its shape, type and device.
         let next = self.advance(&drives.slice(0), state).hidden;
         let shape = next.shape()?;
         let [hidden, cell] =
@@ -110,7 +119,6 @@ impl Lstm {
         Ok((outputs, last))
     }
 
-    #[track_caller]
     fn advance(&self, drive: &Array, state: &LstmState) -> LstmState {
         let gates = drive + state.hidden.matmul(&self.hidden_weight) + &self.bias;
         let [i, f, g, o] = gates.split(-1);

@@ -38,11 +38,11 @@ pub use layers::{Dense, Embedding, dropout};
 pub use losses::{cross_entropy, logit_cross_entropy, mean_squared_error};
 pub use lstm::{Lstm, LstmState};
 
-use crate::error::during;
+use crate::error::composite;
 use crate::{Array, Result};
 
 /// An array that carries any error, under the name of the operation and with the caller's line.
 #[track_caller]
-fn named(operation: &'static str, result: Result<Array>) -> Array {
-    during(operation, || result).into()
+fn named(operation: &'static str, body: impl FnOnce() -> Result<Array>) -> Array {
+    composite(operation, body).into()
 }

@@ -31,7 +31,7 @@ impl Array {
         let (indices, site) = (indices.into(), Site::here("gather"));
         Self::operation("gather", [self, &indices], |[table, _]| {
             let axis = shape::axis(axis, &table.shape)?;
-            self.gathered(Gather { axis, wraps: true, site }, &indices)
+            self.gathered(Gather { axis, wraps: true, are_classes: false, site }, &indices)
         })
     }
 
@@ -59,7 +59,11 @@ impl Array {
             let common = common.with_type(common.ty.numeric());
             let updates = updates.converted_like(&common).broadcast_to(&dense);
             let mut sum = ScatterSum::new(self.converted_like(&common), common.ty);
-            sum.add(Gather { axis, wraps: true, site }, &indices.expanded(&dense), &updates);
+            sum.add(
+                Gather { axis, wraps: true, are_classes: false, site },
+                &indices.expanded(&dense),
+                &updates,
+            );
             Ok(sum.finish())
         })
     }
@@ -102,15 +106,23 @@ impl ScatterSum {
     }
 }
 
+/// Refuses any type but `I64` for `what` names positions.
+pub(super) fn check_positions(what: &str, dtype: DType) -> Result<()> {
+    let remedy = match dtype {
+        DType::I64 => return Ok(()),
+        DType::Bool => {
+            "a mask names no positions, so choose by it with select, or find its first true with argmax"
+        }
+        DType::F32 | DType::F64 => "round and then cast, since a cast alone truncates",
+        DType::C64 | DType::C128 => "take re(), round and then cast",
+    };
+    Err(error!(Type, "{what} must be I64, not {dtype}: {remedy}"))
+}
+
 /// The shapes of a table and of its indices, once their other axes have broadcast.
 fn domain(table: &Meta, axis: usize, indices: &Meta) -> Result<(Shape, Shape)> {
     let (own, given) = (&table.shape, &indices.shape);
-    ensure!(
-        indices.dtype() == DType::I64,
-        Type,
-        "indices must be I64, but are {}: cast first",
-        indices.dtype()
-    );
+    check_positions("indices", indices.dtype())?;
     ensure!(
         own.len() == given.len(),
         Shape,
@@ -168,10 +180,10 @@ impl Linear for ScatterAdd {
     const INDICES: Option<usize> = Some(1);
 
     fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Term {
-        Term::Dense(match operand {
-            0 => cotangent.clone(),
-            _ => cotangent.gathered(self.0, &call.operands[1]).into(),
-        })
+        match operand {
+            0 => Term::Table(cotangent.clone()),
+            _ => Term::Dense(cotangent.gathered(self.0, &call.operands[1]).into()),
+        }
     }
 
     fn batched(&self, batch: &Batch<'_>) -> Array {

@@ -18,6 +18,8 @@ pub(crate) type Derivatives = Vec<Option<Array>>;
 /// operand can share an array.
 pub(crate) enum Term {
     Dense(Array),
+    /// A result's cotangent, changed in a part at most. Sparse terms are best added into it.
+    Table(Array),
     /// Zero outside the region.
     Piece(Box<Region>, Array),
     /// Zero, with `updates` added where the gather read.

@@ -338,15 +338,13 @@ impl Linear for Region {
 
 impl Linear for Overlay {
     fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Term {
-        Term::Dense(match operand.checked_sub(1) {
-            Some(piece) => cotangent.region(self.0[piece].clone()),
-            None => {
-                let blank = |region: &Region| {
-                    Array::filled(&call.results[0].with_shape(region.shape.clone()), 0.0)
-                };
-                cotangent.overlaid(self.0.iter().map(|region| (region.clone(), blank(region))))
-            }
-        })
+        if let Some(piece) = operand.checked_sub(1) {
+            return Term::Dense(cotangent.region(self.0[piece].clone()));
+        }
+        let blank = |region: &Region| {
+            (region.clone(), Array::filled(&call.results[0].with_shape(region.shape.clone()), 0.0))
+        };
+        Term::Table(cotangent.overlaid(self.0.iter().map(blank)))
     }
 
     fn batched(&self, batch: &Batch<'_>) -> Array {

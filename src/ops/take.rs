@@ -29,7 +29,7 @@ impl Array {
         let (indices, site) = (indices.into(), Site::here("take"));
         Self::operation("take", [self, &indices], |[table, _]| {
             let axis = shape::axis(axis, &table.shape)?;
-            self.taken(Gather { axis, wraps: true, site }, &indices)
+            self.taken(Gather { axis, wraps: true, are_classes: false, site }, &indices)
         })
     }
 
@@ -50,10 +50,15 @@ impl Array {
         let site = Site::here("one_hot");
         Self::operation("one_hot", [self], |[meta]| {
             let given = meta.dtype();
-            ensure!(given == DType::I64, Type, "classes must be I64, but are {given}: cast first");
+            ensure!(
+                given == DType::I64,
+                Type,
+                "classes must be I64, but are {given}: cast labels, or take the argmax of scores"
+            );
             // Looking each class up checks it on the device.
             let all = Self::iota(classes, meta.device);
-            let checked = all.taken(Gather { axis: 0, wraps: false, site }, self)?;
+            let checked =
+                all.taken(Gather { axis: 0, wraps: false, are_classes: true, site }, self)?;
             Ok(checked.unsqueeze(-1).eq(all).cast(dtype))
         })
     }

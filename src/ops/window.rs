@@ -2,10 +2,10 @@
 
 use smallvec::smallvec;
 
+use super::gather::check_positions;
 use super::rules::{Applied, Batch, Linear, Term};
 use super::transfer::{common_device, common_meta};
 use crate::array::Array;
-use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
 use crate::graph::{Gather, Meta, Primitive, Update};
 use crate::shape::{self, Shape};
@@ -81,7 +81,9 @@ impl Array {
 
             // Looking both ends up checks them on the device.
             let (all, start) = (Self::iota(len, device), start.reshaped(&[]).moved(device));
-            let checked = |end: &Self| all.taken(Gather { axis: 0, wraps: false, site }, end);
+            let checked = |end: &Self| {
+                all.taken(Gather { axis: 0, wraps: false, are_classes: false, site }, end)
+            };
             let start = match width - 1 {
                 0 => checked(&start)?,
                 more => checked(&start)?.minimum((checked(&(start + more))? - more).maximum(0)),
@@ -101,7 +103,7 @@ impl Array {
             spread[..leading.len()].copy_from_slice(leading);
             let starts = starts.moved(table.device).reshaped(&spread);
             let indices = starts + Self::iota(len, table.device).reshaped(&line);
-            self.gathered(Gather { axis, wraps: false, site }, &indices)
+            self.gathered(Gather { axis, wraps: false, are_classes: false, site }, &indices)
         };
         read().into()
     }
@@ -116,8 +118,8 @@ impl Array {
 }
 
 fn check_window(table: &Meta, axis: usize, start: &Meta, len: usize) -> Result<()> {
-    let (shape, dtype, whole) = (&start.shape, start.dtype(), table.shape[axis]);
-    ensure!(dtype == DType::I64, Type, "a start must be I64, but is {dtype}: cast first");
+    let (shape, whole) = (&start.shape, table.shape[axis]);
+    check_positions("a start", start.dtype())?;
     ensure!(start.count() == 1, Shape, "a start is one number, but has shape {shape:?}: use vmap");
     ensure!(len <= whole, Index, "a window of {len} does not fit an axis of length {whole}");
     Ok(())
@@ -128,10 +130,10 @@ impl Linear for Update {
 
     fn adjoint(&self, call: &Applied, operand: usize, cotangent: &Array) -> Term {
         let (starts, values) = (&call.operands[1], call.operand_meta(2));
-        Term::Dense(match operand {
-            0 => cotangent.updated(*self, starts, &Array::filled(values, 0.0)),
-            _ => cotangent.window(*self, starts, values.shape[self.axis]),
-        })
+        match operand {
+            0 => Term::Table(cotangent.updated(*self, starts, &Array::filled(values, 0.0))),
+            _ => Term::Dense(cotangent.window(*self, starts, values.shape[self.axis])),
+        }
     }
 
     fn batched(&self, batch: &Batch<'_>) -> Array {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::twins;
 use super::usage::{self, Usage};
+use super::{in_place, twins};
 use crate::graph::{Call, Graph, Loops, Meta, Primitive, Recurrence};
 use crate::scalar::program::{Op, Program};
 use crate::scalar::table::Binary;
@@ -33,8 +33,9 @@ pub(super) struct Entry {
 /// The graph's opaque functions must have their numbers, so that no two calls of them are merged.
 pub(super) fn flatten(graph: &Graph, is_body: bool) -> (Flat, Vec<Usage>) {
     let mut flat = inlined(graph);
-    let usage = usage::analyse(&mut flat);
+    let mut usage = usage::analyse(&mut flat);
     flat.accumulate_in_products(&usage, is_body);
+    in_place::mark(&mut flat, &mut usage);
     (flat, usage)
 }
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::layout::{Layout, View};
 use super::step::SlotId;
 use crate::error::Site;
-use crate::graph::Reduction;
+use crate::graph::{Gather, Reduction};
 use crate::scalar::program::{Op, Program};
 use crate::shape::Shape;
 
@@ -53,10 +53,19 @@ pub(crate) struct Check {
     pub call: usize,
 }
 
+impl Check {
+    /// That of a gather's indices into an axis of length `len`. Its `call` is yet to be set.
+    pub(super) fn of(Gather { wraps, are_classes, site, .. }: Gather, len: usize) -> Self {
+        let bound = if are_classes { Bound::Classes } else { Bound::Axis };
+        Self { len, wraps, bound, site, call: 0 }
+    }
+}
+
 /// What failing a check means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Bound {
     Axis,
+    Classes,
     /// A loop has gone past this limit.
     Steps(usize),
 }

@@ -1,7 +1,7 @@
 //! Turns a graph into fused steps and the memory that they use. Knows no device API.
 //!
 //! 1. `flatten` inlines checkpoints, merges equal calls and loops that are `twins`, and drops dead
-//!    ones. `usage` looks ahead at how each value is used.
+//!    ones. `usage` looks ahead at how each value is used, and which can be changed `in_place`.
 //! 2. `lower` goes through the calls in order. Elementwise work, views, shifts, lookups and sums
 //!    along short axes stay lazy, as scalar `expressions` whose leaves are loads under index maps.
 //!    A loop with a small state becomes one `serial` kernel, by `scalarize`, and any other a plan.
@@ -16,6 +16,7 @@ mod describe;
 mod expressions;
 mod flatten;
 mod fusion;
+mod in_place;
 mod kernel;
 mod layout;
 mod lower;
@@ -136,8 +137,9 @@ impl Plan {
 
     fn build(graph: &Graph, fusion: Fusion, is_body: bool) -> Result<Self> {
         let (flat, usage) = flatten::flatten(graph, is_body);
-        let (schedule, outputs) = lower::lower(&flat, &usage, fusion, is_body)?;
-        let (work, extents) = schedule.finish(&outputs);
+        let (schedule, mut outputs) = lower::lower(&flat, &usage, fusion, is_body)?;
+        let (mut work, extents) = schedule.finish(&outputs);
+        in_place::resolve_claims(&mut work, [graph.inputs.len(), extents.len()], &mut outputs);
         let plan = memory::assign(work, &extents, graph.inputs.len(), &outputs);
         verify::verify(&plan, graph.inputs.len()).map_err(|why| {
             error!(Backend, "dualcast made an unsound plan, which is a bug: {why}")

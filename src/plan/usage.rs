@@ -30,6 +30,8 @@ pub(super) struct Usage {
     pub is_needed_whole: bool,
     /// Whether a scatter adds into it, or an update overwrites some of it.
     pub is_scattered_into: bool,
+    /// The value that takes its memory over, in a [long chain](super::in_place) of small changes.
+    pub overwritten_by: Option<usize>,
     /// Whether disjoint slices of it, which are all used, make up the whole.
     pub is_tiled: bool,
     /// How many more times than once it would be computed, if it stayed lazy under all its shifts.

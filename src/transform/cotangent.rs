@@ -4,20 +4,28 @@ use crate::array::Array;
 use crate::graph::{Gather, Meta, Region};
 use crate::ops::ScatterSum;
 use crate::ops::rules::Term;
+use crate::shape;
 
 /// The most pieces that wait for each other. Each new one is compared with them all.
 const MAX_PIECES: usize = 256;
+
+/// This many small pieces are padded with zeros and summed, which fuses. Later ones go into a table.
+const MAX_PADDED: usize = 8;
 
 type Pieces = Vec<(Region, Array)>;
 /// Each with its indices and its updates.
 type Scatters = Vec<(Gather, Array, Array)>;
 
-/// A sum of [`Term`]s. Disjoint pieces go into one array together, as do all scatter-adds, so that
-/// n slices or gathers cost the pullback one pass over the value and not n.
+/// A sum of [`Term`]s. Disjoint pieces go into one array together, as do all scatter-adds, and small
+/// pieces that overlap are added where they lie. So n slices or gathers cost the pullback one pass
+/// over the value and not n.
 #[derive(Default)]
 pub(super) struct Cotangent {
     whole: Option<Array>,
+    /// The end of a chain of small changes, which small terms continue.
+    table: Option<Array>,
     pieces: Option<Box<(Meta, Pieces)>>,
+    padded: usize,
     scattered: Option<Box<ScatterSum>>,
     /// In a loop, scatters wait to add into the rest of the sum, which can then be updated in place.
     is_in_place: bool,
@@ -41,9 +49,12 @@ impl Cotangent {
     /// `meta` describes the value.
     pub fn add_term(&mut self, meta: &Meta, term: Term) {
         match term {
-            Term::Dense(term) => self.add(term),
+            Term::Table(table) if self.table.is_none() => self.table = Some(table),
+            Term::Dense(term) | Term::Table(term) => self.add(term),
             Term::Piece(region, piece) => self.add_piece(meta, *region, piece),
-            Term::Scatter { gather, indices, updates } if self.is_in_place => {
+            Term::Scatter { gather, indices, updates }
+                if self.is_in_place || self.table.is_some() =>
+            {
                 let none = || Box::new((meta.clone(), Vec::new()));
                 self.waiting.get_or_insert_with(none).1.push((gather, indices, updates));
             }
@@ -68,17 +79,29 @@ impl Cotangent {
     }
 
     fn gather_pieces(&mut self) {
-        if let Some((meta, pieces)) = self.pieces.take().map(|boxed| *boxed) {
-            self.add(Array::filled(&meta, 0.0).overlaid(pieces));
+        let Some((meta, pieces)) = self.pieces.take().map(|boxed| *boxed) else { return };
+        let covered = pieces.iter().map(|(region, _)| shape::count(&region.shape)).sum();
+        let are_small = shape::dwarfs(&meta.shape, covered);
+        if let Some(table) = self.table.take_if(|_| are_small) {
+            let added =
+                |(region, piece): (Region, Array)| (region.clone(), table.region(region) + piece);
+            self.table = Some(table.overlaid(pieces.into_iter().map(added)));
+            return;
+        }
+        self.padded += if are_small { pieces.len() } else { 0 };
+        let padded = Array::filled(&meta, 0.0).overlaid(pieces);
+        if are_small && self.padded > MAX_PADDED {
+            self.table = Some(padded);
+        } else {
+            self.add(padded);
         }
     }
 
     /// The sum, or `None` for zero.
     pub fn take(&mut self) -> Option<Array> {
         self.gather_pieces();
-        for rest in
-            [self.scattered.take().map(|sum| sum.finish()), self.total.take()].into_iter().flatten()
-        {
+        let scattered = self.scattered.take().map(|sum| sum.finish());
+        for rest in [self.table.take(), scattered, self.total.take()].into_iter().flatten() {
             self.add(rest);
         }
         if let Some((meta, scatters)) = self.waiting.take().map(|boxed| *boxed) {

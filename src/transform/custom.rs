@@ -12,13 +12,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::nesting::transform;
+use super::opaque;
 use super::tape::Tape;
 use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use super::vmap::map_active;
 use crate::array::Array;
-use crate::error::{ErrorKind, Result, ensure, error};
-use crate::graph::{Foreign, Level, Meta, Node, Primitive, Purpose, Walk};
+use crate::error::{Error, ErrorKind, Result, Site, ensure, error};
+use crate::graph::{Foreign, Graph, Level, Meta, Node, Primitive, Purpose, Walk};
 use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms, dense};
 
 /// What a [`Custom`] rule knows of the call that it differentiates.
@@ -112,7 +113,8 @@ where
     /// Calls the function.
     #[track_caller]
     pub fn call(&self, x: &X) -> Result<Y> {
-        transform("custom function", || {
+        let site = Site::here("custom function");
+        transform(site.operation, || {
             let (structure, arguments) = Structure::of(x);
             let level = Level::open(Purpose::Mark);
             // A mark keeps all that is built on it, and a constant cannot pass for a capture.
@@ -131,6 +133,7 @@ where
             });
             let rules =
                 CustomRules {
+                    site,
                     results: results.len(),
                     trained: structure.trained(&arguments),
                     residuals: saved.len(),
@@ -223,6 +226,7 @@ fn zero_filled(slopes: impl IntoIterator<Item = Option<Array>>, metas: &[Meta]) 
 /// What the primitive carries.
 #[derive(Clone)]
 pub(super) struct CustomRules {
+    site: Site,
     results: usize,
     /// One for each argument.
     trained: Vec<bool>,
@@ -258,7 +262,7 @@ impl CustomRules {
         seeds: Derivatives,
         [from, to]: [&[Meta]; 2],
     ) -> Result<Derivatives> {
-        transform("custom rule", || {
+        let apply = || {
             // The rules see results that have these rules, so that outer derivatives use them too.
             let mut saved =
                 Array::record_many(call.primitive.clone(), &call.operands, call.results.clone())?;
@@ -267,31 +271,73 @@ impl CustomRules {
                 return Ok(rule(&saved, zero_filled(seeds, from))?.into_iter().map(Some).collect());
             }
             let other = other.as_ref().ok_or_else(|| {
-                error!(Rule, "the function has neither a tangent nor an adjoint rule")
+                error!(Rule, "the function has neither a tangent nor an adjoint rule: give it one")
             })?;
-            transpose(other, &saved, to, seeds)
-        })
+            self.transpose(other, &saved, to, seeds)
+        };
+        // The frame's own error would name this line.
+        let site = Site { operation: "custom rule", ..self.site };
+        let framed = transform(site.operation, || Ok(apply()));
+        framed.map_err(|error| error.moved_to(site))?.map_err(|error| error.at(site))
+    }
+
+    /// Applies the transpose of the only `rule`, whose own seeds are like `domain`.
+    fn transpose(
+        &self,
+        rule: &LeafRule,
+        saved: &[Array],
+        domain: &[Meta],
+        seeds: Derivatives,
+    ) -> Result<Derivatives> {
+        let refusal = |why: &str| {
+            let [given, needed] = match self.tangent {
+                Some(_) => ["a tangent", "an adjoint"],
+                None => ["an adjoint", "a tangent"],
+            };
+            error!(
+                Rule,
+                "the function has only {given} rule, which cannot be transposed because it {why}, \
+                 so give it both: add {needed} rule"
+            )
+        };
+        // On placeholders, a rule that reads its seeds fails. On zeros it would pass for a constant.
+        let traced = ClosedGraph::new(domain, |seeds| rule(saved, seeds));
+        let origin: Vec<Array> = domain.iter().map(|meta| Array::filled(meta, 0.0)).collect();
+        let active: Vec<bool> = domain.iter().map(|meta| meta.dtype().is_float()).collect();
+        let traced = traced.map_err(|error| match error.kind() {
+            ErrorKind::Tracing => refusal("reads its seed"),
+            _ => error,
+        })?;
+        let linear = |seeds: Vec<Array>| replay(&traced.graph, traced.inputs(&seeds));
+        let explain = |error: Error| match error.kind() {
+            ErrorKind::Rule if error.operation() == Some(opaque::OPERATION) => {
+                refusal("passes its seed to an opaque function")
+            }
+            ErrorKind::Limit if self.recurs_in(&traced.graph) => {
+                refusal("passes its seed to the function itself")
+            }
+            _ => error,
+        };
+        Tape::record(Mode::Mixed, &origin, &active, linear)?.1.pull(seeds).map_err(explain)
+    }
+
+    /// Whether pulling back through `graph` has to transpose a rule again.
+    fn recurs_in(&self, graph: &Graph) -> bool {
+        let lacks_adjoint = |rules: &Self| rules.adjoint.is_none();
+        graph.calls.iter().any(|call| has_rules(&call.primitive, &lacks_adjoint))
     }
 }
 
-/// Applies the transpose of `rule`, whose own seeds are like `domain`.
-fn transpose(
-    rule: &LeafRule,
-    saved: &[Array],
-    domain: &[Meta],
-    seeds: Derivatives,
-) -> Result<Derivatives> {
-    // On placeholders, a rule that reads its seeds fails. On zeros it would pass for a constant.
-    let traced = ClosedGraph::new(domain, |seeds| rule(saved, seeds)).map_err(|error| {
-        if error.kind() != ErrorKind::Tracing {
-            return error;
-        }
-        error!(Rule, "the function's one rule cannot be transposed, so give it both: {error}")
-    })?;
-    let origin: Vec<Array> = domain.iter().map(|meta| Array::filled(meta, 0.0)).collect();
-    let active: Vec<bool> = domain.iter().map(|meta| meta.dtype().is_float()).collect();
-    let linear = |seeds: Vec<Array>| replay(&traced.graph, traced.inputs(&seeds));
-    Tape::record(Mode::Mixed, &origin, &active, linear)?.1.pull(seeds)
+/// Whether `primitive`, or one in its bodies, is a custom one whose rules pass `test`.
+fn has_rules(primitive: &Primitive, test: &dyn Fn(&CustomRules) -> bool) -> bool {
+    let mut calls = primitive.traits().bodies.iter().flat_map(|body| &body.calls);
+    matches!(primitive, Primitive::Custom(rules) if test(CustomRules::of(rules)))
+        || calls.any(|call| has_rules(&call.primitive, test))
+}
+
+/// Whether a pullback through `primitive` may take a user's adjoint rule.
+pub(super) fn has_adjoint_rule(primitive: &Primitive) -> bool {
+    has_rules(primitive, &|rules| rules.adjoint.is_some())
 }
 
 impl Rules for CustomRules {

@@ -55,8 +55,18 @@ pub(super) fn start(nodes: &[Node]) -> Result<()> {
         .try_for_each(|outcome| outcome.as_ref().map(drop).map_err(Error::clone))
 }
 
+/// The arrays that are worth computing ahead. A fill, such as a frozen leaf's gradient, takes no
+/// memory until it is read.
+pub(super) fn without_fills(arrays: &[Array]) -> Vec<Array> {
+    arrays.iter().filter(|array| !array.node().is_ok_and(is_pending_fill)).cloned().collect()
+}
+
+pub(super) fn is_pending_fill(node: &Node) -> bool {
+    node.outcome().is_none() && node.origin().is_some_and(|origin| origin.0.primitive.is_fill())
+}
+
 /// Ends a transform: runs the work behind its results, unless an outer transform will build on them.
 pub(super) fn conclude(results: &[Array]) -> Result<()> {
-    let nodes = tree::nodes(results)?;
+    let nodes = tree::nodes(&without_fills(results))?;
     if evaluate::may_start(&nodes) { start(&nodes) } else { Ok(()) }
 }

@@ -3,14 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::evaluate::{eval, start};
+use super::evaluate::{eval, start, without_fills};
 use super::nesting::transform;
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use crate::array::{Array, captures, evaluate};
 use crate::backend::Device;
-use crate::error::{Result, Site, ensure, error};
+use crate::error::{Error, Result, Site, blaming, ensure, error};
 use crate::graph::{Buffer, Foreign, Meta, Node, OpaqueFunction, Operation, Primitive};
 use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms};
+
+/// What errors name a call.
+pub(super) const OPERATION: &str = "opaque function";
 
 type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
 
@@ -23,7 +26,7 @@ pub(super) fn checked_against(values: Vec<Array>, slopes: Vec<Array>) -> Result<
         return Ok(slopes);
     }
     if !evaluate::is_tentative() {
-        eval(&(values.clone(), slopes.clone()))?;
+        eval(&(values.clone(), without_fills(&slopes)))?;
     }
     // A plan cannot know that this number is false, so it computes both branches.
     let never = Array::scalar(false);
@@ -86,7 +89,7 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> Opaque<X,
     /// Records a call, which runs when its results are needed.
     #[track_caller]
     pub fn call(&self, x: &X) -> Result<Y> {
-        let site = Site::here("opaque function");
+        let site = Site::here(OPERATION);
         transform(site.operation, || {
             let declared = (self.declare)(x)?;
             let [argument, result] = [x.leaves(), declared.leaves()].map(|leaves| {
@@ -182,15 +185,21 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> OpaqueFun
     for Call<X, Y>
 {
     fn call(&self, operands: Vec<Buffer>) -> Result<Vec<Buffer>> {
-        captures::watch(self.serial, || self.run(operands)).map_err(|error| error.at(self.site))
+        let run = || blaming(None, || self.run(operands));
+        captures::watch(self.serial, run).map_err(|error| error.at(self.site))
+    }
+
+    fn site(&self) -> Option<Site> {
+        Some(self.site)
     }
 }
 
-fn missing_rule<T>() -> Result<T> {
-    Err(error!(
+fn missing_rule<T>(function: &Foreign<dyn OpaqueFunction>) -> Result<T> {
+    let error = error!(
         Rule,
         "an opaque function has no derivative: give it one with Custom, or call it on stop_gradient()"
-    ))
+    );
+    Err(function.get().site().into_iter().fold(error, Error::at))
 }
 
 impl Rules for Foreign<dyn OpaqueFunction> {
@@ -199,11 +208,11 @@ impl Rules for Foreign<dyn OpaqueFunction> {
     }
 
     fn tangents(&self, _: &Applied, _: Mode, _: Derivatives) -> Result<Derivatives> {
-        missing_rule()
+        missing_rule(self)
     }
 
     fn adjoints(&self, _: &Applied, _: Mode, _: &[bool], _: Derivatives) -> Result<Terms> {
-        missing_rule()
+        missing_rule(self)
     }
 
     /// One call for each member of the batch.

@@ -174,3 +174,87 @@ fn a_span_that_is_not_finite_has_no_even_spacing() {
         assert_eq!(spaced.size().unwrap_err().kind(), ErrorKind::Argument);
     }
 }
+
+#[test]
+fn a_mask_is_not_to_be_cast_to_indices() {
+    let (x, kind) = (vector([5.0, 6.0, 7.0]), ErrorKind::Type);
+    let mask = x.gt(5.5);
+    refused(x.take(0, &mask), kind, &["take", "Bool", "select", "argmax"]);
+    refused(x.gather(0, &mask), kind, &["gather", "Bool", "select"]);
+    refused(x.scatter_add(0, &mask, 1.0), kind, &["scatter_add", "Bool", "select"]);
+    refused(x.slice_at(0, mask.slice(0), 1), kind, &["slice_at", "Bool", "argmax"]);
+    refused(x.take(0, 0.1 * &x), kind, &["take", "F64", "round"]);
+    assert!(!x.take(0, &mask).size().unwrap_err().message().contains("cast"));
+    assert_close(&x.take(0, mask.argmax(0)), [6.0], 0.0);
+}
+
+#[test]
+fn a_layer_or_a_loss_takes_the_blame_for_its_steps() {
+    use nn::{Dense, Embedding, cross_entropy, dropout, logit_cross_entropy};
+    let (x, key, index) = (matrix(), Key::new(0), ErrorKind::Index);
+    let labels = Array::new([0, 3], [2]).to(&device());
+    let words = |name| [name, "class 3", "from 0 to 2"];
+    refused(logit_cross_entropy(&x, &labels), index, &words("logit_cross_entropy"));
+    refused(cross_entropy(&x, &labels, 1.0), index, &words("cross_entropy"));
+    for mode in MODES {
+        let (loss, line) = (|x: &Array| logit_cross_entropy(x, &labels), line!());
+        let error = compile(|x| mode.grad(loss, x)).call(&x).unwrap_err();
+        assert_eq!(error.operation(), Some("logit_cross_entropy"));
+        assert_eq!(error.location().unwrap().line(), line);
+    }
+    let (table, dense) =
+        (Embedding { table: x.clone() }, Dense::new(&key, 4, 2, DType::F64, &device()));
+    refused(table.apply(&labels), index, &["Embedding::apply", "index 3"]);
+    refused(table.apply(&x.gt(0)), ErrorKind::Type, &["Embedding::apply", "Bool"]);
+    refused(dense.apply(&x), ErrorKind::Shape, &["Dense::apply", "[2, 3]", "[4, 2]"]);
+    let keys = vmap(|_| key.clone(), &x).unwrap();
+    refused(dropout(&x, 0.5, &keys), ErrorKind::Shape, &["dropout", "batch"]);
+    refused(dense.apply(&x.reshape([5])), ErrorKind::Shape, &["reshape"]);
+    refused(x.matmul(&x), ErrorKind::Shape, &["matmul"]);
+}
+
+#[test]
+fn a_function_that_runs_during_a_layer_keeps_its_own_errors() {
+    let lstm = nn::Lstm::new(&Key::new(0), 3, 2, DType::F64, &device());
+    let sequence = Opaque::new(Array::clone, |x: &Array| x.matmul(x)).call(&matrix()).unwrap();
+    let error = wait(&lstm.apply(&sequence, &lstm.zero_state([])).0).unwrap_err();
+    assert_eq!(error.operation(), Some("matmul"));
+}
+
+#[test]
+fn a_rule_that_cannot_be_transposed_asks_for_the_other() {
+    const LINE: u32 = line!() + 3;
+    fn halve(x: &Array, rule: fn(Custom<Array, Array>) -> Custom<Array, Array>) -> Result<Array> {
+        let function = rule(Custom::new(solver));
+        function.call(x)
+    }
+    fn solver(x: &Array) -> Result<Array> {
+        Opaque::new(Array::clone, |x: &Array| 0.5 * x).call(x)
+    }
+    fn recursive(x: &Array) -> Result<Array> {
+        halve(x, |f| f.tangent(|_, seed| recursive(seed)))
+    }
+    let asks = |error: Error, words: [&str; 2]| {
+        let place = error.location().unwrap();
+        assert_eq!((error.kind(), place.file(), place.line()), (ErrorKind::Rule, file!(), LINE));
+        assert!(words.iter().all(|words| error.message().contains(words)), "{error}");
+    };
+    let pulls = |x: &Array| halve(x, |f| f.adjoint(|_, seed| solver(seed)));
+    let pushes = |x: &Array| halve(x, |f| f.tangent(|_, seed| solver(seed)));
+    let x = array([3.0], []);
+    for mode in MODES {
+        asks(mode.jvp(pulls, &x, &x).unwrap_err(), ["opaque", "add a tangent rule"]);
+        asks(mode.grad(|x| halve(x, |f| f), &x).unwrap_err(), ["neither", "give it one"]);
+        if mode != Mode::Forward {
+            asks(mode.grad(pushes, &x).unwrap_err(), ["opaque", "add an adjoint rule"]);
+            asks(mode.grad(recursive, &x).unwrap_err(), ["itself", "add an adjoint rule"]);
+        }
+        let error = mode.grad(solver, &x).unwrap_err();
+        assert_eq!(error.location().unwrap().line(), LINE + 3, "{error}");
+    }
+    let both = |x: &Array| {
+        halve(x, |f| f.tangent(|_, seed| recursive(seed)).adjoint(|_, seed| solver(seed)))
+    };
+    assert_close(&grad(both, &x).unwrap(), [0.5], 0.0);
+    assert_close(&jvp(both, &x, &x).unwrap().1, [1.5], 0.0);
+}

@@ -9,7 +9,7 @@ use crate::plan::expressions::Load;
 use crate::plan::flatten::Entry;
 use crate::plan::fusion::{Request, Target};
 use crate::plan::reindex::{Movement, Reindex};
-use crate::plan::{Bound, Check, Fusion, Layout, Sink, SinkKind, Source, Table, View};
+use crate::plan::{Check, Fusion, Layout, Sink, SinkKind, Source, Table, View};
 use crate::scalar::program::{Id, Kind, Op, Parts};
 use crate::scalar::real::Compare;
 
@@ -18,10 +18,10 @@ const FEW: usize = 2;
 
 impl Lowering<'_> {
     /// The checked indices of a gather or a scatter. A lookup and its adjoint share their check.
-    fn checked(&mut self, Gather { axis, wraps, site }: Gather, entry: &Entry) -> Id {
+    fn checked(&mut self, gather: Gather, entry: &Entry) -> Id {
         let (table, index) =
             (self.meta(entry.call.operands[0]), self.values[entry.call.operands[1]][0]);
-        let check = Check { len: table.shape[axis], wraps, bound: Bound::Axis, site, call: 0 };
+        let check = Check::of(gather, table.shape[gather.axis]);
         let call = *self.checks.entry((index, check)).or_insert(entry.origin);
         let load = Load::new(Source::Checked(Check { call, ..check }), &[], DType::I64);
         self.fuser.derive(table.device, load, index)[0]
@@ -36,11 +36,14 @@ impl Lowering<'_> {
         {
             return smallvec![index];
         }
-        if self.is_body && self.usage[table].is_scattered_into && self.whole_slot(table).is_some() {
+        if self.is_body
+            && self.usage[table].is_scattered_into
+            && let Some(whole) = self.whole_slot(table)
+        {
             // What is read now lets the table be overwritten in place.
             let parts = self.looked_up(table, result, gather.axis, index);
             let slot = self.fuser.store(result.device, &result.shape, parts, result.dtype());
-            self.readers.entry(table).or_default().push(slot);
+            self.readers.entry(whole).or_default().push(slot);
             return self.read(slot, result);
         }
         if let Some(parts) = self.picked(table, result, gather.axis, index) {
@@ -110,7 +113,8 @@ impl Lowering<'_> {
 
         // With one index for each line of the table, an element can find its own update.
         let is_alone = earlier.is_none() && !self.usage[entry.first].is_scattered_into;
-        let is_in_place = self.is_body && self.whole_slot(table).is_some();
+        let is_in_place = self.is_body && self.whole_slot(table).is_some()
+            || self.usage[table].overwritten_by == Some(entry.first);
         if domain[gather.axis] == 1 && is_alone && !is_in_place && self.fuser.fusion == Fusion::On {
             let own = self.index(Layout::positions(domain.len(), gather.axis), &result.shape)[0];
             let is_named =
@@ -120,6 +124,9 @@ impl Lowering<'_> {
             return self.select(device, is_named, &after, &before);
         }
 
+        if let Some((slot, _)) = &earlier {
+            self.readers.remove(slot);
+        }
         let (slot, filled) = earlier.unwrap_or_else(|| {
             let slot = if is_in_place { self.claimed(table) } else { self.in_private_slot(table) };
             (slot, self.fuser.schedule.writers(slot).to_vec())

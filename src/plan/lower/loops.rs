@@ -1,5 +1,5 @@
 //! Lowers a loop to one serial kernel if its state is small, and else to a plan that is run again
-//! and again. Also lowers the updates that such a plan does in place.
+//! and again.
 
 use std::sync::Arc;
 
@@ -8,15 +8,15 @@ use smallvec::SmallVec;
 use super::Lowering;
 use crate::device_id::DeviceId;
 use crate::error::Result;
-use crate::graph::{self, Meta, Recurrence, Reduction, Region};
+use crate::graph::{Meta, Recurrence, Reduction, Region};
 use crate::plan::flatten::Entry;
 use crate::plan::reindex::{Movement, Reindex};
 use crate::plan::scalarize::{Scalarized, Spread, scalarize};
 use crate::plan::schedule::Work;
 use crate::plan::serial::{Port, Role, Statement};
-use crate::plan::{Fusion, Plan, Replay, SlotId, Step, step};
+use crate::plan::{Fusion, Plan, Replay, SlotId, Step};
 use crate::scalar::program::Parts;
-use crate::shape::{Shape, count};
+use crate::shape::Shape;
 
 impl Lowering<'_> {
     pub(super) fn repeat(
@@ -122,38 +122,6 @@ impl Lowering<'_> {
         let to = self.fuser.schedule.slot(device, extent.bytes);
         self.fuser.schedule.add(Work::Copy { from, to });
         to
-    }
-
-    /// A slot that holds a value and may be overwritten. If the value fills a slot already, a run
-    /// takes that one over where nothing else needs it, which spares a loop a pass in each step.
-    pub(super) fn claimed(&mut self, value: usize) -> SlotId {
-        let Some(from) = self.whole_slot(value) else { return self.in_private_slot(value) };
-        let to = self.slot(self.meta(value));
-        let readers = self.readers.remove(&value).unwrap_or_default();
-        self.fuser.schedule.add_after(Work::Claim { from, to }, readers);
-        to
-    }
-
-    pub(super) fn update(
-        &mut self,
-        graph::Update { axis, .. }: graph::Update,
-        operands: &[usize],
-    ) -> Parts {
-        let [result, starts, values] = [0, 1, 2].map(|at| self.meta(operands[at]));
-        let (shape, groups) = (&result.shape, starts.count());
-        let update = step::Update {
-            dtype: result.dtype(),
-            groups,
-            outer: count(&shape[..axis]) / groups,
-            len: shape[axis],
-            width: values.shape[axis],
-            inner: count(&shape[axis + 1..]),
-            starts: self.in_slot(operands[1]),
-            values: self.in_slot(operands[2]),
-            table: self.claimed(operands[0]),
-        };
-        let table = update.table;
-        self.step(Step::Update(update), table, result)
     }
 }
 

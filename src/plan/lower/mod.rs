@@ -2,6 +2,7 @@
 
 mod indexing;
 mod loops;
+mod overwrite;
 mod products;
 mod reductions;
 mod views;
@@ -67,8 +68,8 @@ struct Lowering<'f> {
     tables: FxHashMap<usize, (SlotId, Vec<TaskId>)>,
     /// The first call to make each check of each index. Its `call` is 0 in the key.
     checks: FxHashMap<(Id, Check), usize>,
-    /// For a value that will be overwritten, the slots that hold what has been read from it.
-    readers: FxHashMap<usize, Vec<SlotId>>,
+    /// For a slot that will be overwritten, the slots that hold what has been read from it.
+    readers: FxHashMap<SlotId, Vec<SlotId>>,
 }
 
 impl<'f> Lowering<'f> {
@@ -82,6 +83,7 @@ impl<'f> Lowering<'f> {
         } else if repeats > 0.0 && repeated() > Figures::of(device).round_trip as f32 {
             self.store(value);
         }
+        self.watch_readers(value);
     }
 
     fn entry(&mut self, entry: &Entry) -> Result<SmallVec<[Parts; 1]>> {
@@ -107,7 +109,10 @@ impl<'f> Lowering<'f> {
             Primitive::Permute(axes) => moved(Movement::Permute(axes.0.clone())),
             Primitive::Strided(strided) => moved(Movement::Strided(strided.clone())),
             &Primitive::Roll(Roll { axis, shift }) => moved(Movement::Roll { axis, shift }),
-            Primitive::Slice(region) => self.slice(operands[0], region),
+            Primitive::Slice(region) => {
+                let parts = self.slice(operands[0], region);
+                self.copied_out(operands[0], parts, result)
+            }
             Primitive::Overlay(overlay) => self.overlay(overlay, operands, entry.first),
             Primitive::Pack => self.pack(operands, result),
             Primitive::Reduce(reduction) => {
@@ -117,7 +122,10 @@ impl<'f> Lowering<'f> {
             Primitive::RunningSum(running) => self.running_sum(*running, operands[0], result),
             Primitive::Matmul => self.matmul(operands, entry.first),
             Primitive::Fft(fft) => self.fft(*fft, operands[0], result),
-            Primitive::Gather(gather) => self.gather(*gather, entry),
+            Primitive::Gather(gather) => {
+                let parts = self.gather(*gather, entry);
+                self.copied_out(operands[0], parts, result)
+            }
             Primitive::ScatterAdd(ScatterAdd(gather)) => self.scatter_add(*gather, entry),
             Primitive::Update(update) => self.update(*update, operands),
             Primitive::Transfer => self.transfer(operands[0], result),

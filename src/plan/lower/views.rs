@@ -66,10 +66,12 @@ impl Lowering<'_> {
         let pieces: Vec<_> = pieces.filter(|(region, _)| count(&region.shape) > 0).collect();
         let covered: usize = pieces.iter().map(|(region, _)| count(&region.shape)).sum();
         let background = (covered < result.count()).then_some(background);
-        if self.suits_guards(&pieces, value) {
+        let is_in_place = self.usage[operands[0]].overwritten_by == Some(value);
+        if !is_in_place && self.suits_guards(&pieces, value) {
             return self.guarded(background, &pieces, value);
         }
         let slot = match background {
+            Some(background) if is_in_place => self.claimed(background),
             Some(background) => self.in_private_slot(background),
             None => self.slot(result),
         };

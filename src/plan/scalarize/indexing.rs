@@ -6,20 +6,15 @@ use super::Scalarizer;
 use super::operations::joint_sums;
 use super::values::{Backing, Form, Value, positions};
 use crate::graph::{Gather, Update};
-use crate::plan::{Bound, Check};
+use crate::plan::Check;
 use crate::scalar::program::{Id, Kind};
 use crate::scalar::table::Binary;
 
 impl Scalarizer<'_> {
     /// Every element of `indices`, checked against an axis of length `len`.
-    fn checked(
-        &mut self,
-        indices: &Value,
-        len: usize,
-        &Gather { wraps, site, .. }: &Gather,
-    ) -> Option<Vec<Id>> {
+    fn checked(&mut self, indices: &Value, len: usize, gather: &Gather) -> Option<Vec<Id>> {
         (indices.summed == 0).then_some(())?;
-        let check = Check { len, wraps, bound: Bound::Axis, site, call: 0 };
+        let check = Check::of(*gather, len);
         Some(self.elements(indices)?.iter().map(|index| self.code.check(index[0], check)).collect())
     }
 
@@ -83,7 +78,8 @@ impl Scalarizer<'_> {
         let [table, starts, values] = operands.first_chunk()?;
         let summed = joint_sums([table, values], &table.form)?;
         let room = table.form.shape[axis] - values.form.shape[axis] + 1;
-        let starts = self.checked(starts, room, &Gather { axis, wraps: false, site })?;
+        let starts =
+            self.checked(starts, room, &Gather { axis, wraps: false, are_classes: false, site })?;
         let terms = self.terms(values, summed)?;
         let (table, each) = (self.claim(table, is_last_use, summed)?, terms.len() / starts.len());
         for (number, (position, term)) in positions(&values.form.shape).zip(terms).enumerate() {

@@ -137,7 +137,7 @@ fn a_window_must_lie_within_its_axis() {
     assert_fails(
         x.slice_at(0, 0.0, 1).size(),
         ErrorKind::Type,
-        "a start must be I64, but is F64: cast first",
+        "a start must be I64, not F64: round and then cast, since a cast alone truncates",
     );
     assert_close(&x, [1.0, 2.0, 3.0], 0.0);
 }

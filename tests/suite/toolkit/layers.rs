@@ -110,11 +110,11 @@ fn every_result_of_an_lstm_carries_its_error() {
     let embedding = Embedding::new(&Key::new(0), 6, 3, DType::F64, &device());
     let narrow = LstmState { hidden: vector([0.0]), ..state.clone() };
     for (sequence, state, kind, operation) in [
-        (sequence.slice((.., .., ..2)), &state, ErrorKind::Shape, "matmul"),
-        (sequence.clone(), &narrow, ErrorKind::Shape, "matmul"),
-        (sequence.clone(), &wrong, ErrorKind::Shape, "add"),
+        (sequence.slice((.., .., ..2)), &state, ErrorKind::Shape, "Lstm::apply"),
+        (sequence.clone(), &narrow, ErrorKind::Shape, "Lstm::apply"),
+        (sequence.clone(), &wrong, ErrorKind::Shape, "Lstm::apply"),
         (sequence.reshape([7]), &state, ErrorKind::Shape, "reshape"),
-        (embedding.apply(&classes([0, 6], [1, 2])), &state, ErrorKind::Index, "take"),
+        (embedding.apply(&classes([0, 6], [1, 2])), &state, ErrorKind::Index, "Embedding::apply"),
     ] {
         for result in lstm.apply(&sequence, state).leaves() {
             let error = result.to_vec::<f64>().unwrap_err();
@@ -223,15 +223,23 @@ fn bad_arguments_name_the_layer_or_loss_and_the_line() {
     );
     let error = fault(cross_entropy(&row, &column, 1.0));
     assert_refused(error, Shape, "cross_entropy: the targets must be floats of shape [2] or I64");
-    assert_refused(fault(cross_entropy(&row, &row, &column)), Shape, "broadcast_to");
+    assert_refused(fault(cross_entropy(&row, &row, &column)), Shape, "cross_entropy: shape [2, 1]");
     for class in [2, -1, -100] {
         let error = fault(logit_cross_entropy(&row, &classes([class], [])));
-        assert_refused(error, Index, &format!("one_hot: index {class} is out of range"));
+        assert_refused(
+            error,
+            Index,
+            &format!("logit_cross_entropy: class {class} is out of range"),
+        );
     }
     assert_refused(fault(dropout(&row, 1.5, &key)), Argument, "dropout: the probability must");
 
     let (lstm, state) = (lstm(), lstm().zero_state([]));
-    assert_refused(fault(lstm.step(&row, &state).hidden), Shape, "matmul: shapes [2] and [3, 16]");
+    assert_refused(
+        fault(lstm.step(&row, &state).hidden),
+        Shape,
+        "Lstm::step: shapes [2] and [3, 16]",
+    );
     for sequence in [row, array([], [0, 3])] {
         assert_refused(
             fault(lstm.apply(&sequence, &state).1.cell),
