@@ -39,7 +39,7 @@ impl Array {
             ensure!(
                 common.dtype().is_float(),
                 Type,
-                "takes floats, but got {}: cast first",
+                "takes floats, but got {}: cast to F32 or F64 first",
                 common.dtype()
             );
 
@@ -63,17 +63,20 @@ fn product(left: &Array, right: &Array) -> Result<Array> {
     let (&[ref left_batch @ .., m, k], &[ref right_batch @ .., _, n]) = (a, b) else {
         unreachable!("a factor has two axes")
     };
-    // Where one matrix serves the whole batch, one tall product beats many small ones.
-    if right_batch.is_empty() && !left_batch.is_empty() {
-        let tall = left.reshaped(&[shape::count(left_batch) * m, k]);
-        return Ok(product(&tall, right)?.reshaped(&with_matrix(left_batch, m, n)));
-    } else if left_batch.is_empty() && !right_batch.is_empty() && n == 1 {
-        let rows = right.reshaped(&with_matrix(right_batch, 1, k));
-        return Ok(product(&rows, &left.transpose())?.reshaped(&with_matrix(right_batch, m, 1)));
-    }
     let batch = shape::broadcast(left_batch, right_batch).map_err(|_| {
         error!(Shape, "the leading axes of shapes {a:?} and {b:?} do not broadcast")
     })?;
+    let has_one = |own: &[usize]| shape::count(own) == 1;
+    let (along_right, along_left) =
+        (shared_axes(right_batch, &batch), shared_axes(left_batch, &batch));
+    // Where one matrix serves the whole batch and nothing has to move, one product beats many.
+    if !along_right.is_empty() && (has_one(right_batch) || is_worth_stacking([m, k, n])) {
+        return stacked(left, right, &batch, &along_right);
+    }
+    if !along_left.is_empty() && (has_one(left_batch) && n == 1 || is_worth_stacking([n, k, m])) {
+        let turned = stacked(&transposed(right)?, &left.transpose(), &batch, &along_left)?;
+        return transposed(&turned);
+    }
     let factors =
         [left.expanded(&with_matrix(&batch, m, k)), right.expanded(&with_matrix(&batch, k, n))];
     Ok(Array::record(
@@ -81,6 +84,50 @@ fn product(left: &Array, right: &Array) -> Result<Array> {
         &factors,
         left.meta()?.with_shape(with_matrix(&batch, m, n)),
     ))
+}
+
+/// The axes of `batch` along which a factor with the leading axes `own` is repeated.
+fn shared_axes(own: &[usize], batch: &[usize]) -> Shape {
+    let missing = batch.len() - own.len();
+    let is_shared =
+        |&axis: &usize| batch[axis] != 1 && (axis < missing || own[axis - missing] == 1);
+    (0..batch.len()).filter(is_shared).collect()
+}
+
+/// Whether a right factor that members share outweighs a member's left factor and result, which
+/// stacking may have to move. A batched product reads that factor for each member, and its pullback
+/// writes a cotangent for each. Tiny ones do both in registers.
+fn is_worth_stacking([m, k, n]: [usize; 3]) -> bool {
+    const MAX_TINY: usize = 256;
+    k * n > MAX_TINY.max(m.saturating_mul(2 * (k + n)))
+}
+
+/// The product as one of taller matrices: members that differ only along the `shared` axes of
+/// `batch`, and so have one right factor, stack their rows.
+fn stacked(left: &Array, right: &Array, batch: &[usize], shared: &[usize]) -> Result<Array> {
+    let rank = batch.len();
+    let aligned = |own: &[usize]| -> Shape {
+        std::iter::repeat_n(1, rank + 2 - own.len()).chain(own.iter().copied()).collect()
+    };
+    let (a, b) = (aligned(left.shape()?), aligned(right.shape()?));
+    let (m, k, n) = (a[rank], a[rank + 1], b[rank + 1]);
+    let kept: Shape = (0..rank).filter(|axis| !shared.contains(axis)).collect();
+    let order: Shape = kept.iter().chain(shared).copied().chain([rank, rank + 1]).collect();
+    let lengths = |of: &[usize], axes: &[usize]| axes.iter().map(|&at| of[at]).collect::<Shape>();
+
+    let rows = shape::count(&lengths(batch, shared)) * m;
+    let tall =
+        left.reshaped(&a).permuted(&order).reshaped(&with_matrix(&lengths(&a, &kept), rows, k));
+    let product = product(&tall, &right.reshaped(&with_matrix(&lengths(&b, &kept), k, n)))?;
+    Ok(product.reshaped(&lengths(&with_matrix(batch, m, n), &order)).unpermuted(&order))
+}
+
+/// Each matrix transposed. A row or a column is only reshaped.
+fn transposed(matrices: &Array) -> Result<Array> {
+    Ok(match *matrices.shape()? {
+        [ref batch @ .., m, n] if m == 1 || n == 1 => matrices.reshaped(&with_matrix(batch, n, m)),
+        _ => matrices.transpose(),
+    })
 }
 
 pub(crate) struct Matmul;
