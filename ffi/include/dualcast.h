@@ -451,8 +451,8 @@ dc_status dc_vjp(dc_function f,
                  dc_function *pullback);
 
 // From n inputs to one matrix, whose [i, j] is the slope of number i of the outputs in number j of
-// the active inputs, both counted as by `dc_ravel`. `DC_MODE_FORWARD` makes it by columns, and the
-// other modes by rows.
+// the active inputs, both counted as by `dc_ravel`. `DC_MODE_MIXED` chooses rows or columns by
+// shape, `DC_MODE_FORWARD` makes it by columns, and the other modes by rows.
 dc_function dc_jacobian(dc_function f, size_t n_active, dc_mode mode);
 
 // `dc_jacobian` of `dc_grad`: from n inputs to the square matrix of the loss's second derivatives.

@@ -107,8 +107,8 @@ pub unsafe extern "C" fn dc_vjp(
 }
 
 /// From n inputs to one matrix, whose [i, j] is the slope of number i of the outputs in number j of
-/// the active inputs, both counted as by `dc_ravel`. `DC_MODE_FORWARD` makes it by columns, and the
-/// other modes by rows.
+/// the active inputs, both counted as by `dc_ravel`. `DC_MODE_MIXED` chooses rows or columns by
+/// shape, `DC_MODE_FORWARD` makes it by columns, and the other modes by rows.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_jacobian(f: dc_function, n_active: usize, mode: dc_mode) -> dc_function {
     function("dc_jacobian", || {

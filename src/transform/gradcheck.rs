@@ -1,5 +1,6 @@
 //! Checks derivatives against finite differences.
 
+use super::jacobian::Way;
 use super::nesting::transform;
 use super::ravel::flatten;
 use super::tree::{IntoTree, Tree};
@@ -69,8 +70,9 @@ pub fn gradcheck<X: Tree, R: IntoTree>(f: impl Fn(&X) -> R, x: &X) -> Result<()>
             differences.extend(above.into_iter().zip(below).map(|(a, b)| difference(a, b, step)));
         }
 
-        for (mode, method) in [(Mode::Mixed, "pullback"), (Mode::Forward, "tangent")] {
-            let slopes = mode.matrix(f, &x)?.transpose().to_vec::<f64>()?;
+        let ways = [(Mode::Mixed, Way::Rows, "pullback"), (Mode::Forward, Way::Columns, "tangent")];
+        for (mode, way, method) in ways {
+            let slopes = mode.matrix(way, f, &x)?.transpose().to_vec::<f64>()?;
             let is_wrong = |&entry: &usize| !differences[entry].admits(slopes[entry]);
             let wrong: Vec<usize> = (0..slopes.len()).filter(is_wrong).collect();
             ensure!(

@@ -1,5 +1,6 @@
 //! Jacobians and Hessians as matrices over ravelled trees, and Hessian-vector products.
 
+use super::custom::has_adjoint_rule;
 use super::evaluate::conclude;
 use super::nesting::transform;
 use super::opaque::checked_against;
@@ -16,8 +17,9 @@ use crate::ops::Mode;
 /// The matrix whose `[i, j]` is the slope of number `i` of `f(x)` in number `j` of `x`, both
 /// counted as [`ravel`](crate::ravel) lays them out.
 ///
-/// The closure runs once, and one batched pullback gives many rows. With fewer columns than rows,
-/// [`Mode::Forward.jacobian`](Mode::jacobian) does less work. For a function of plain numbers, see
+/// The closure runs once. Batched tangents then give the columns if those are fewer than the rows,
+/// and else batched pullbacks give the rows. A function with a [`Custom`](crate::Custom) adjoint
+/// rule goes by rows, which take that rule. For a function of plain numbers, see
 /// [`scalar::jacobian`](crate::scalar::jacobian).
 ///
 /// ```
@@ -72,11 +74,26 @@ pub fn hvp<X: Tree, R: IntoTree<Tree = Array>>(
     Mode::default().hvp(f, x, direction)
 }
 
+/// How a Jacobian is put together.
+#[derive(Clone, Copy)]
+pub(super) enum Way {
+    Rows,
+    Columns,
+    /// By whichever are fewer.
+    Shorter,
+}
+
 impl Mode {
-    /// [`jacobian`] in this mode: by columns in [`Mode::Forward`], and by rows in the others.
+    /// [`jacobian`] in this mode. [`Mode::Mixed`] chooses by shape, [`Mode::Forward`] goes by
+    /// columns, and the others by rows.
     #[track_caller]
     pub fn jacobian<X: Tree, R: IntoTree>(self, f: impl FnOnce(&X) -> R, x: &X) -> Result<Array> {
-        transform("jacobian", || self.matrix(|x| f(x).into_tree(), x))
+        let way = match self {
+            Self::Mixed => Way::Shorter,
+            Self::Forward => Way::Columns,
+            Self::StoredDuals | Self::Reverse => Way::Rows,
+        };
+        transform("jacobian", || self.matrix(way, |x| f(x).into_tree(), x))
     }
 
     /// [`hessian`] as the forward Jacobian of the gradient in this mode.
@@ -86,7 +103,7 @@ impl Mode {
         f: impl FnOnce(&X) -> R,
         x: &X,
     ) -> Result<Array> {
-        transform("hessian", || Self::Forward.matrix(|x| self.slopes(f, x), x))
+        transform("hessian", || Self::Forward.matrix(Way::Columns, |x| self.slopes(f, x), x))
     }
 
     /// [`hvp`] as the forward derivative of the gradient in this mode.
@@ -114,6 +131,7 @@ impl Mode {
 
     pub(super) fn matrix<X: Tree, Y: Tree>(
         self,
+        way: Way,
         f: impl FnOnce(&X) -> Result<Y>,
         x: &X,
     ) -> Result<Array> {
@@ -122,16 +140,24 @@ impl Mode {
         let (_, tape) = Tape::record(self, &[vector], &[true], body)?;
         let (argument, result) = (&tape.arguments.metas[0], &tape.results.metas[0]);
         let common = argument.with_type(argument.ty.promote(result.ty));
-        let matrix = match self {
-            Self::Forward => {
-                let column = |seed| Ok(tape.results.fill(tape.push(vec![Some(seed)])?));
-                images(argument, &common.with_shape(result.shape.clone()), column)?.transpose()
-            }
-            _ => {
-                let row = |seed| Ok(tape.arguments.fill(tape.pull(vec![Some(seed)])?));
-                images(result, &common, row)?
-            }
+        let columns = || {
+            let column = |seed| Ok(tape.results.fill(tape.push(vec![Some(seed)])?));
+            let turned = images(argument, &common.with_shape(result.shape.clone()), column);
+            turned.map(|turned| turned.transpose())
         };
+        let rows = || {
+            images(result, &common, |seed| Ok(tape.arguments.fill(tape.pull(vec![Some(seed)])?)))
+        };
+        let suits_columns = || {
+            argument.count() < result.count()
+                && !tape.entries.iter().any(|entry| has_adjoint_rule(&entry.call.primitive))
+        };
+        let matrix = match way {
+            Way::Columns => columns(),
+            // A tangent rule may itself call a function that only a pullback gets through.
+            Way::Shorter if suits_columns() => columns().or_else(|_| rows()),
+            Way::Shorter | Way::Rows => rows(),
+        }?;
         let matrix = checked_against(tape.into_opaque_results(), vec![matrix])?.remove(0);
         conclude(std::slice::from_ref(&matrix))?;
         Ok(matrix)

@@ -12,6 +12,7 @@ use crate::graph::{Meta, places};
 use crate::ops::rules::{Derivatives, Mode};
 use crate::plan::{MemberAxes, Members};
 use crate::shape::{Shape, count};
+use crate::transform::custom::has_adjoint_rule;
 
 /// Each tangent costs up to twice the values, and a reversed loop three times them and its memory.
 const MAX_TANGENTS: usize = 4;
@@ -38,13 +39,14 @@ fn narrowed(shape: &[usize], axes: &MemberAxes, keeps: impl Fn(Option<usize>) ->
 }
 
 impl<'m> Seeds<'m> {
-    /// `None` if the mode forbids duals, or a reversed loop would cost less.
+    /// `None` if the mode forbids duals, they would bypass a user's adjoint rule, or a reversed loop
+    /// would cost less.
     pub fn few(pullback: &Pullback<'_>, members: &'m Members) -> Option<Self> {
         let Pullback { recurrence, call, mode, active, cotangents, .. } = pullback;
         let control = &recurrence.control;
         let state: usize = call.results[..recurrence.carries].iter().map(Meta::bytes).sum();
         let most = match control.steps {
-            _ if *mode == Mode::Reverse => return None,
+            _ if *mode == Mode::Reverse || has_adjoint_rule(&call.primitive) => return None,
             ..=1 => return None,
             steps if control.is_guarded() || steps.saturating_mul(state) > control.budget => {
                 MAX_TANGENTS_FOR_CHECKPOINTS
