@@ -1,24 +1,25 @@
 //! Traces a function once for each signature, and then replays its plan.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::evaluate::start;
+use super::evaluate::{is_pending_fill, start};
 use super::inspect::Plan;
 use super::nesting::transform;
+use super::recent::Recent;
 use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill};
 use crate::array::{Array, captures, evaluate};
 use crate::backend::Prepared;
 use crate::error::Result;
-use crate::graph::{Buffer, Meta, Node, OpaqueFunction};
+use crate::graph::{Buffer, Graph, Meta, Node, OpaqueFunction, Primitive};
 use crate::plan::Fusion;
 
-/// The most signatures whose traces one compiled function keeps.
-const MAX_TRACES: usize = 32;
+/// About how much memory a call takes in a trace and its plan.
+const CALL_BYTES: usize = 512;
 
 /// Makes a function that builds no graph when it is called again.
 ///
@@ -56,8 +57,7 @@ type Function<'f, X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync + 'f>;
 pub struct Compiled<'f, X, Y> {
     function: Function<'f, X, Y>,
     fusion: Fusion,
-    /// The most recently used comes first.
-    traces: Arc<Mutex<Vec<Arc<Trace<Y>>>>>,
+    traces: Arc<Mutex<Recent<Arc<Trace<Y>>>>>,
 }
 
 struct Trace<Y> {
@@ -65,10 +65,47 @@ struct Trace<Y> {
     arguments: Vec<Meta>,
     traced: ClosedGraph,
     result: Y,
-    results: Vec<Meta>,
+    /// Each with its primitive if it is a fill, which the plan leaves out so that it takes no memory.
+    results: Vec<(Meta, Option<Primitive>)>,
+    /// For each of the graph's inputs, whether the graph uses it.
+    is_used: Vec<bool>,
     opaque: Vec<Arc<dyn OpaqueFunction>>,
     /// Made by the first call that runs it.
     prepared: std::sync::OnceLock<Arc<Prepared>>,
+}
+
+impl<Y: Tree> Trace<Y> {
+    fn new(structure: Structure, arguments: Vec<Meta>, traced: ClosedGraph, result: Y) -> Self {
+        let Graph { inputs, calls, outputs } = &traced.graph;
+        let mut is_used = vec![false; inputs.len()];
+        let used = calls.iter().flat_map(|call| &call.operands).chain(outputs);
+        used.filter(|&&value| value < inputs.len()).for_each(|&input| is_used[input] = true);
+        let made = calls.iter().flat_map(|call| call.results.iter().map(move |x| (x, Some(call))));
+        let values: Vec<_> = inputs.iter().map(|meta| (meta, None)).chain(made).collect();
+        let describe = |&output: &usize| {
+            let (meta, call) = values[output];
+            (meta.clone(), call.map(|call| &call.primitive).filter(|x| x.is_fill()).cloned())
+        };
+        let (results, opaque) =
+            (outputs.iter().map(describe).collect(), traced.graph.opaque_functions());
+        let prepared = Default::default();
+        Self { structure, arguments, traced, result, results, is_used, opaque, prepared }
+    }
+
+    /// The graph with only the outputs that its plan computes.
+    fn planned(&self) -> Graph {
+        let mut graph = self.traced.graph.clone();
+        let mut fills = self.results.iter().map(|(_, fill)| fill.is_some());
+        graph.outputs.retain(|_| fills.next() == Some(false));
+        graph
+    }
+
+    /// About how much memory it alone keeps alive.
+    fn bytes(&self) -> usize {
+        let captured = self.traced.captured.iter().flat_map(Array::node);
+        let own = captured.filter(|node| node.holders() == 1).map(|node| node.meta().bytes());
+        own.fold(self.traced.graph.size() * CALL_BYTES, usize::saturating_add)
+    }
 }
 
 impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
@@ -86,11 +123,15 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
                     replay(&trace.traced.graph, trace.traced.inputs(&leaves))?,
                 );
             }
-            let buffers = self.run(&trace, &inputs)?.into_iter().zip(&trace.results);
-            refill(
-                &trace.result,
-                buffers.map(|(buffer, meta)| Array::of(Node::evaluated(meta.clone(), buffer))),
-            )
+            let mut buffers = self.run(&trace, &inputs)?.into_iter();
+            let result = |(meta, fill): &(Meta, Option<Primitive>)| match fill {
+                Some(fill) => Array::record(fill.clone(), [], meta.clone()),
+                None => {
+                    let buffer = buffers.next().expect("the plan has each result but the fills");
+                    Array::of(Node::evaluated(meta.clone(), buffer))
+                }
+            };
+            refill(&trace.result, trace.results.iter().map(result))
         })
     }
 
@@ -99,7 +140,7 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
     pub fn plan(&self, x: &X) -> Result<Plan> {
         transform("plan", || {
             let (structure, leaves) = Structure::of(x);
-            Plan::new(&self.trace(x, structure, &leaves)?.traced.graph, self.fusion)
+            Plan::new(&self.trace(x, structure, &leaves)?.planned(), self.fusion)
         })
     }
 
@@ -114,50 +155,38 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
             let is_like = |(leaf, meta): (&Array, &Meta)| leaf.meta().is_ok_and(|own| own == meta);
             trace.structure == structure && leaves.iter().zip(&trace.arguments).all(is_like)
         };
-        let mut traces = self.traces.lock();
-        if let Some(place) = traces.iter().position(fits) {
-            traces[..=place].rotate_right(1);
-            return Ok(traces[0].clone());
+        let key = || leaves.iter().flat_map(Array::meta).collect::<Vec<_>>();
+        if let Some(trace) = self.traces.lock().get(key, fits) {
+            return Ok(trace.clone());
         }
         // The function may call this again, so it runs unlocked.
-        drop(traces);
         let arguments = tree::metas(leaves)?;
         let (traced, result) = ClosedGraph::of_tree(&*self.function, x, &arguments)?;
-        let (results, opaque) = (tree::metas(&result.leaves())?, traced.graph.opaque_functions());
-        let trace = Arc::new(Trace {
-            structure,
-            arguments,
-            traced,
-            result,
-            results,
-            opaque,
-            prepared: Default::default(),
-        });
-        let mut traces = self.traces.lock();
-        traces.insert(0, trace.clone());
-        traces.truncate(MAX_TRACES);
+        let trace = Arc::new(Trace::new(structure, arguments, traced, result));
+        self.traces.lock().insert(key(), trace.clone(), trace.bytes());
         Ok(trace)
     }
 
     fn run(&self, trace: &Trace<Y>, inputs: &[&Node]) -> Result<Vec<Buffer>> {
         captures::check(inputs.iter().copied())?;
-        let ready = || {
-            inputs
-                .iter()
-                .map(|input| input.outcome()?.as_ref().ok())
-                .collect::<Option<SmallVec<[&Buffer; 8]>>>()
-        };
+        static UNUSED: LazyLock<Buffer> =
+            LazyLock::new(|| Buffer { address: 0, owner: Arc::new(()) });
+        let is_needed = |&at: &usize| trace.is_used[at] || !is_pending_fill(inputs[at]);
+        let buffer =
+            |at| if is_needed(&at) { inputs[at].outcome()?.as_ref().ok() } else { Some(&*UNUSED) };
+        let ready = || (0..inputs.len()).map(buffer).collect::<Option<SmallVec<[&Buffer; 8]>>>();
         let buffers = match ready() {
             Some(buffers) => buffers,
             None => {
-                start(&inputs.iter().copied().cloned().collect::<Vec<_>>())?;
+                let needed = (0..inputs.len()).filter(is_needed).map(|at| inputs[at].clone());
+                start(&needed.collect::<Vec<_>>())?;
                 ready().expect("every input was just evaluated")
             }
         };
         let prepared = match trace.prepared.get() {
             Some(prepared) => prepared,
             None => {
-                let prepared = Prepared::of(trace.traced.graph.clone(), self.fusion)?;
+                let prepared = Prepared::of(trace.planned(), self.fusion)?;
                 trace.prepared.get_or_init(|| prepared)
             }
         };

@@ -19,6 +19,7 @@ mod loops;
 mod nesting;
 mod opaque;
 mod ravel;
+mod recent;
 mod rules;
 mod slopes;
 mod tape;

@@ -68,20 +68,6 @@ fn weak_and_strong_numbers_have_different_signatures() -> Result<()> {
 }
 
 #[test]
-fn old_traces_are_dropped_and_made_again() -> Result<()> {
-    let traces = AtomicUsize::new(0);
-    let sum = compile(|x: &Array| {
-        traces.fetch_add(1, Relaxed);
-        x.sum()
-    });
-    for len in (1..=40).chain([40, 1]) {
-        assert_close(&sum.call(&vector(vec![1.0; len]))?, [len as f64], 0.0);
-    }
-    assert_eq!(traces.load(Relaxed), 41);
-    Ok(())
-}
-
-#[test]
 fn results_may_be_arguments_captures_constants_or_each_other() -> Result<()> {
     let captured = vector([7.0]);
     let f = compile(|(a, b): &(Array, Array)| {
