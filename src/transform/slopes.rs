@@ -141,7 +141,11 @@ impl Tape {
             }
             Ok(real.with_im(along(&|basis| Array::scalar(0.0).with_im(basis).retyped(meta.ty))?))
         };
-        let arguments = self.arguments.values.iter().zip(&self.arguments.metas).enumerate();
+        let mut is_used = vec![false; self.values];
+        let sources = self.entries.iter().flat_map(|entry| &entry.sources);
+        sources.chain(&self.results.values).flatten().for_each(|&value| is_used[value] = true);
+        let values = self.arguments.values.iter().map(|value| value.filter(|&at| is_used[at]));
+        let arguments = values.zip(&self.arguments.metas).enumerate();
         arguments
             .map(|(argument, (value, meta))| value.map(|_| cotangent(argument, meta)).transpose())
             .collect()
