@@ -4,6 +4,7 @@ mod cases;
 mod closures;
 mod common;
 mod composites;
+mod costs;
 mod counters;
 mod duals;
 mod errors;
