@@ -106,7 +106,7 @@ impl ScatterSum {
     }
 }
 
-/// Refuses any type but `I64` for `what` names positions.
+/// Refuses positions of any type but `I64`. The error calls them `what`.
 pub(super) fn check_positions(what: &str, dtype: DType) -> Result<()> {
     let remedy = match dtype {
         DType::I64 => return Ok(()),

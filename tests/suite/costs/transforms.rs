@@ -61,7 +61,8 @@ fn a_tall_jacobian_still_takes_adjoint_rules() -> Result<()> {
     let inner = Custom::new(Array::clone).adjoint(move |_, seed| hidden.call(seed));
     let outer = Custom::new(Array::clone).tangent(move |_, seed| inner.call(seed));
     let (x, scales) = (vector([1.0]), vector([0.5, 2.0, 3.0]));
-    let forms: [(&dyn Fn(&Array) -> Result<Array>, _); 4] = [
+    type Function<'f> = &'f dyn Fn(&Array) -> Result<Array>;
+    let forms: [(Function, _); 4] = [
         (&|x| clipped.call(x), [0.5, 1.0, 1.0]),
         (&|x| both.call(x), [0.5, 1.0, 1.0]),
         (&|x| checkpoint(|x| iterate(2, |x| clipped.call(x), x), x), [0.5, 1.0, 1.0]),
