@@ -267,7 +267,7 @@ DUALCAST_RULE_2(chain,
     a)
 DUALCAST_RULE_2(powf,
     chain(b, powf(a, b - like(a, 1.0))),
-    chain(y, ln(a)))
+    chain(y, ln(a == like(a, 0.0) ? (b == like(a, 0.0) ? like(a, 1.0) : a) : a)))
 DUALCAST_RULE_2(atan2,
     (b / (hypot(a, b) == like(a, 0.0) ? like(a, infinity()) : hypot(a, b))) / (hypot(a, b) == like(a, 0.0) ? like(a, infinity()) : hypot(a, b)),
     (-a / (hypot(a, b) == like(a, 0.0) ? like(a, infinity()) : hypot(a, b))) / (hypot(a, b) == like(a, 0.0) ? like(a, infinity()) : hypot(a, b)))

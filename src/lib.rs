@@ -17,6 +17,7 @@
 //! | --- | --- |
 //! | arrays and their operations | [`Array`], [`Device`], [`Key`], [`broadcast`] |
 //! | derivatives | [`grad`], [`vjp`], [`jvp`], [`jacobian`], [`hessian`], [`Tree`](trait@Tree) |
+//! | doubts about a gradient | [`gradcheck`], [`audit`] |
 //! | loops and branches | [`scan`], [`iterate`], [`while_loop`], [`cond`], [`Loop`] |
 //! | speed and memory | [`compile`], [`vmap`], [`checkpoint`], [`plan()`] |
 //! | your own rules and code | [`Custom`], [`Opaque`], [`foreign`] |

@@ -467,6 +467,20 @@ dc_function dc_hvp(dc_function f, size_t n_active, dc_mode mode);
 // number.
 dc_status dc_gradcheck(dc_function f, size_t n_active, const dc_array *inputs, size_t n_inputs);
 
+// Runs the loss `f` and its gradient slowly, and writes a line of text for each place where a
+// convention or a slip may have given a plausible, wrong number. A clean loss gives no text.
+//
+// A line names the operation, and reports the first NaN or Inf, a zero that beat an infinite slope,
+// a kink or a tie that was hit exactly, a differentiated value that was read to the host, or an
+// active input that gets no gradient. Every intermediate value is kept, so audit a small case.
+dc_status dc_audit(dc_function f,
+                   size_t n_active,
+                   const dc_array *inputs,
+                   size_t n_inputs,
+                   char *text,
+                   size_t capacity,
+                   size_t *length);
+
 // `f`, traced once for each set of input shapes, types and devices, and then replayed.
 //
 // While it is traced its arrays have no values to read, and whatever it takes from its payload is

@@ -1,7 +1,7 @@
 //! Chooses which values of a run to store, besides those that it was asked for.
 //!
-//! A value is *wanted* if a handle holds it, or work outside the run reads it. A wanted view stays
-//! pending, and so does a large formula while its sources cost less to keep than it does: their
+//! A value is *wanted* if a handle holds it, or work outside the run reads it. A wanted view or fill
+//! stays pending, and so does a large formula while its sources cost less to keep than it does: their
 //! operands are wanted instead. So the temporaries of a statement take no memory.
 
 use smallvec::SmallVec;
@@ -38,6 +38,8 @@ pub(super) struct Values<'w> {
     pub nodes: Vec<Option<&'w Node>>,
     /// How often the walk's own calls read each.
     uses: Vec<usize>,
+    /// The bytes of each one's excerpts that are held or awaited.
+    excerpted: Vec<usize>,
 }
 
 impl<'w> Values<'w> {
@@ -45,7 +47,18 @@ impl<'w> Values<'w> {
         let nodes: Vec<Option<&Node>> = walk.nodes().collect();
         let mut uses = vec![0; nodes.len()];
         graph.calls.iter().flat_map(|call| &call.operands).for_each(|&value| uses[value] += 1);
-        Self { nodes, uses }
+        let mut values = Self { excerpted: vec![0; nodes.len()], nodes, uses };
+        for (call, results) in graph.numbered_calls() {
+            let part = results.start;
+            if call.primitive.traits().cost == Cost::Excerpt
+                && (values.is_held(part) || values.is_awaited(part))
+            {
+                let whole = call.operands[0];
+                values.excerpted[whole] =
+                    values.excerpted[whole].saturating_add(values.bytes(part));
+            }
+        }
+        values
     }
 
     fn is_held(&self, value: usize) -> bool {
@@ -116,11 +129,13 @@ impl<'w> Values<'w> {
         let (node, bytes) = (self.nodes[value].filter(|_| !asked[value])?, self.bytes(value));
         let is_view = match call.primitive.traits().cost {
             Cost::View => true,
-            // A small part is copied, unless the whole is kept anyway.
+            Cost::Formula if call.primitive.is_fill() => true,
+            // Parts that are small together are copied, unless the whole is kept anyway.
             Cost::Excerpt => {
                 let whole = call.operands[0];
                 let is_kept = self.is_held(whole) && earlier[whole].is_none();
-                (is_kept || 2 * bytes > self.bytes(whole)).then_some(true)?
+                (is_kept || self.excerpted[whole].max(bytes) > self.bytes(whole) / 2)
+                    .then_some(true)?
             }
             Cost::Formula if bytes >= LARGE && node.computations() < MAX_COMPUTATIONS => false,
             Cost::Formula | Cost::Cheap | Cost::Costly => return None,

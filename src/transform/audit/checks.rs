@@ -14,7 +14,7 @@ use crate::scalar::table::{Binary, Unary};
 use crate::transform::rules::rules;
 
 /// Smooth operations that are composed of ones with kinks.
-const SMOOTH: [&str; 4] = ["softmax", "log_softmax", "prod", "prod_axes"];
+const SMOOTH: [&str; 5] = ["softmax", "log_softmax", "logit_cross_entropy", "prod", "prod_axes"];
 
 /// The findings of a run, and for each value whether a derivative reaches it.
 pub(super) fn all(run: &Run) -> Result<(Vec<Finding>, Vec<bool>)> {
@@ -31,8 +31,10 @@ pub(super) fn all(run: &Run) -> Result<(Vec<Finding>, Vec<bool>)> {
         let terms =
             rules(&call.primitive).adjoints(call, Mode::Reverse, &step.active, cotangents)?;
         for term in terms.iter().flatten().take(if first.is_none() { usize::MAX } else { 0 }) {
-            let (Term::Dense(term) | Term::Piece(_, term) | Term::Scatter { updates: term, .. }) =
-                term;
+            let (Term::Dense(term)
+            | Term::Table(term)
+            | Term::Piece(_, term)
+            | Term::Scatter { updates: term, .. }) = term;
             first =
                 first.take().or(not_finite(step, "its derivative", term, &Array::scalar(true))?);
         }
