@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::device::backend;
 use super::interface::{Executable, Fault, Frame};
-use super::{memory, replay};
+use super::{cpu, memory, replay};
 use crate::cache::Cache;
 use crate::device_id::DeviceId;
 use crate::error::{Error, Result};
@@ -19,6 +19,12 @@ use crate::plan::{Base, Fusion, Plan, SlotId, Stage};
 static PLANS: LazyLock<Cache<(Graph, Fusion), Arc<Prepared>>> =
     LazyLock::new(|| Cache::new(1 << 16));
 const PLAN_OVERHEAD: usize = 128;
+
+/// About the most that the planner takes from Rust's allocator for a call, which aborts if there is
+/// none. The room for a large plan is checked first, up to a bound beyond which it is a poor guess.
+const PLANNING_BYTES: usize = 16 << 10;
+const MAX_PLANNING_BYTES: usize = 512 << 20;
+const MANY_CALLS: usize = 256;
 
 pub(super) fn forget_plans() {
     PLANS.clear();
@@ -50,8 +56,13 @@ impl Prepared {
         if let Some(prepared) = PLANS.get(&key) {
             return Ok(prepared);
         }
+        let calls = key.0.size();
+        if calls >= MANY_CALLS {
+            let bytes = calls.saturating_mul(PLANNING_BYTES).min(MAX_PLANNING_BYTES);
+            cpu::ensure_room(bytes, "plan a computation")?;
+        }
         let prepared = Arc::new(Self::new(Arc::new(Plan::new(&key.0, fusion)?))?);
-        let weight = key.0.size() + PLAN_OVERHEAD;
+        let weight = calls + PLAN_OVERHEAD;
         PLANS.insert((key.0.without_foreign_code(), fusion), prepared.clone(), weight);
         Ok(prepared)
     }

@@ -3,7 +3,7 @@
 
 use super::named;
 use crate::error::ensure;
-use crate::{Array, DType, Result, broadcast};
+use crate::{Array, DType, Keep, Result, broadcast};
 
 /// The mean of `|predictions − targets|²`. The two must have one shape.
 ///
@@ -69,13 +69,19 @@ pub fn cross_entropy(probabilities: &Array, targets: &Array, weight: impl Into<A
 /// ```
 #[track_caller]
 pub fn logit_cross_entropy(logits: &Array, targets: &Array) -> Array {
-    named("logit_cross_entropy", || surprise(&logits.log_softmax(-1), targets, None))
+    named("logit_cross_entropy", || {
+        let is_plain = matches!(logits.dtype()?, DType::F32 | DType::F64) && logits.size()? > 0;
+        match class_mask(logits, targets)? {
+            Some(is_target) if is_plain => Ok(class_surprise(logits, &is_target).mean()),
+            _ => surprise(&logits.log_softmax(-1), targets, None),
+        }
+    })
 }
 
-/// The cross-entropy of the probabilities whose logarithms are `logs`.
+/// Checks that `targets` fit `predictions`. If they are classes, returns their one-hot mask.
 #[track_caller]
-fn surprise(logs: &Array, targets: &Array, weight: Option<Array>) -> Result<Array> {
-    let (shape, given) = (logs.shape()?, targets.shape()?);
+fn class_mask(predictions: &Array, targets: &Array) -> Result<Option<Array>> {
+    let (shape, given) = (predictions.shape()?, targets.shape()?);
     ensure!(!shape.is_empty(), Shape, "the predictions need a last axis, of classes");
     let (batch, are_classes) = (&shape[..shape.len() - 1], targets.dtype()? == DType::I64);
     ensure!(
@@ -85,17 +91,38 @@ fn surprise(logs: &Array, targets: &Array, weight: Option<Array>) -> Result<Arra
          {} of shape {given:?}",
         targets.dtype()?
     );
-    let classes = shape[batch.len()];
+    Ok(are_classes.then(|| targets.one_hot(shape[batch.len()], DType::Bool)))
+}
+
+/// Each sample's loss, from its target's logit and the other classes' exponentials. Kept apart, a
+/// small sum of those does not round away beside the target's 1, in the loss or in its slopes.
+fn class_surprise(logits: &Array, is_target: &Array) -> Array {
+    let peak = logits.stop_gradient().max_axes(Keep(-1));
+    let shifted = logits - peak.gt(f64::NEG_INFINITY).select(&peak, 0.0);
+    let own = is_target.select(&shifted, 0.0).sum_axes(-1);
+    let others = is_target.select(0.0, shifted.exp()).sum_axes(-1);
+    broadcast([&own, &others], |[own, others]| {
+        let total = own.exp() + others;
+        let trailing = total.eq(0.0).select(1.0, total).ln() - own;
+        own.eq(0.0).select((others * (-own).exp()).ln_1p(), trailing)
+    })
+}
+
+/// The cross-entropy of the probabilities whose logarithms are `logs`.
+#[track_caller]
+fn surprise(logs: &Array, targets: &Array, weight: Option<Array>) -> Result<Array> {
+    let shape = logs.shape()?;
     // Selecting keeps out an Inf or NaN in another class, which multiplying would not.
-    let terms = match weight {
-        None if are_classes => targets.one_hot(classes, DType::Bool).select(logs, 0.0),
-        None => weighted(logs, targets),
-        Some(weight) if are_classes => {
-            let is_target = targets.one_hot(classes, DType::Bool);
+    let terms = match (weight, class_mask(logs, targets)?) {
+        (None, Some(is_target)) => is_target.select(logs, 0.0),
+        (None, None) => weighted(logs, targets),
+        (Some(weight), Some(is_target)) => {
             let weight = weight.convert_like(logs).broadcast_to(shape);
             weighted(&is_target.select(logs, 0.0), &is_target.select(weight, 0.0))
         }
-        Some(weight) => weighted(logs, &(weight.convert_like(logs).broadcast_to(shape) * targets)),
+        (Some(weight), None) => {
+            weighted(logs, &(weight.convert_like(logs).broadcast_to(shape) * targets))
+        }
     };
     Ok(0.0 - terms.sum_axes(-1).mean())
 }

@@ -1,11 +1,10 @@
 //! Sums of exponentials: `logsumexp`, `softmax` and `log_softmax`.
 //!
-//! Each subtracts the largest element first, whose term is then 1. A logarithm leaves that 1 out of
-//! its sum, where the others could round away. No result depends on the shift, yet the softmaxes
-//! differentiate it: the largest element then gets its slope from the others' small ones, and not
-//! as a difference of two numbers near 1.
+//! Each subtracts the largest element first. The results do not depend on that shift, so it is a
+//! constant to derivatives, and they too see only the small differences. The largest term is then 1,
+//! and is kept apart from the others, which could round away beside it.
 
-use super::arguments::{Axes, Keep, Reduced};
+use super::arguments::{Axes, Reduced};
 use super::elementwise::broadcast;
 use super::reduce::reductions;
 use crate::array::Array;
@@ -30,23 +29,57 @@ reductions! {
 
 /// The largest real parts, or 0 where all elements are masked or one is NaN.
 fn shift(x: &Array, meta: &Meta, axes: &Reduced) -> Array {
-    let peak = x.retyped(meta.ty.float()).re().peak(&axes.kept);
+    let peak = x.stop_gradient().retyped(meta.ty.float()).re().peak(&axes.kept);
     broadcast([&peak], |[peak]| peak.gt(f64::NEG_INFINITY).select(peak, 0.0))
 }
 
-/// `Σ terms − 1`, where the terms are the exponentials of `shifted`.
-fn excess(terms: &Array, shifted: &Array, axes: &Reduced) -> Array {
-    let ones = shifted.re().eq(0.0).select(shifted.re().ones_like(), 0.0);
-    let total = |terms: Array| terms.reduced(Reduction::Sum, &axes.kept);
-    total(terms - &ones) + (total(ones) - 1.0)
+/// `Σ terms − 1`, where the terms are the exponentials of `shifted`, and how many of them are 1.
+fn excess(terms: &Array, shifted: &Array, axes: &Reduced) -> (Array, Array) {
+    let real = shifted.re();
+    let ones = shifted.eq(real.zeros_like()).select(real.ones_like(), real.zeros_like());
+    let [rest, ties] = [terms - &ones, ones].map(|terms| terms.reduced(Reduction::Sum, &axes.kept));
+    (rest + (&ties - 1.0), ties)
+}
+
+/// Logits along an axis, as differences to the *leader* of their line: its largest element, unless
+/// that is tied. A leader's slope is then a sum of the others' small ones, and not a difference of
+/// two numbers near 1.
+struct Margins {
+    is_leader: Array,
+    /// The logits less their largest as a constant, and the exponentials of those.
+    shifted: Array,
+    terms: Array,
+    /// Zero, with the derivatives of the leader.
+    drift: Array,
+    /// The sum of a line's exponentials less 1, or 0 if all are masked.
+    excess: Array,
+}
+
+impl Margins {
+    fn of(x: &Array, meta: &Meta, axis: isize) -> Result<Self> {
+        let axes = Reduced::new(axis, &meta.shape)?;
+        let shifted = x - shift(x, meta, &axes);
+        let terms = shifted.exp();
+        let (excess, ties) = excess(&terms, &shifted, &axes);
+        let is_leader = shifted.eq(ties.eq(1.0).select(ties.zeros_like(), f64::NAN));
+
+        // Only the derivatives of these two sums are used, so they cost no pass.
+        let total = |terms: Array| terms.reduced(Reduction::Sum, &axes.kept);
+        let drift = total(is_leader.select(&shifted, 0.0)).refined(&ties.zeros_like());
+        let excess = total(is_leader.select(0.0, &terms)).refined(&excess);
+        let excess = broadcast([&excess, &drift], |[excess, drift]| {
+            excess.eq(-1.0).select(0.0, excess * (-drift).exp())
+        });
+        Ok(Self { is_leader, shifted, terms, drift, excess })
+    }
 }
 
 fn logsumexp(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
     // An element of +∞ goes round the exponential and the logarithm, where ∞ − ∞ would be NaN.
-    let shift = shift(&x.stop_gradient(), meta, axes);
+    let shift = shift(x, meta, axes);
     let shifted = x - &shift;
     let terms = broadcast([x, &shifted], |[x, y]| x.eq(f64::INFINITY).select(x, y.exp()));
-    let result = broadcast([&excess(&terms, &shifted, axes), &shift], |[excess, shift]| {
+    let result = broadcast([&excess(&terms, &shifted, axes).0, &shift], |[excess, shift]| {
         shift.eq(f64::INFINITY).select(excess, excess.ln_1p() + shift)
     });
     Ok(result.reshaped(&axes.result))
@@ -67,10 +100,9 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn softmax(&self, axis: isize) -> Self {
-        Self::operation("softmax", [self], |_| {
-            let terms = self.below_peak(axis)?.exp();
-            let total = terms.sum_axes(Keep(axis));
-            Ok(&terms / broadcast([&total], |[total]| total.eq(0.0).select(1.0, total)))
+        Self::operation("softmax", [self], |[meta]| {
+            let Margins { is_leader, terms, drift, excess, .. } = Margins::of(self, meta, axis)?;
+            Ok(is_leader.select(1.0, terms * (-drift).exp()) / (excess + 1.0))
         })
     }
 
@@ -86,9 +118,8 @@ impl Array {
     #[track_caller]
     pub fn log_softmax(&self, axis: isize) -> Self {
         Self::operation("log_softmax", [self], |[meta]| {
-            let shifted = self.below_peak(axis)?;
-            let excess = excess(&shifted.exp(), &shifted, &Reduced::new(axis, &meta.shape)?);
-            Ok(&shifted - broadcast([&excess], |[rest]| rest.eq(-1.0).select(0.0, rest).ln_1p()))
+            let Margins { is_leader, shifted, drift, excess, .. } = Margins::of(self, meta, axis)?;
+            Ok(is_leader.select(0.0, shifted - drift) - excess.ln_1p())
         })
     }
 

@@ -72,8 +72,8 @@ fn has_room(bytes: usize) -> bool {
     std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok()
 }
 
-/// Finds out whether `bytes` can be allocated, on behalf of a library that would abort if not.
-pub(super) fn ensure_room(bytes: usize, purpose: &str) -> Result<()> {
+/// Finds out whether `bytes` can be allocated, on behalf of code that would abort if not.
+pub(in crate::backend) fn ensure_room(bytes: usize, purpose: &str) -> Result<()> {
     if !has_room(bytes) {
         CPU.release_caches();
         CPU.pool.release();

@@ -12,6 +12,8 @@ mod threads;
 mod transpose;
 mod update;
 
+pub(super) use memory::ensure_room;
+
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 

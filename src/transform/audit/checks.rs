@@ -14,7 +14,7 @@ use crate::scalar::table::{Binary, Unary};
 use crate::transform::rules::rules;
 
 /// Smooth operations that are composed of ones with kinks.
-const SMOOTH: [&str; 5] = ["softmax", "log_softmax", "logit_cross_entropy", "prod", "prod_axes"];
+const SMOOTH: [&str; 2] = ["prod", "prod_axes"];
 
 /// The findings of a run, and for each value whether a derivative reaches it.
 pub(super) fn all(run: &Run) -> Result<(Vec<Finding>, Vec<bool>)> {

@@ -115,7 +115,14 @@ fn sums_of_exponentials_keep_their_tails() {
     check(|x| x.log_softmax(0).slice(0), &logits, -tail, &[tail, -tail]);
     check(|x| x.softmax(0).slice(0), &logits, 1.0, &[tail, -tail]);
     check(Array::logsumexp, &single([0.0, -20.0]), tail, &[1.0, tail]);
+    check(|x| nn::logit_cross_entropy(x, &class), &single([0.0, 20.0]), 20.0, &[-1.0, 1.0]);
+    check(|x| nn::logit_cross_entropy(x, &class), &single([-INF, 20.0]), INF, &[-1.0, 1.0]);
+    let soft = single([1.0, 1e-9]);
+    let slopes = [1e-9 - tail, tail - 1e-9];
+    check(|x| nn::logit_cross_entropy(x, &soft), &logits, tail + 2e-8, &slopes);
     let tied = single([3.0, 3.0, -INF]);
+    check(|x| nn::logit_cross_entropy(x, &class), &tied, 2.0_f64.ln(), &[-0.5, 0.5, 0.0]);
+    check(|x| x.softmax(0).slice(0), &tied, 0.5, &[0.25, -0.25, 0.0]);
     check(|x| x.log_softmax(0).slice(0), &tied, -(2.0_f64.ln()), &[0.5, -0.5, 0.0]);
 }
 
