@@ -11,6 +11,9 @@ use crate::plan::Fusion;
 const MAX_CALLS: usize = 1 << 15;
 const STRETCH: usize = MAX_CALLS / 4;
 
+/// The most that a run stores for pending work, which joins it instead if it needs more.
+const MAX_AWAITED: usize = 1 << 20;
+
 /// A node's elements, once the work behind them has been submitted.
 pub(crate) fn buffer(node: &Node) -> Result<&Buffer> {
     captures::check([node])?;
@@ -67,7 +70,7 @@ fn settle_whole(
 ) -> Result<()> {
     let mut graph = walk.graph(Vec::new());
     // Running totals and probes join the run, if what they await would take much memory.
-    if awaited_bytes(&walk, &graph) > unasked::MEMORY_BUDGET {
+    if is_much_awaited(&walk, &graph, asked) {
         let wider = pending(&[ends(), unasked::readers(&walk)].concat());
         if wider.visits.len() <= MAX_CALLS {
             (graph, walk) = (wider.graph(Vec::new()), wider);
@@ -94,11 +97,13 @@ fn settle_whole(
     }
 }
 
-/// The bytes that a walk computes, and that only work outside it wants.
-fn awaited_bytes(walk: &Walk, graph: &Graph) -> usize {
+/// Whether a run would store more than [`MAX_AWAITED`] bytes just for work outside it.
+fn is_much_awaited(walk: &Walk, graph: &Graph, asked: &[Node]) -> bool {
     let values = Values::new(walk, graph);
     let computed = graph.inputs.len()..values.nodes.len();
-    values.unheld_bytes(computed.filter(|&value| values.is_awaited(value)))
+    // The first test is the cheaper, but counts views too.
+    values.unheld_bytes(computed.filter(|&value| values.is_awaited(value))) > MAX_AWAITED
+        && values.unheld_bytes(values.to_store(graph, asked).0.into_iter()) > MAX_AWAITED
 }
 
 fn run(
@@ -109,14 +114,11 @@ fn run(
     depth: usize,
 ) -> Result<(), Fault> {
     let values = Values::new(walk, &graph);
-    let mut is_asked = vec![false; values.nodes.len()];
-    asked.iter().filter_map(|node| walk.find(node)).for_each(|value| is_asked[value] = true);
-    let (stored, is_computed) = values.to_store(&graph, &is_asked);
+    let (stored, is_computed) = values.to_store(&graph, asked);
     if stored.is_empty() {
         return Ok(());
     }
-    let awaited = stored.iter().filter(|&&value| values.is_awaited(value));
-    let awaited = awaited.map(|&value| values.bytes(value)).fold(0, usize::saturating_add);
+    let bytes = stored.iter().map(|&value| values.bytes(value)).fold(0, usize::saturating_add);
 
     graph.outputs.clone_from(&stored);
     let opaque = graph.opaque_functions();
@@ -127,7 +129,7 @@ fn run(
     for (node, buffer) in stored.into_iter().filter_map(|value| values.nodes[value]).zip(buffers) {
         node.settle(Ok(buffer));
     }
-    unasked::add_stored(awaited);
+    unasked::add_stored(bytes);
     Ok(())
 }
 

@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use crate::graph::{Call, Cost, Graph, Node, Walk};
+use crate::graph::{Call, Cost, Graph, Node, Primitive, Walk};
 
 /// A wanted value of fewer bytes is always stored.
 const LARGE: usize = 1 << 20;
@@ -35,6 +35,7 @@ struct Formula {
 
 /// The values of a walk, by number. It must be their only holder within this crate.
 pub(super) struct Values<'w> {
+    walk: &'w Walk,
     pub nodes: Vec<Option<&'w Node>>,
     /// How often the walk's own calls read each.
     uses: Vec<usize>,
@@ -47,7 +48,7 @@ impl<'w> Values<'w> {
         let nodes: Vec<Option<&Node>> = walk.nodes().collect();
         let mut uses = vec![0; nodes.len()];
         graph.calls.iter().flat_map(|call| &call.operands).for_each(|&value| uses[value] += 1);
-        let mut values = Self { excerpted: vec![0; nodes.len()], nodes, uses };
+        let mut values = Self { walk, excerpted: vec![0; nodes.len()], nodes, uses };
         for (call, results) in graph.numbered_calls() {
             let part = results.start;
             if call.primitive.traits().cost == Cost::Excerpt
@@ -82,16 +83,21 @@ impl<'w> Values<'w> {
 
     /// The values to store, in order, with all that are `asked` for among them. Also says of each
     /// value whether it must be computed for those.
-    pub fn to_store(&self, graph: &Graph, asked: &[bool]) -> (Vec<usize>, Vec<bool>) {
+    pub fn to_store(&self, graph: &Graph, asked: &[Node]) -> (Vec<usize>, Vec<bool>) {
+        let mut is_asked = vec![false; self.nodes.len()];
+        asked
+            .iter()
+            .filter_map(|node| self.walk.find(node))
+            .for_each(|value| is_asked[value] = true);
         let mut formulas: Vec<Option<Formula>> = vec![None; graph.inputs.len()];
         for call in &graph.calls {
             for value in formulas.len()..formulas.len() + call.results.len() {
-                let formula = self.formula(call, value, &formulas, asked);
+                let formula = self.formula(call, value, &formulas, &is_asked);
                 formulas.push(formula);
             }
         }
 
-        let (mut stored, mut is_wanted) = (Vec::new(), asked.to_vec());
+        let (mut stored, mut is_wanted) = (Vec::new(), is_asked);
         let (mut is_computed, mut end) = (vec![false; formulas.len()], formulas.len());
         for call in graph.calls.iter().rev() {
             let is_costly = call.primitive.traits().cost == Cost::Costly;
@@ -127,6 +133,7 @@ impl<'w> Values<'w> {
         asked: &[bool],
     ) -> Option<Formula> {
         let (node, bytes) = (self.nodes[value].filter(|_| !asked[value])?, self.bytes(value));
+        let is_sum = matches!(call.primitive, Primitive::Reduce(_) | Primitive::RunningSum(_));
         let is_view = match call.primitive.traits().cost {
             Cost::View => true,
             Cost::Formula if call.primitive.is_fill() => true,
@@ -137,8 +144,10 @@ impl<'w> Values<'w> {
                 (is_kept || self.excerpted[whole].max(bytes) > self.bytes(whole) / 2)
                     .then_some(true)?
             }
-            Cost::Formula if bytes >= LARGE && node.computations() < MAX_COMPUTATIONS => false,
-            Cost::Formula | Cost::Cheap | Cost::Costly => return None,
+            _ if bytes < LARGE || node.computations() >= MAX_COMPUTATIONS => return None,
+            Cost::Formula => false,
+            Cost::Cheap if is_sum => false,
+            Cost::Cheap | Cost::Costly => return None,
         };
         let mut formula = Formula::default();
         for &operand in &call.operands {
@@ -157,7 +166,8 @@ impl<'w> Values<'w> {
 
         let widens = formula.widest <= bytes / WIDENING;
         let is_short = formula.depth <= if widens { MAX_WIDENING_DEPTH } else { MAX_DEPTH };
-        let is_lighter = formula.pinned.len() <= MAX_PINNED
+        let is_lighter = (!is_sum || formula.widest < bytes)
+            && formula.pinned.len() <= MAX_PINNED
             && self.unheld_bytes(formula.pinned.iter().copied()) < bytes;
         let is_endless = formula.depth > MAX_WIDENING_DEPTH;
         (is_view && !is_endless || is_short && is_lighter).then_some(formula)

@@ -41,7 +41,7 @@ impl Array {
         }
     }
 
-    fn read<T: Element>(&self) -> Result<Vec<T>> {
+    pub(super) fn read<T: Element>(&self) -> Result<Vec<T>> {
         let (node, wanted) = (self.node()?, Type::strong(T::DTYPE));
         let (meta, own) = (node.meta(), node.meta().dtype());
         let is_widening = own.is_float() && meta.ty.promote(wanted) == wanted;

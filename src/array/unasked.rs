@@ -16,7 +16,7 @@ const DEPTH: usize = 1024;
 const MAX_DEPTH: usize = 4 * DEPTH;
 
 /// The bytes of stored values, held by no handle, that one thread's pending work may keep alive.
-pub(super) const MEMORY_BUDGET: usize = 32 << 20;
+const MEMORY_BUDGET: usize = 32 << 20;
 
 /// An operand of fewer bytes weighs little more than the operation that reads it.
 const MIN_BYTES: usize = 4 << 10;
@@ -27,13 +27,13 @@ struct Backlog {
     nodes: Vec<WeakNode>,
     /// How many were pending when the others were last cleared out.
     pending: usize,
-    /// The stored bytes that pending work has taken up since the last review.
+    /// The bytes that were stored, or first read by pending work, since the last review.
     growth: usize,
 }
 
 thread_local! {
     static IS_TENTATIVE: Cell<bool> = const { Cell::new(false) };
-    static IS_TRANSFORMING: Cell<bool> = const { Cell::new(false) };
+    static IS_WHOLE: Cell<bool> = const { Cell::new(false) };
     static BACKLOG: RefCell<Backlog> =
         const { RefCell::new(Backlog { nodes: Vec::new(), pending: 0, growth: 0 }) };
 }
@@ -58,9 +58,9 @@ pub(crate) fn is_tentative() -> bool {
     IS_TENTATIVE.get()
 }
 
-/// Runs a transform, whose work is best planned whole. Only its depth cuts it.
-pub(crate) fn transforming<T>(body: impl FnOnce() -> T) -> T {
-    raising(&IS_TRANSFORMING, body)
+/// Records work that is best planned whole, as a pullback's is. Only its depth cuts it.
+pub(crate) fn as_a_whole<T>(record: impl FnOnce() -> T) -> T {
+    raising(&IS_WHOLE, record)
 }
 
 /// Whether the work behind these nodes may run unasked: no transform will build on it, and it is
@@ -93,15 +93,16 @@ pub(super) fn keep_within_budget(results: &[Node], burden: Option<usize>) {
         }
         backlog.nodes.extend(results.iter().map(Node::downgrade));
         backlog.growth = backlog.growth.saturating_add(bytes);
-        backlog.growth >= MEMORY_BUDGET / 4 && !IS_TRANSFORMING.get()
+        // A review takes time for each pending node.
+        backlog.growth >= MEMORY_BUDGET / 4 + MIN_BYTES * backlog.pending && !IS_WHOLE.get()
     });
     if is_due == Ok(true) {
         review();
     }
 }
 
-/// Takes note of bytes that were stored for the sake of pending work.
-pub(super) fn add_stored(bytes: usize) {
+/// Takes note of newly stored bytes, which pending work may come to keep alive.
+pub(crate) fn add_stored(bytes: usize) {
     _ = BACKLOG.try_with(|backlog| {
         let growth = &mut backlog.borrow_mut().growth;
         *growth = growth.saturating_add(bytes);

@@ -2,6 +2,7 @@
 //! reads that cut a derivative. Outside an audit nothing is noted.
 
 use std::cell::{Cell, RefCell};
+use std::path::Path;
 
 use crate::error::Site;
 
@@ -44,5 +45,8 @@ pub(crate) fn read(site: Site) {
 }
 
 fn is_users(site: Site) -> bool {
-    !site.location.file().starts_with(&file!()[..file!().len() - "graph/notes.rs".len()])
+    const LAYERS: [&str; 7] = ["array", "ops", "transform", "foreign", "io", "nn", "optim"];
+    let source = Path::new(file!()).ancestors().nth(2).expect("this file is two levels down");
+    let own = Path::new(site.location.file()).strip_prefix(source);
+    !own.is_ok_and(|own| LAYERS.iter().any(|layer| own.starts_with(layer)))
 }

@@ -36,15 +36,22 @@ fn product(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
         return Ok(Array::filled(&meta.with_type(ty).with_shape(axes.result.clone()), 1.0));
     }
     let lines = || axes.axes.iter().map(|&axis| (axis as isize, meta.shape[axis]));
-    let [plain] = lines().fold([x.retyped(ty)], |x, line| pairwise(x, line, &|[a], [b]| [a * b]));
+    let multiply = |x| {
+        let [product] = lines().fold([x], |x, line| pairwise(x, line, &|[a], [b]| [a * b]));
+        product
+    };
+    let plain = multiply(x.retyped(ty));
     if !ty.dtype.is_float() || axes.count(&meta.shape) <= 2 {
         return Ok(plain.reshaped(&axes.result));
     }
 
-    // The same tree on numbers `m·base^e` gives the same bits, unless a part of the plain one left
-    // the range. The plain one has the better derivatives where the whole product leaves it.
+    // The ordinary factors are multiplied as constants `m·base^e`, which gives the plain tree's bits
+    // unless a part of that left the range. Derivatives then come from each factor over itself.
     let base = 2.0_f64.powi(if ty.dtype.real() == DType::F32 { 64 } else { 512 });
-    let split = broadcast_many([x], |[x]| {
+    let fixed = x.stop_gradient();
+    let is_ordinary = fixed.is_finite() & fixed.ne(0.0);
+    let factors = is_ordinary.select(&fixed, 1.0);
+    let split = broadcast_many([&factors], |[x]| {
         let zero = Var::from(0.0).cast(ty.dtype.real());
         rescaled(rescaled([x, zero], base), base)
     });
@@ -52,19 +59,20 @@ fn product(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
         broadcast_many([&a, &b, &i, &j], |[a, b, i, j]| rescaled([a * b, i + j], base))
     };
     let [mantissa, exponent] = lines().fold(split, |x, line| pairwise(x, line, &times));
-    let product = broadcast([&plain, &mantissa, &exponent], |[plain, mantissa, exponent]| {
-        let wide = [0.5, 1.5, 2.5].into_iter().fold(mantissa, |m, bound| {
+    let size = broadcast([&mantissa, &exponent], |[mantissa, exponent]| {
+        [0.5, 1.5, 2.5].into_iter().fold(mantissa, |m, bound| {
             exponent.gt(bound).select(m * base, exponent.lt(-bound).select(m * base.recip(), m))
-        });
-        plain.eq(wide).select(plain, wide)
+        })
     });
-    Ok(product.retyped(ty).reshaped(&axes.result))
+    let ratio = multiply((x / factors).refined(&is_ordinary.select(1.0, &fixed)));
+    let wide = (&size * &ratio).refined(&ratio.eq(1.0).select(&size, mantissa * &ratio));
+    Ok(plain.eq(&wide).select(&plain, &wide).retyped(ty).reshaped(&axes.result))
 }
 
 /// The number `m·base^e`, with `m` one factor of `base` nearer to 1 if that brings it any nearer.
 fn rescaled([m, e]: [Var<'_>; 2], base: f64) -> [Var<'_>; 2] {
     let size = m.re().abs() + m.im().abs();
-    let (is_large, is_small) = (size.gt(base.sqrt()), size.lt(base.sqrt().recip()) & size.ne(0.0));
+    let (is_large, is_small) = (size.gt(base.sqrt()), size.lt(base.sqrt().recip()));
     [
         is_large.select(m * base.recip(), is_small.select(m * base, m)),
         is_large.select(e + 1.0, is_small.select(e - 1.0, e)),

@@ -133,7 +133,7 @@ impl Array {
     }
 
     /// `kept` is this array's shape with length 1 on the axes to reduce.
-    pub(super) fn reduced(&self, reduction: Reduction, kept: &[usize]) -> Self {
+    pub(crate) fn reduced(&self, reduction: Reduction, kept: &[usize]) -> Self {
         self.then(|meta| {
             if *meta.shape == *kept {
                 return self.clone();

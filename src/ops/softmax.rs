@@ -33,14 +33,6 @@ fn shift(x: &Array, meta: &Meta, axes: &Reduced) -> Array {
     broadcast([&peak], |[peak]| peak.gt(f64::NEG_INFINITY).select(peak, 0.0))
 }
 
-/// `Σ terms − 1`, where the terms are the exponentials of `shifted`, and how many of them are 1.
-fn excess(terms: &Array, shifted: &Array, axes: &Reduced) -> (Array, Array) {
-    let real = shifted.re();
-    let ones = shifted.eq(real.zeros_like()).select(real.ones_like(), real.zeros_like());
-    let [rest, ties] = [terms - &ones, ones].map(|terms| terms.reduced(Reduction::Sum, &axes.kept));
-    (rest + (&ties - 1.0), ties)
-}
-
 /// Logits along an axis, as differences to the *leader* of their line: its largest element, unless
 /// that is tied. A leader's slope is then a sum of the others' small ones, and not a difference of
 /// two numbers near 1.
@@ -51,7 +43,7 @@ struct Margins {
     terms: Array,
     /// Zero, with the derivatives of the leader.
     drift: Array,
-    /// The sum of a line's exponentials less 1, or 0 if all are masked.
+    /// The sum of a line's exponentials over the leader's, less 1.
     excess: Array,
 }
 
@@ -59,18 +51,23 @@ impl Margins {
     fn of(x: &Array, meta: &Meta, axis: isize) -> Result<Self> {
         let axes = Reduced::new(axis, &meta.shape)?;
         let shifted = x - shift(x, meta, &axes);
-        let terms = shifted.exp();
-        let (excess, ties) = excess(&terms, &shifted, &axes);
+        let own = Self::new(shifted.exp(), shifted, &axes);
+        // All of a masked line's terms are 0, and so are their shares of 1.
+        let excess = broadcast([&own.excess], |[excess]| excess.eq(-1.0).select(0.0, excess));
+        Ok(Self { excess, ..own })
+    }
+
+    fn new(terms: Array, shifted: Array, axes: &Reduced) -> Self {
+        let total = |terms: Array| terms.reduced(Reduction::Sum, &axes.kept);
+        let real = shifted.re();
+        let ones = shifted.eq(real.zeros_like()).select(real.ones_like(), real.zeros_like());
+        let (rest, ties) = (total(&terms - &ones), total(ones));
         let is_leader = shifted.eq(ties.eq(1.0).select(ties.zeros_like(), f64::NAN));
 
         // Only the derivatives of these two sums are used, so they cost no pass.
-        let total = |terms: Array| terms.reduced(Reduction::Sum, &axes.kept);
         let drift = total(is_leader.select(&shifted, 0.0)).refined(&ties.zeros_like());
-        let excess = total(is_leader.select(0.0, &terms)).refined(&excess);
-        let excess = broadcast([&excess, &drift], |[excess, drift]| {
-            excess.eq(-1.0).select(0.0, excess * (-drift).exp())
-        });
-        Ok(Self { is_leader, shifted, terms, drift, excess })
+        let excess = total(is_leader.select(0.0, &terms)).refined(&(rest + (ties - 1.0)));
+        Self { excess: excess * (-&drift).exp(), is_leader, shifted, terms, drift }
     }
 }
 
@@ -79,8 +76,9 @@ fn logsumexp(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
     let shift = shift(x, meta, axes);
     let shifted = x - &shift;
     let terms = broadcast([x, &shifted], |[x, y]| x.eq(f64::INFINITY).select(x, y.exp()));
-    let result = broadcast([&excess(&terms, &shifted, axes).0, &shift], |[excess, shift]| {
-        shift.eq(f64::INFINITY).select(excess, excess.ln_1p() + shift)
+    let Margins { drift, excess, .. } = Margins::new(terms, shifted, axes);
+    let result = broadcast([&excess, &drift, &shift], |[excess, drift, shift]| {
+        shift.eq(f64::INFINITY).select(excess, excess.ln_1p() + drift + shift)
     });
     Ok(result.reshaped(&axes.result))
 }

@@ -2,7 +2,7 @@
 
 mod arithmetic;
 pub(crate) mod builder;
-mod complex;
+pub(crate) mod complex;
 pub(crate) mod constant;
 mod derivative;
 pub(crate) mod differentiate;

@@ -132,6 +132,7 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
                 Some(fill) => Array::record(fill.clone(), [], meta.clone()),
                 None => {
                     let buffer = buffers.next().expect("the plan has each result but the fills");
+                    unasked::add_stored(meta.bytes());
                     Array::of(Node::evaluated(meta.clone(), buffer))
                 }
             };

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 
-use crate::array::unasked;
 use crate::error::{Result, Site, error};
 use crate::graph::notes;
 
@@ -37,5 +36,5 @@ pub(super) fn transform<T>(name: &'static str, body: impl FnOnce() -> Result<T>)
     }
     DEPTH.set(DEPTH.get() + 1);
     let _entered = (Entered, notes::enter(site));
-    unasked::transforming(body).map_err(|error| error.at(site))
+    body().map_err(|error| error.at(site))
 }

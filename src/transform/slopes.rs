@@ -6,7 +6,7 @@ use super::cotangent::Cotangent;
 use super::rules::rules;
 use super::tape::{Boundary, Entry, Tape};
 use super::vmap::map_batch;
-use crate::array::Array;
+use crate::array::{Array, unasked};
 use crate::error::{Error, Result};
 use crate::graph::Meta;
 use crate::ops::rules::{Derivatives, Mode, Term};
@@ -32,13 +32,13 @@ impl Boundary {
 impl Tape {
     /// The results' tangents, from the arguments'.
     pub fn push(&self, tangents: Derivatives) -> Result<Derivatives> {
-        self.push_along(&self.entries[..], tangents)
+        unasked::as_a_whole(|| self.push_along(&self.entries[..], tangents))
     }
 
     /// [`Self::push`] for the last time. Each entry's values are dropped as soon as it is passed.
     pub fn push_once(&mut self, tangents: Derivatives) -> Result<Derivatives> {
         let entries = std::mem::take(&mut self.entries);
-        self.push_along(entries, tangents)
+        unasked::as_a_whole(|| self.push_along(entries, tangents))
     }
 
     fn push_along(
@@ -78,7 +78,8 @@ impl Tape {
         if self.mode == Mode::Forward {
             return self.pull_by_tangents(&cotangents);
         }
-        self.sweep((0..self.values).map(|_| Cotangent::default()).collect(), cotangents)
+        let sums = (0..self.values).map(|_| Cotangent::default()).collect();
+        unasked::as_a_whole(|| self.sweep(sums, cotangents))
     }
 
     /// [`Self::pull`] as a step of a reversed loop, which adds to the arguments' `totals` so far.

@@ -137,6 +137,68 @@ fn a_clean_loss_has_no_findings() {
 }
 
 #[test]
+fn elements_that_do_not_move_with_the_inputs_raise_no_doubt() {
+    let x = vector([0.5, -1.0, 2.0, -3.0]);
+    finds(|x| x.relu().sqrt().sum(), &x, &[]);
+    finds(|x| x.gt(0.0).select(x, 0.0).sqrt().sum(), &x, &[]);
+    finds(|x| x.abs().pad(0, 1, 1, 0.0).sqrt().sum(), &x, &[]);
+    finds(|x| (x * vector([1.0, 0.0, 0.0, 1.0])).relu().relu().abs().sum(), &x, &[]);
+    finds(|x| (x - 1.0).relu().reshape([2, 2]).max_axes(-1).sum(), &x, &[]);
+    finds(|x| (x.unsqueeze(0).sin() - x.unsqueeze(1).cos()).abs().sum(), &x, &[]);
+    finds(|x| (x.unsqueeze(0) - x.unsqueeze(1)).abs().sum(), &x, &[]);
+    let mask = array([0.0, 0.0, -INF, -INF], [2, 2]);
+    finds(|x| (x.reshape([2, 2]) + &mask).logsumexp_axes(-1).logsumexp(), &x, &[]);
+
+    finds(|x| x.matmul(x).sqrt(), &vector([0.0, 0.0]), &[(NotFinite, "sqrt")]);
+}
+
+#[test]
+fn work_that_the_loss_does_not_need_raises_no_doubt() {
+    let (x, w) = (array([-1.0, 2.0, 3.0, 4.0], [2, 2]), noise(1, [2, 2], DType::F64));
+    finds(|x| x.ln().matmul(&w).slice(1).sum(), &x, &[]);
+    finds(|x| x.ln().rfft(-1).slice(1).abs2().sum(), &x, &[]);
+    finds(|x| x.sum() * f64::from(!format!("{x}").is_empty()), &x, &[]);
+
+    let x = vector([0.5, 10.0]);
+    finds(|x| Ok(vmap(|x| while_loop(|x| x.gt(0.0), |x| x.ln(), x), x)?.sum()), &x, &[]);
+    let places = Array::new([0, 1], [2]).to(&device());
+    let step = |x: &Array, c: &Array, i: &Array| (c + x.take(0, i), x.take(0, i + 1));
+    finds(|x| Ok(scan(|c, i| step(x, c, i), &x.sum(), &places)?.0), &x, &[]);
+
+    let first = |x: &(Array, Array)| Array::stack(&[x.0.clone(), x.1.clone()], 0).slice(0).sum();
+    finds(first, &(x.clone(), x), &[(NoGradient, "audit")]);
+}
+
+#[test]
+fn doubts_are_found_in_a_derivative_that_the_loss_takes_at_constant_points() {
+    let (p, at) = (Array::scalar(2.0), vector([0.0]));
+    let beaten = [(ZeroBeatInfinity, "grad")];
+    finds(|p| Ok(grad(|x| (p * x.sqrt().cos()).sum(), &at)?.sum()), &p, &beaten);
+    finds(|p| Ok(grad(|x| (p * x.abs()).sum(), &at)?.sum()), &p, &[(Kink, "grad")]);
+    let curved = |p: &Array| Ok(hessian(|x| (-x.norm() / p).exp(), &at)?.sum());
+    assert!(audit(curved, &p).unwrap().iter().any(|found| found.kind() == Kink));
+    finds(|p| Ok(grad(|x| (p * (x - 1.0).relu().sqrt() + p * x).sum(), &at)?.sum()), &p, &[]);
+}
+
+#[test]
+fn jumps_and_cuts_are_kinks() {
+    let (x, z) = (vector([0.0]), complex([(-1.0, 0.0)], [1]));
+    finds(|p| vector([0.0]).powf(p).sum(), &x, &[(Kink, "powf")]);
+    finds(|x| x.eq(0.0).select(1.0 + 0.0 * x, x.exp_m1() / x).sum(), &x, &[(Kink, "eq")]);
+    finds(|x| x.atan2(-1.0).sum(), &x, &[(Kink, "atan2")]);
+    finds(|z| z.ln().im().sum(), &z, &[(Kink, "ln")]);
+    finds(|x| (x - 1.0).cast(DType::C128).sqrt().im().sum(), &x, &[]);
+}
+
+#[test]
+fn an_infinity_is_not_taken_for_nan_nor_missed_in_a_sum_of_terms() {
+    let (x, infinite) = (vector([1.0, 2.0]), vector([0.0, INF]));
+    finds(|x| (x + &infinite).mean(), &x, &[(NotFinite, "add")]);
+    let zero = vector([0.0]).cast(DType::F32);
+    finds(|x| (x * 2e38).sum() + (x.sin() * 2e38).sum(), &zero, &[(NotFinite, "audit")]);
+}
+
+#[test]
 fn an_audit_fails_as_the_gradient_would_and_leaves_nothing_behind() {
     let x = vector([1.0, 2.0]);
     assert_eq!(audit(|x| x.sin(), &x).unwrap_err().kind(), ErrorKind::Shape);

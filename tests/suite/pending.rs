@@ -31,6 +31,10 @@ fn the_temporaries_of_a_statement_take_no_memory() {
         let (total, bytes) = peak(|| total_distance(&x));
         assert!(bytes < MIB, "{bytes}");
         assert!((total / 4e6 - 1.0 / 3.0).abs() < 0.01);
+        let points = stored(2, 3000).reshape([1000, 3]);
+        let gaps = || points.unsqueeze(0) - points.unsqueeze(1);
+        assert!(peak(|| gaps().abs2().sum_axes(-1).sqrt().sum().item::<f32>().unwrap()).1 < MIB);
+        assert!(peak(|| gaps().norm_axes(-1).sum().item::<f32>().unwrap()).1 < MIB);
         let wide = stored(1, 1 << 20);
         assert!(peak(|| wide.sin().cos().exp().sum().item::<f32>().unwrap()).1 < MIB);
     });
@@ -80,6 +84,35 @@ fn an_unread_total_of_gradients_holds_flat_memory() {
             let ratio = 0.98_f64.powi(2);
             assert_close(&total, [4.0 * start * (1.0 - ratio.powi(60)) / (1.0 - ratio)], 1e-4);
         }
+    });
+}
+
+#[test]
+fn a_total_that_is_gathered_inside_transforms_holds_flat_memory() {
+    alone(|| {
+        let (mut w, mut total) = (stored(0, 1 << 20), Array::scalar(0.0));
+        let halve = compile(|(w, g): &(Array, Array)| w - 0.5 * g);
+        let start = w.sum().item::<f64>().unwrap();
+        let ((), bytes) = peak(|| {
+            for _ in 0..60 {
+                let loss = |w: &Array| {
+                    total += w.sum();
+                    0.5 * w.abs2().sum()
+                };
+                let g = grad(loss, &w).unwrap();
+                w = halve.call(&(w.clone(), g)).unwrap();
+            }
+        });
+        assert!(bytes < 64 * MIB, "{bytes}");
+        assert_close(&total, [2.0 * start], 1e-5);
+
+        let streamed = |p: &Array| {
+            let batches = (0..60).map(|_| array(vec![1.0; 1 << 19], [1 << 19]).mean());
+            p * batches.fold(Array::scalar(0.0), |total, mean| total + mean)
+        };
+        let (slope, bytes) = peak(|| grad(streamed, &Array::scalar(1.0)).unwrap());
+        assert!(bytes < 64 * MIB, "{bytes}");
+        assert_close(&slope, [60.0], 0.0);
     });
 }
 

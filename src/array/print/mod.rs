@@ -94,10 +94,10 @@ impl Shown<'_> {
     /// A word for each element that is shown, in row-major order.
     fn words<T: Spell>(&self, array: &Array, precision: Option<usize>) -> Result<Vec<String>> {
         if self.whole.is_empty() {
-            return Ok(vec![array.item::<T>()?.alone(precision)]);
+            return Ok(vec![array.read::<T>()?[0].alone(precision)]);
         }
         let is_whole = !self.is_cut.contains(&true);
-        let elements = if is_whole { array.to_vec()? } else { self.corners(array)? };
+        let elements = if is_whole { array.read()? } else { self.corners(array)? };
         Ok(T::aligned(&elements, precision))
     }
 
@@ -119,7 +119,7 @@ impl Shown<'_> {
         let corners = Vec::from_iter((0..1 << cut.len()).map(corner));
         let nodes: Vec<Node> = corners.iter().map(|c| c.node().cloned()).collect::<Result<_>>()?;
         evaluate::evaluate(&nodes)?;
-        let corners: Vec<Vec<T>> = corners.iter().map(Array::to_vec).collect::<Result<_>>()?;
+        let corners: Vec<Vec<T>> = corners.iter().map(Array::read).collect::<Result<_>>()?;
 
         let element = |mut place: usize| {
             let (mut corner, mut offset, mut stride) = (0, 0, 1);

@@ -1,59 +1,71 @@
 //! What an audit looks for in the steps of a run.
 
-use super::influence::{is_branch, slope};
+use super::influence::{Through, is_branch, slope};
 use super::run::{Run, Step};
-use super::{Finding, FindingKind};
+use super::variation::{Inputs, moves};
+use super::{Finding, FindingKind, kinks};
 use crate::array::Array;
-use crate::dtype::DType;
-use crate::error::Result;
-use crate::graph::{Meta, Primitive, Reduction, Through};
+use crate::error::{Result, Site};
+use crate::graph::Meta;
 use crate::ops::rules::{Derivatives, Mode, Term};
-use crate::scalar::program::{Id, Op};
-use crate::scalar::real::Compare;
-use crate::scalar::table::{Binary, Unary};
+use crate::scalar::program::Op;
+use crate::scalar::table::Binary;
 use crate::transform::rules::rules;
 
-/// Smooth operations that are composed of ones with kinks.
-const SMOOTH: [&str; 2] = ["prod", "prod_axes"];
+const BEATEN: &str = "a zero beat an infinite slope, though their product may have any limit";
+const KINK: &str = "a kink or a tie was hit exactly, so a convention chose the slope";
 
-/// The findings of a run, and for each value whether a derivative reaches it.
-pub(super) fn all(run: &Run) -> Result<(Vec<Finding>, Vec<bool>)> {
+/// The findings of a run that `site` asked for, and for each input whether a derivative reaches it.
+pub(super) fn all(run: &Run, site: Site) -> Result<(Vec<Finding>, Vec<bool>)> {
     let (reach, flow) = (run.influence(Through::Values)?, run.influence(Through::Derivatives)?);
+    let (audited, nested) = (run.variations(Inputs::Audited)?, run.variations(Inputs::Nested)?);
     let (mut first, mut findings) = (first_bad_value(run, &reach)?, Vec::new());
     let cotangents = run.sweep(&[run.loss], Meta::clone, |step, cotangents| {
         if !step.active.contains(&true) {
             return Ok(Vec::new());
         }
-        if let (Some(live), [Some(cotangent)]) = (&flow[step.results.start], &cotangents[..]) {
-            findings.extend(beaten_infinity(step, live, cotangent)?);
+        let (call, result) = (&step.call, step.results.start);
+        if let (Some(live), [Some(cotangent)]) = (&flow[result], &cotangents[..]) {
+            let live = live & moves(&audited[result]);
+            findings.extend(beaten_infinity(step, &audited, &live, cotangent)?);
         }
-        let call = &step.call;
         let terms =
             rules(&call.primitive).adjoints(call, Mode::Reverse, &step.active, cotangents)?;
-        for term in terms.iter().flatten().take(if first.is_none() { usize::MAX } else { 0 }) {
-            let (Term::Dense(term)
-            | Term::Table(term)
-            | Term::Piece(_, term)
-            | Term::Scatter { updates: term, .. }) = term;
-            first =
-                first.take().or(not_finite(step, "its derivative", term, &Array::scalar(true))?);
+        // The other kinds of term only pass a cotangent on.
+        for (term, &operand) in terms.iter().zip(&step.operands) {
+            if let (Some(Term::Dense(term)), None) = (term, &first) {
+                first = not_finite(step, "its derivative", term, &moves(&audited[operand]))?;
+            }
         }
         Ok(terms)
     })?;
     findings.reverse();
-    for step in run.steps.iter().filter(|step| !SMOOTH.contains(&step.site.operation)) {
-        let is_comparison = matches!(step.instruction(), Some((Op::Compare(..), _)));
-        if let Some(live) = &if is_comparison { &reach } else { &flow }[step.results.start]
-            && step.active.contains(&true)
-            && let Some(is_hit) = kink(step)
+
+    for step in &run.steps {
+        let (variations, live) =
+            if kinks::only_jumps(step) { (&nested, &reach) } else { (&audited, &flow) };
+        let own: Derivatives = step.operands.iter().map(|&at| variations[at].clone()).collect();
+        if let Some((live, is_hit)) = live[step.results.start].as_ref().zip(kinks::hits(step, &own))
         {
-            let what = "a kink or a tie was hit exactly, so a convention chose the slope";
-            findings.extend(finding(FindingKind::Kink, step, what, &(is_hit & live))?);
+            findings.extend(finding(FindingKind::Kink, step, KINK, &(is_hit & live))?);
+        }
+        if let Some(live) = &reach[step.results.start] {
+            findings.extend(beaten_in_nested_derivative(step, &nested, live)?);
         }
     }
-    let has_slope =
-        cotangents.iter().zip(&run.is_active).map(|(own, &is_active)| is_active && own.is_some());
-    Ok((first.into_iter().chain(findings).collect(), has_slope.collect()))
+
+    let (used, mut has_slope) = (run.influence(Through::AnyBranch)?, Vec::new());
+    for input in 0..run.inputs {
+        let own =
+            used[input].as_ref().zip(cotangents[input].as_ref()).filter(|_| run.is_active[input]);
+        has_slope
+            .push(own.map_or(Ok(false), |(live, _)| any(live))? || run.values[input].size()? == 0);
+        if first.is_none() && own.map_or(Ok(false), |(_, total)| any(&!total.is_finite()))? {
+            let message = "the gradient is not finite, though each of its terms is".into();
+            first = Some(Finding { kind: FindingKind::NotFinite, site, message });
+        }
+    }
+    Ok((first.into_iter().chain(findings).collect(), has_slope))
 }
 
 /// A finding about the elements of `mask` that are true, if any are.
@@ -96,9 +108,10 @@ fn first_bad_value(run: &Run, reach: &Derivatives) -> Result<Option<Finding>> {
     for step in &run.steps {
         step.operands.iter().for_each(|&operand| users[operand].push(step.site));
     }
-    let (mut suspect, mut inherited): (Option<Finding>, Option<Finding>) = (None, None);
+    // The current operation's first Inf and first NaN, and the first Inf that any passed on.
+    let (mut suspects, mut passed_on): ([Option<Finding>; 2], _) = ([None, None], None);
     for step in &run.steps {
-        suspect.take_if(|suspect| suspect.site != step.site);
+        suspects.iter_mut().for_each(|own| drop(own.take_if(|own| own.site != step.site)));
         for result in step.results.clone() {
             let (value, Some(live)) = (&run.values[result], &reach[result]) else { continue };
             let Some(mut found) = not_finite(step, "its result", value, live)? else { continue };
@@ -109,66 +122,58 @@ fn first_bad_value(run: &Run, reach: &Derivatives) -> Result<Option<Finding>> {
             }
             let is_visible =
                 result == run.loss || users[result].iter().any(|&user| user != step.site);
-            if is_nan && is_inherited {
+            if is_inherited {
                 found.message = found.message.replacen("its result is NaN", "it was given NaN", 1);
             }
+            let suspect = &mut suspects[usize::from(is_nan)];
             if is_nan || !is_inherited {
                 suspect.get_or_insert(found);
+                if is_visible {
+                    return Ok(suspect.take());
+                }
             } else if is_visible {
-                inherited.get_or_insert(found);
-                continue;
-            }
-            if is_visible {
-                return Ok(suspect);
+                passed_on.get_or_insert(suspect.take().unwrap_or(found));
             }
         }
     }
-    let is_loss_bad = any(&!run.values[run.loss].is_finite())?;
-    Ok(suspect.or(inherited).filter(|_| is_loss_bad))
+    Ok(if any(&!run.values[run.loss].is_finite())? { passed_on } else { None })
 }
 
 /// A product of a slope and a `cotangent` of which one is zero and the other is not finite.
-fn beaten_infinity(step: &Step, live: &Array, cotangent: &Array) -> Result<Option<Finding>> {
-    let Some((op, _)) = step.instruction().filter(|(op, _)| op.input().is_none()) else {
+fn beaten_infinity(
+    step: &Step,
+    variations: &Derivatives,
+    live: &Array,
+    cotangent: &Array,
+) -> Result<Option<Finding>> {
+    if step.instruction().is_none_or(|(op, _)| op.input().is_some() || is_branch(op)) {
         return Ok(None);
-    };
+    }
     let mut is_beaten = Array::scalar(false);
     for operand in (0..step.active.len()).filter(|&operand| step.active[operand]) {
-        let Some(slope) = slope(step, operand)?.filter(|_| !is_branch(op)) else { continue };
-        is_beaten = is_beaten
-            | cotangent.eq(0.0) & !slope.is_finite()
-            | slope.eq(0.0) & !cotangent.is_finite();
+        let Some(slope) = slope(step, operand)? else { continue };
+        is_beaten =
+            is_beaten | clash(cotangent, &slope) & moves(&variations[step.operands[operand]]);
     }
-    let what = "a zero beat an infinite slope, though their product may have any limit";
-    finding(FindingKind::ZeroBeatInfinity, step, what, &(is_beaten & live))
+    finding(FindingKind::ZeroBeatInfinity, step, BEATEN, &(is_beaten & live))
 }
 
-/// Where a step has no one slope.
-fn kink(step: &Step) -> Option<Array> {
-    let (call, y) = (&step.call, step.call.result(0)?);
-    if let Primitive::Reduce(Reduction::Min | Reduction::Max) = call.primitive {
-        let ties = call.operands[0].eq(y).cast(DType::I64).summed_to(&call.results[0].shape);
-        return Some(ties.gt(1) & y.is_finite());
-    }
-    let (op, program) = step.instruction()?;
-    let x = |id: Id| match program.instructions[id.index()].op {
-        Op::Literal(literal) => Array::scalar(literal.float()),
-        input => call.operands[input.input().expect("a step has one instruction")].clone(),
+/// The same in a derivative that the loss took, whose products are steps like any other.
+fn beaten_in_nested_derivative(
+    step: &Step,
+    variations: &Derivatives,
+    live: &Array,
+) -> Result<Option<Finding>> {
+    let (Some((Op::Binary(Binary::Chain, ..), _)), &[a, b]) =
+        (step.instruction(), &step.operands[..])
+    else {
+        return Ok(None);
     };
-    Some(match op {
-        Op::Unary(Unary::Abs | Unary::Sign | Unary::Relu, a)
-        | Op::Binary(Binary::CopySign, a, _) => x(a).eq(0.0),
-        Op::Unary(Unary::Floor | Unary::Ceil, a) => x(a).eq(y),
-        Op::Unary(Unary::Trunc, a) => x(a).eq(y) & y.ne(0.0),
-        Op::Unary(Unary::Round, a) => (x(a) - y).abs().eq(0.5),
-        Op::Binary(Binary::Rem, a, _) => y.eq(0.0) & x(a).ne(0.0),
-        Op::Binary(Binary::Hypot | Binary::Atan2, a, b) => x(a).eq(0.0) & x(b).eq(0.0),
-        Op::Binary(Binary::Minimum | Binary::Maximum, a, b)
-        | Op::Compare(Compare::Lt | Compare::Le, a, b)
-            if a != b =>
-        {
-            x(a).eq(x(b)) & x(a).is_finite()
-        }
-        _ => return None,
-    })
+    let is_beaten = clash(&step.call.operands[0], &step.call.operands[1]);
+    let counts = moves(&variations[a]) & moves(&variations[b]) & live;
+    finding(FindingKind::ZeroBeatInfinity, step, BEATEN, &(is_beaten & counts))
+}
+
+fn clash(a: &Array, b: &Array) -> Array {
+    a.eq(0.0) & !b.is_finite() | b.eq(0.0) & !a.is_finite()
 }

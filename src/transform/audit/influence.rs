@@ -1,17 +1,29 @@
 //! Which elements of each value matter to the loss: those outside a branch that was not taken, a
 //! slice that was not used, and the like. Masks travel backwards as cotangents do, as counts.
 
+use std::ops::Range;
+
 use super::run::{Run, Step};
 use crate::array::Array;
 use crate::dtype::{DType, Type};
 use crate::error::Result;
-use crate::graph::{Meta, Primitive, Through};
+use crate::graph::{Fft, Meta, Primitive};
 use crate::ops::rules::{Derivatives, Mode, Term, Terms};
-use crate::scalar::program::Op;
+use crate::scalar::integer::Bitwise;
+use crate::scalar::program::{Id, Op};
 use crate::scalar::table::{Binary, Unary};
 use crate::transform::cotangent::Cotangent;
 use crate::transform::evaluate::eval;
 use crate::transform::rules::rules;
+
+/// What an influence passes through.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Through {
+    Values,
+    Derivatives,
+    /// Derivatives, even in branches that were not taken at this point.
+    AnyBranch,
+}
 
 impl Run {
     /// Passes from the last step to the first, and adds up the terms that `pull` gives for each
@@ -92,7 +104,27 @@ fn passed_on(step: &Step, masks: Derivatives, through: Through) -> Result<Terms>
                     let is_value = program.instructions[value.index()].op.input() == Some(operand);
                     is_value.then(|| counted(operand, mask))
                 }
-                _ if has_slope && is_branch(op) => {
+                Op::Bitwise(function @ (Bitwise::And | Bitwise::Or), ..)
+                    if call.results[0].dtype() == DType::Bool && step.operands.len() == 2 =>
+                {
+                    let other = call.operands[1 - operand].eq(function == Bitwise::And);
+                    Some(counted(operand, &(mask & other)))
+                }
+                Op::Select(choice, a, b) if !has_slope && through == Through::Values => {
+                    let place = |id: Id| program.instructions[id.index()].op.input();
+                    let is_taken =
+                        match (place(choice), [a, b].map(|arm| place(arm) == Some(operand))) {
+                            (Some(choice), [true, false]) if choice != operand => {
+                                mask & &call.operands[choice]
+                            }
+                            (Some(choice), [false, true]) if choice != operand => {
+                                mask & !&call.operands[choice]
+                            }
+                            _ => mask.clone(),
+                        };
+                    Some(counted(operand, &is_taken))
+                }
+                _ if has_slope && is_branch(op) && through != Through::AnyBranch => {
                     slope(step, operand)?.map(|slope| counted(operand, &(mask & slope.ne(0.0))))
                 }
                 _ if through == Through::Values || op.input().is_some() => {
@@ -119,19 +151,28 @@ fn passed_on(step: &Step, masks: Derivatives, through: Through) -> Result<Terms>
     }
     let everywhere =
         |at| is_any.then(|| Term::Dense(Array::filled(&counter(call.operand_meta(at)), 1.0)));
-    // These mix their elements with weights, which could cancel.
-    let mixes = matches!(
-        call.primitive,
-        Primitive::Matmul | Primitive::Fft(_) | Primitive::Custom(_) | Primitive::Opaque(_)
-    );
-    if mixes || !call.results[0].dtype().is_float() {
+    let is_foreign = matches!(call.primitive, Primitive::Custom(_) | Primitive::Opaque(_));
+    let (false, true, [Some(mask)]) = (is_foreign, call.results[0].dtype().is_float(), &masks[..])
+    else {
         return Ok(operands.map(everywhere).collect());
+    };
+    // These mix whole lines, with weights that could cancel.
+    let lines = |operand: usize, mixed: Range<usize>| {
+        let (mut kept, meta) = (call.results[0].shape.clone(), counter(call.operand_meta(operand)));
+        kept[mixed].fill(1);
+        Some(Term::Dense(mask.retyped(meta.ty).summed_to(&kept).expanded(&meta.shape)))
+    };
+    let rank = call.results[0].shape.len();
+    match call.primitive {
+        Primitive::Matmul => {
+            return Ok(vec![lines(0, rank - 1..rank), lines(1, rank - 2..rank - 1)]);
+        }
+        Primitive::Fft(Fft { axes, .. }) => return Ok(vec![lines(0, rank - axes..rank)]),
+        _ => {}
     }
     let floats: Vec<bool> = operands.clone().map(is_float).collect();
-    let counts =
-        masks.iter().zip(&call.results).map(|(mask, meta)| Some(mask.as_ref()?.retyped(meta.ty)));
-    let mut terms =
-        rules(&call.primitive).adjoints(call, Mode::Reverse, &floats, counts.collect())?;
+    let counts = vec![Some(mask.retyped(call.results[0].ty))];
+    let mut terms = rules(&call.primitive).adjoints(call, Mode::Reverse, &floats, counts)?;
     terms.resize_with(floats.len(), || None);
     Ok(operands
         .zip(terms)

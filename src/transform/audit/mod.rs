@@ -1,12 +1,15 @@
 //! Finds the places where a gradient may not be what its user meant.
 //!
 //! The loss is recorded with the user's lines, and then `run` again as a flat list of its smallest
-//! steps, all of whose values are kept. `influence` finds the elements that matter to the loss, so
-//! that the `checks` pass over branches that were not taken.
+//! steps, all of whose values are kept. `influence` finds the elements that matter to the loss, and
+//! `variation` those that move with the inputs. The `checks`, of `kinks` among others, pass over the
+//! rest.
 
 mod checks;
 mod influence;
+mod kinks;
 mod run;
+mod variation;
 
 use std::fmt;
 use std::panic::Location;
@@ -81,7 +84,8 @@ impl fmt::Debug for Finding {
 /// a slip, may have given a plausible but wrong number. The list is empty for a clean loss.
 ///
 /// It looks inside loops, branches, `vmap`, `compile` and `checkpoint`, and passes over elements
-/// that the loss does not depend on. An infinite constant, such as a mask of −∞, counts only if the
+/// that the loss does not depend on, or that do not move with the inputs. It does not look inside the
+/// rules of a [`Custom`](crate::Custom). An infinite constant, such as a mask of −∞, counts only if the
 /// loss is not finite. Each line is named once for each [kind](FindingKind) of doubt.
 ///
 /// Every intermediate value is kept, so audit a small case. Work that `f` hands to another thread
@@ -133,7 +137,7 @@ pub fn audit<X: Tree, R: IntoTree<Tree = Array>>(
         let places: Vec<usize> = inputs.iter().map(|input| walk.number(input)).collect();
         drop((walk, level));
 
-        let (mut findings, has_slope) = checks::all(&Run::of(&graph, given, site)?)?;
+        let (mut findings, has_slope) = checks::all(&Run::of(&graph, given, site)?, site)?;
         let advice =
             "no gradient passes through the host: keep to arrays, or read its stop_gradient()";
         findings.extend(reads.into_iter().map(|site| Finding {
@@ -151,7 +155,7 @@ pub fn audit<X: Tree, R: IntoTree<Tree = Array>>(
             let reason = match input.meta().dtype() {
                 _ if is_frozen || has_slope[place] => continue,
                 dtype if dtype.is_float() => {
-                    "the loss does not use it, or only through constants".into()
+                    "the loss does not use it, or only as a constant".into()
                 }
                 dtype => format!("it is {dtype}, and not a float"),
             };

@@ -39,7 +39,9 @@ impl Step {
 
 #[derive(Default)]
 pub(super) struct Run {
+    /// The inputs come first. One whose work failed has no step, and the loss does not need it.
     pub values: Vec<Array>,
+    pub inputs: usize,
     /// For each value, whether it depends on the audited inputs.
     pub is_active: Vec<bool>,
     pub steps: Vec<Step>,
@@ -51,15 +53,19 @@ pub(super) struct Run {
 impl Run {
     /// Each input says whether it is audited. `site` is blamed for calls that have none.
     pub fn of(graph: &Graph, inputs: Vec<(Array, bool)>, site: Site) -> Result<Self> {
-        let mut run = Self::default();
+        let mut run = Self { inputs: inputs.len(), ..Self::default() };
         let given = |(array, is_active)| run.add(array, is_active);
         let inputs = inputs.into_iter().map(given).collect::<Result<_>>()?;
         run.loss = run.graph(graph, inputs, site)?[0];
+        evaluate::buffer(run.values[run.loss].node()?)?;
         Ok(run)
     }
 
     fn add(&mut self, array: Array, is_active: bool) -> Result<usize> {
-        evaluate::buffer(array.node()?)?;
+        let node = array.node()?;
+        if let (Err(error), None) = (evaluate::buffer(node), node.outcome()) {
+            return Err(error);
+        }
         self.values.push(array);
         self.is_active.push(is_active);
         Ok(self.values.len() - 1)
@@ -89,7 +95,9 @@ impl Run {
         let arrays: SmallVec<[Array; 3]> =
             operands.iter().map(|&at| self.values[at].clone()).collect();
         let made = Array::record_many(primitive.clone(), &arrays, results.to_vec())?;
-        start(&tree::nodes(&made)?)?;
+        if start(&tree::nodes(&made)?).is_err() {
+            return made.into_iter().map(|array| self.add(array, false)).collect();
+        }
 
         let (first, flow) = (self.values.len(), primitive.traits().flow);
         let mut sources: Vec<Option<usize>> =

@@ -14,8 +14,9 @@ fn single(elements: impl AsRef<[f64]>) -> Array {
 }
 
 /// The largest number of each precision, with a function that makes vectors of it.
-fn ranges() -> [(f64, fn(&[f64]) -> Array); 2] {
-    [(f32::MAX.into(), |x| single(x)), (f64::MAX, |x| vector(x))]
+fn ranges() -> [(f64, impl Fn(&[f64]) -> Array); 2] {
+    let all = [(f32::MAX.into(), DType::F32), (f64::MAX, DType::F64)];
+    all.map(|(most, dtype)| (most, move |x: &[f64]| vector(x).cast(dtype)))
 }
 
 #[test]
@@ -98,6 +99,12 @@ fn a_product_overflows_only_if_its_result_does() {
         let slopes = [3.0 * small, 3.0 * small, 3.0 * big, 3.0 * big, 1.0];
         check(Array::prod, &array(&[big, big, small, small, 3.0]), 3.0, &slopes);
         check(Array::prod, &array(&[small, small, 1.0]), 0.0, &[small, small, 0.0]);
+        check(Array::prod, &array(&[small, small, big, big]), 1.0, &[big, big, small, small]);
+        let (root, slope) = (small.sqrt(), big * big.sqrt());
+        let slopes = [1.0, 1.0, slope, slope].map(|slope| if slope > most { INF } else { slope });
+        check(Array::prod, &array(&[big, big, root, root]), big, &slopes);
+        check(Array::prod, &array(&[big, big, 0.0, small]), 0.0, &[0.0, 0.0, big, 0.0]);
+        assert_relative(&array(&[small, small, INF]).prod(), &[INF], 0.0);
         assert_relative(&array(&[big, big, 0.0]).prod(), &[0.0], 0.0);
         assert_relative(&array(&[big, -big, 2.0]).prod(), &[-INF], 0.0);
         let turned = array(&[big, big, small, small]) * Complex64::I;
@@ -117,6 +124,10 @@ fn sums_of_exponentials_keep_their_tails() {
     check(Array::logsumexp, &single([0.0, -20.0]), tail, &[1.0, tail]);
     check(|x| nn::logit_cross_entropy(x, &class), &single([0.0, 20.0]), 20.0, &[-1.0, 1.0]);
     check(|x| nn::logit_cross_entropy(x, &class), &single([-INF, 20.0]), INF, &[-1.0, 1.0]);
+    for mode in MODES {
+        let curvature = mode.hessian(Array::logsumexp, &logits).unwrap();
+        assert_relative(&curvature, &[tail, -tail, -tail, tail], 1e-6);
+    }
     let soft = single([1.0, 1e-9]);
     let slopes = [1e-9 - tail, tail - 1e-9];
     check(|x| nn::logit_cross_entropy(x, &soft), &logits, tail + 2e-8, &slopes);
