@@ -93,8 +93,7 @@ pub(super) fn keep_within_budget(results: &[Node], burden: Option<usize>) {
         }
         backlog.nodes.extend(results.iter().map(Node::downgrade));
         backlog.growth = backlog.growth.saturating_add(bytes);
-        // A review takes time for each pending node.
-        backlog.growth >= MEMORY_BUDGET / 4 + MIN_BYTES * backlog.pending && !IS_WHOLE.get()
+        backlog.growth >= MEMORY_BUDGET / 4 && !IS_WHOLE.get()
     });
     if is_due == Ok(true) {
         review();

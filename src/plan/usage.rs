@@ -81,10 +81,15 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
             let is_cut = decides || usage[result].is_stored;
             extend(&mut inherited, if is_cut { smallvec![UNSHIFTED] } else { own });
         }
+        // An overlay's hash takes time for each of its operands.
+        let movement = only_moves(&call.primitive).then(|| FxBuildHasher.hash_one(&call.primitive));
         for (place, &operand) in call.operands.iter().enumerate().filter(|&(place, _)| needs[place])
         {
             let from = &metas[operand].shape;
-            extend(&mut contexts[operand], operand_contexts(call, place, from, &inherited));
+            extend(
+                &mut contexts[operand],
+                operand_contexts(call, (movement, place), from, &inherited),
+            );
             let needs_memory = reads_memory(&call.primitive, place, usage[*first].needs_memory);
             let is_stored = usage[*first].is_stored;
             let own = &mut usage[operand];
@@ -149,12 +154,18 @@ fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool
     }
 }
 
-/// The contexts of an operand of shape `from`, given those of the call's results.
-fn operand_contexts(call: &Call, operand: usize, from: &[usize], results: &Contexts) -> Contexts {
+/// The contexts of an operand of shape `from`, given those of the call's results. `route` tells how
+/// the call moves that operand's elements.
+fn operand_contexts(
+    call: &Call,
+    route: (Option<u64>, usize),
+    from: &[usize],
+    results: &Contexts,
+) -> Contexts {
     let to = &call.results[0].shape;
     let shifted = |share: f32| {
         let shift = |&(context, own): &(u64, f32)| {
-            (FxBuildHasher.hash_one((context, &call.primitive, operand, to)), own * share)
+            (FxBuildHasher.hash_one((context, route, to)), own * share)
         };
         results.iter().map(shift).collect()
     };
