@@ -94,9 +94,10 @@ impl<'p> Trial<'p> {
 
     /// Tangents match central differences, and the gradient is their adjoint.
     pub fn check_against_differences(&self, dice: &mut Dice) {
-        // Shares of the nudges that the program is known to be smooth under. The longer one serves
-        // where large terms cancel inside a transform, and their rounding drowns the shorter.
-        const STEPS: [f64; 2] = [3e-8, 3e-7];
+        // Shares of the nudges that the program is known to be smooth under. The longest serves
+        // where large terms cancel inside a transform, and their rounding drowns the others. The
+        // shortest serves beside a tie of nearly equal slopes, which passes for smooth.
+        const STEPS: [f64; 3] = [3e-9, 3e-8, 3e-7];
         let direction = like(dice, &self.inputs);
         let shifted = |by: f64| {
             let inputs = self.inputs.iter().zip(&direction).map(|(x, v)| x + by * v);
