@@ -5,6 +5,8 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
+use crate::scoped;
+
 /// A result whose error is dualcast's [`Error`] unless stated otherwise.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -73,13 +75,7 @@ pub(crate) fn composite<T>(operation: &'static str, body: impl FnOnce() -> Resul
 
 /// Runs `body` within the composite at `site`, or outside of any, as a user's own code must.
 pub(crate) fn blaming<T>(site: Option<Site>, body: impl FnOnce() -> T) -> T {
-    struct Restore(Option<Site>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            COMPOSITE.set(self.0);
-        }
-    }
-    let _restore = Restore(COMPOSITE.replace(site));
+    let _restore = scoped::set(&COMPOSITE, site);
     body()
 }
 

@@ -45,6 +45,7 @@ mod ops;
 pub mod optim;
 mod plan;
 pub mod scalar;
+mod scoped;
 mod shape;
 mod transform;
 

@@ -7,24 +7,16 @@ use std::cell::Cell;
 
 use crate::error::{Result, ensure};
 use crate::graph::{Flow, Node, Walk};
+use crate::scoped;
 
 thread_local! {
     /// When the call was recorded whose function this thread is running.
     static RECORDED: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
-/// Ends one call when it is dropped, even by a panic.
-struct Outer(Option<u64>);
-
-impl Drop for Outer {
-    fn drop(&mut self) {
-        RECORDED.set(self.0);
-    }
-}
-
 /// Runs the function of an opaque call that was recorded as the operation `serial`.
 pub(crate) fn watch<T>(serial: u64, function: impl FnOnce() -> T) -> T {
-    let _outer = Outer(RECORDED.replace(Some(serial)));
+    let _outer = scoped::set(&RECORDED, Some(serial));
     super::unasked::apart(function)
 }
 

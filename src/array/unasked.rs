@@ -3,13 +3,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
-use std::thread::LocalKey;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::keep::Values;
 use super::{captures, evaluate};
 use crate::graph::{Node, Walk, WeakNode};
+use crate::scoped;
 
 /// A chain that repeats itself is cut at about this depth, and any other at the most.
 const DEPTH: usize = 1024;
@@ -38,20 +38,10 @@ thread_local! {
         const { RefCell::new(Backlog { nodes: Vec::new(), pending: 0, growth: 0 }) };
 }
 
-fn raising<T>(flag: &'static LocalKey<Cell<bool>>, body: impl FnOnce() -> T) -> T {
-    struct Restore(&'static LocalKey<Cell<bool>>, bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            self.0.set(self.1);
-        }
-    }
-    let _restore = Restore(flag, flag.replace(true));
-    body()
-}
-
 /// Records work that may never be due, as a branch's is. None of it runs unless it is read.
 pub(crate) fn tentatively<T>(record: impl FnOnce() -> T) -> T {
-    raising(&IS_TENTATIVE, record)
+    let _restore = scoped::set(&IS_TENTATIVE, true);
+    record()
 }
 
 pub(crate) fn is_tentative() -> bool {
@@ -60,7 +50,8 @@ pub(crate) fn is_tentative() -> bool {
 
 /// Records work that is best planned whole, as a pullback's is. Only its depth cuts it.
 pub(crate) fn as_a_whole<T>(record: impl FnOnce() -> T) -> T {
-    raising(&IS_WHOLE, record)
+    let _restore = scoped::set(&IS_WHOLE, true);
+    record()
 }
 
 /// Whether the work behind these nodes may run unasked: no transform will build on it, and it is

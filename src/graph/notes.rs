@@ -5,24 +5,16 @@ use std::cell::{Cell, RefCell};
 use std::path::Path;
 
 use crate::error::Site;
+use crate::scoped::{self, Restore};
 
 thread_local! {
     static SITE: Cell<Option<Site>> = const { Cell::new(None) };
     static READS: RefCell<Vec<Site>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Returns to the enclosing call when it is dropped, even by a panic.
-pub(crate) struct Scope(Option<Site>);
-
-impl Drop for Scope {
-    fn drop(&mut self) {
-        SITE.set(self.0);
-    }
-}
-
 /// Runs `body` under the audit that `site` asked for, and also returns the reads that it made.
 pub(crate) fn taking<T>(site: Site, body: impl FnOnce() -> T) -> (T, Vec<Site>) {
-    let (_scope, outer) = (Scope(SITE.replace(Some(site))), READS.take());
+    let (_scope, outer) = (scoped::set(&SITE, Some(site)), READS.take());
     let result = body();
     (result, READS.replace(outer))
 }
@@ -33,8 +25,8 @@ pub(crate) fn site() -> Option<Site> {
 }
 
 /// Blames what is recorded from now on on `site`, unless that is a call within this crate.
-pub(crate) fn enter(site: Site) -> Option<Scope> {
-    (SITE.get().is_some() && is_users(site)).then(|| Scope(SITE.replace(Some(site))))
+pub(crate) fn enter(site: Site) -> Option<Restore<Option<Site>>> {
+    (SITE.get().is_some() && is_users(site)).then(|| scoped::set(&SITE, Some(site)))
 }
 
 /// Notes that a differentiated value was copied to the host.

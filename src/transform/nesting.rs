@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use crate::error::{Result, Site, error};
 use crate::graph::notes;
+use crate::scoped;
 
 /// The most transforms that may be running inside each other on one thread. Each takes stack, and
 /// a rule that calls itself without end must meet an error first.
@@ -11,15 +12,6 @@ const MAX_NESTING: usize = 32;
 
 thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
-}
-
-/// Leaves one transform when it is dropped, even by a panic.
-struct Entered;
-
-impl Drop for Entered {
-    fn drop(&mut self) {
-        DEPTH.set(DEPTH.get() - 1);
-    }
 }
 
 /// Whether the transform that is running is the only one on this thread.
@@ -34,7 +26,6 @@ pub(super) fn transform<T>(name: &'static str, body: impl FnOnce() -> Result<T>)
     if DEPTH.get() == MAX_NESTING {
         return Err(error!(Limit, "transforms nest at most {MAX_NESTING} deep").at(site));
     }
-    DEPTH.set(DEPTH.get() + 1);
-    let _entered = (Entered, notes::enter(site));
+    let _entered = (scoped::set(&DEPTH, DEPTH.get() + 1), notes::enter(site));
     body().map_err(|error| error.at(site))
 }
