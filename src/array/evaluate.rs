@@ -68,18 +68,21 @@ fn settle_whole(
     asked: &[Node],
     depth: usize,
 ) -> Result<()> {
-    let mut graph = walk.graph(Vec::new());
-    // Running totals and probes join the run, if what they await would take much memory.
-    if is_much_awaited(&walk, &graph, asked) {
-        let wider = pending(&[ends(), unasked::readers(&walk)].concat());
-        if wider.visits.len() <= MAX_CALLS {
-            (graph, walk) = (wider.graph(Vec::new()), wider);
-        }
-    }
+    let mut may_widen = true;
     loop {
+        let graph = walk.graph(Vec::new());
+        let values = Values::new(&walk, &graph);
+        // Running totals and probes join the run, if what they await would take much memory.
+        if std::mem::take(&mut may_widen) && is_much_awaited(&values, &graph, asked) {
+            let wider = pending(&[ends(), unasked::readers(&walk)].concat());
+            if wider.visits.len() <= MAX_CALLS {
+                walk = wider;
+                continue;
+            }
+        }
         let inputs: Option<Vec<&Buffer>> =
             walk.leaves.iter().map(|leaf| leaf.outcome()?.as_ref().ok()).collect();
-        match inputs.map(|inputs| run(&walk, graph, &inputs, asked, depth)) {
+        match inputs.map(|inputs| run(&values, graph, &inputs, asked, depth)) {
             Some(Ok(())) => return Ok(()),
             Some(Err(Fault { error, call: None })) => return Err(error),
             Some(Err(Fault { error, call: Some(call) })) => {
@@ -93,13 +96,11 @@ fn settle_whole(
         }
         drop(walk);
         walk = pending(&ends());
-        graph = walk.graph(Vec::new());
     }
 }
 
 /// Whether a run would store more than [`MAX_AWAITED`] bytes just for work outside it.
-fn is_much_awaited(walk: &Walk, graph: &Graph, asked: &[Node]) -> bool {
-    let values = Values::new(walk, graph);
+fn is_much_awaited(values: &Values<'_>, graph: &Graph, asked: &[Node]) -> bool {
     let computed = graph.inputs.len()..values.nodes.len();
     // The first test is the cheaper, but counts views too.
     values.unheld_bytes(computed.filter(|&value| values.is_awaited(value))) > MAX_AWAITED
@@ -107,13 +108,12 @@ fn is_much_awaited(walk: &Walk, graph: &Graph, asked: &[Node]) -> bool {
 }
 
 fn run(
-    walk: &Walk,
+    values: &Values<'_>,
     mut graph: Graph,
     inputs: &[&Buffer],
     asked: &[Node],
     depth: usize,
 ) -> Result<(), Fault> {
-    let values = Values::new(walk, &graph);
     let (stored, is_computed) = values.to_store(&graph, asked);
     if stored.is_empty() {
         return Ok(());

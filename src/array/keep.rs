@@ -90,19 +90,18 @@ impl<'w> Values<'w> {
             .filter_map(|node| self.walk.find(node))
             .for_each(|value| is_asked[value] = true);
         let mut formulas: Vec<Option<Formula>> = vec![None; graph.inputs.len()];
-        for call in &graph.calls {
-            for value in formulas.len()..formulas.len() + call.results.len() {
+        let calls = graph.numbered_calls();
+        for (call, results) in &calls {
+            for value in results.clone() {
                 let formula = self.formula(call, value, &formulas, &is_asked);
                 formulas.push(formula);
             }
         }
 
         let (mut stored, mut is_wanted) = (Vec::new(), is_asked);
-        let (mut is_computed, mut end) = (vec![false; formulas.len()], formulas.len());
-        for call in graph.calls.iter().rev() {
+        let mut is_computed = vec![false; formulas.len()];
+        for (call, results) in calls.into_iter().rev() {
             let is_costly = call.primitive.traits().cost == Cost::Costly;
-            let results = end - call.results.len()..end;
-            end = results.start;
             for value in results.clone().rev() {
                 let Some(node) = self.nodes[value] else { continue };
                 let is_wanted_here = is_wanted[value]
