@@ -89,12 +89,11 @@ fn pairwise<const N: usize>(
         return x;
     }
     let paired = len - len % 2;
-    let part = |range, step| {
-        x.each_ref().map(|x| x.slice_axis(axis, Slice::step(Range::clone(range), step)))
+    let part = |range: Range<usize>, step| {
+        x.each_ref().map(|x| x.slice_axis(axis, Slice::step(range.clone(), step)))
     };
-    let (even, odd, last) = (0..paired, 1..paired, paired..len);
-    let product = pairwise(times(part(&even, 2), part(&odd, 2)), (axis, len / 2), times);
-    if paired == len { product } else { times(product, part(&last, 1)) }
+    let product = pairwise(times(part(0..paired, 2), part(1..paired, 2)), (axis, len / 2), times);
+    if paired == len { product } else { times(product, part(paired..len, 1)) }
 }
 
 impl Array {

@@ -30,25 +30,31 @@ impl Boundary {
 }
 
 impl Tape {
+    /// How often the entries and the results read each value.
+    fn uses(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.values];
+        let sources = self.entries.iter().flat_map(|entry| &entry.sources);
+        sources.chain(&self.results.values).flatten().for_each(|&value| uses[value] += 1);
+        uses
+    }
+
     /// The results' tangents, from the arguments'.
     pub fn push(&self, tangents: Derivatives) -> Result<Derivatives> {
-        unasked::as_a_whole(|| self.push_along(&self.entries[..], tangents))
+        unasked::as_a_whole(|| self.push_along(&self.entries, self.uses(), tangents))
     }
 
     /// [`Self::push`] for the last time. Each entry's values are dropped as soon as it is passed.
     pub fn push_once(&mut self, tangents: Derivatives) -> Result<Derivatives> {
-        let entries = std::mem::take(&mut self.entries);
-        unasked::as_a_whole(|| self.push_along(entries, tangents))
+        let (uses, entries) = (self.uses(), std::mem::take(&mut self.entries));
+        unasked::as_a_whole(|| self.push_along(entries, uses, tangents))
     }
 
     fn push_along(
         &self,
-        entries: impl AsRef<[Entry]> + IntoIterator<Item: Borrow<Entry>>,
+        entries: impl IntoIterator<Item: Borrow<Entry>>,
+        mut uses: Vec<usize>,
         tangents: Derivatives,
     ) -> Result<Derivatives> {
-        let mut uses = vec![0_usize; self.values];
-        let sources = entries.as_ref().iter().flat_map(|entry| &entry.sources);
-        sources.chain(&self.results.values).flatten().for_each(|&value| uses[value] += 1);
         let mut known: Derivatives = vec![None; self.values];
         self.arguments.pair(tangents).for_each(|(value, tangent)| known[value] = Some(tangent));
         // A tangent that is still held when its work runs would be kept in memory.
@@ -159,10 +165,8 @@ impl Tape {
             }
             Ok(real.with_im(along(&|basis| Array::scalar(0.0).with_im(basis).retyped(meta.ty))?))
         };
-        let mut is_used = vec![false; self.values];
-        let sources = self.entries.iter().flat_map(|entry| &entry.sources);
-        sources.chain(&self.results.values).flatten().for_each(|&value| is_used[value] = true);
-        let values = self.arguments.values.iter().map(|value| value.filter(|&at| is_used[at]));
+        let uses = self.uses();
+        let values = self.arguments.values.iter().map(|value| value.filter(|&at| uses[at] > 0));
         let arguments = values.zip(&self.arguments.metas).enumerate();
         arguments
             .map(|(argument, (value, meta))| value.map(|_| cotangent(argument, meta)).transpose())

@@ -1,6 +1,6 @@
 //! What an audit looks for in the steps of a run.
 
-use super::influence::{Through, is_branch, slope};
+use super::influence::{Through, any, is_branch, slope};
 use super::run::{Run, Step};
 use super::variation::{Inputs, moves};
 use super::{Finding, FindingKind, kinks};
@@ -84,10 +84,6 @@ fn finding(kind: FindingKind, step: &Step, what: &str, mask: &Array) -> Result<O
 
 fn is_infinite(x: &Array) -> Array {
     !x.is_finite() & !x.is_nan()
-}
-
-fn any(mask: &Array) -> Result<bool> {
-    Ok(mask.sum().item::<i64>()? > 0)
 }
 
 /// NaN among the `live` elements of `x`, or else Inf.

@@ -71,6 +71,10 @@ fn counter(meta: &Meta) -> Meta {
     if meta.dtype().is_float() { meta.clone() } else { meta.with_type(Type::strong(DType::F32)) }
 }
 
+pub(super) fn any(mask: &Array) -> Result<bool> {
+    Ok(mask.sum().item::<i64>()? > 0)
+}
+
 /// Whether an instruction takes one of its operands, or a constant, and drops the others.
 pub(super) fn is_branch(op: Op) -> bool {
     matches!(
@@ -147,7 +151,7 @@ fn passed_on(step: &Step, masks: Derivatives, through: Through) -> Result<Terms>
     }
     let mut is_any = false;
     for mask in masks.iter().flatten() {
-        is_any |= mask.sum().item::<i64>()? > 0;
+        is_any |= any(mask)?;
     }
     let everywhere =
         |at| is_any.then(|| Term::Dense(Array::filled(&counter(call.operand_meta(at)), 1.0)));
