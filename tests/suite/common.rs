@@ -133,6 +133,13 @@ pub fn alone(body: impl FnOnce()) {
     print!("{stdout}");
 }
 
+/// What `work` returns, and the most bytes that it added on the device. Measure it [`alone`].
+pub fn with_peak<T>(work: impl FnOnce() -> T) -> (T, usize) {
+    let before = device().counters().live_bytes;
+    device().reset_peak();
+    (work(), (device().counters().peak_bytes - before) as usize)
+}
+
 /// The memory that the process holds. It is shared by all threads, so measure it [`alone`].
 #[derive(Clone, Copy, Debug)]
 pub struct Footprint {

@@ -7,15 +7,6 @@ mod transforms;
 
 use dualcast::*;
 
-use crate::common::device;
-
-/// What `work` returns, and the most bytes that it added. Measure it [alone](crate::common::alone).
-fn with_peak<T>(work: impl FnOnce() -> T) -> (T, usize) {
-    let before = device().counters().live_bytes;
-    device().reset_peak();
-    (work(), (device().counters().peak_bytes - before) as usize)
-}
-
 /// The instructions that a plan's kernels run over all their positions, and the bytes that it may copy.
 fn work(plan: &Plan) -> usize {
     let numbers = |text: &str| -> usize {

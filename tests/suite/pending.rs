@@ -5,14 +5,7 @@ use dualcast::*;
 
 use crate::common::*;
 
-const MIB: u64 = 1 << 20;
-
-/// The result of `body`, and the most bytes that it had besides those already live.
-fn peak<T>(body: impl FnOnce() -> T) -> (T, u64) {
-    device().reset_peak();
-    let (before, result) = (device().counters().live_bytes, body());
-    (result, device().counters().peak_bytes - before)
-}
+const MIB: usize = 1 << 20;
 
 fn stored(seed: u64, len: usize) -> Array {
     let x = Key::new(seed).uniform([len], DType::F32, &device());
@@ -28,15 +21,17 @@ fn total_distance(x: &Array) -> f32 {
 fn the_temporaries_of_a_statement_take_no_memory() {
     alone(|| {
         let x = stored(0, 2000);
-        let (total, bytes) = peak(|| total_distance(&x));
+        let (total, bytes) = with_peak(|| total_distance(&x));
         assert!(bytes < MIB, "{bytes}");
         assert!((total / 4e6 - 1.0 / 3.0).abs() < 0.01);
         let points = stored(2, 3000).reshape([1000, 3]);
         let gaps = || points.unsqueeze(0) - points.unsqueeze(1);
-        assert!(peak(|| gaps().abs2().sum_axes(-1).sqrt().sum().item::<f32>().unwrap()).1 < MIB);
-        assert!(peak(|| gaps().norm_axes(-1).sum().item::<f32>().unwrap()).1 < MIB);
+        assert!(
+            with_peak(|| gaps().abs2().sum_axes(-1).sqrt().sum().item::<f32>().unwrap()).1 < MIB
+        );
+        assert!(with_peak(|| gaps().norm_axes(-1).sum().item::<f32>().unwrap()).1 < MIB);
         let wide = stored(1, 1 << 20);
-        assert!(peak(|| wide.sin().cos().exp().sum().item::<f32>().unwrap()).1 < MIB);
+        assert!(with_peak(|| wide.sin().cos().exp().sum().item::<f32>().unwrap()).1 < MIB);
     });
 }
 
@@ -45,7 +40,7 @@ fn a_held_formula_is_stored_once_it_has_been_computed_a_few_times() {
     alone(|| {
         let x = stored(0, 1000);
         let kernel = (x.unsqueeze(0) - x.unsqueeze(1)).abs2().exp();
-        let reads = [(); 4].map(|()| peak(|| kernel.sum().item::<f32>().unwrap()));
+        let reads = [(); 4].map(|()| with_peak(|| kernel.sum().item::<f32>().unwrap()));
         assert_eq!(reads.map(|(_, bytes)| bytes > 3 * MIB), [false, false, true, false]);
         assert!(reads.iter().all(|(total, _)| (total / reads[0].0 - 1.0).abs() < 1e-5));
     });
@@ -56,7 +51,7 @@ fn a_cut_falls_at_a_small_value_whatever_the_count_of_operations() {
     alone(|| {
         for count in (1018..1026).chain(4090..4098) {
             let x = (0..count).fold(stored(0, 1000), |x, _| x + 1e-3);
-            let (_, bytes) = peak(|| total_distance(&x));
+            let (_, bytes) = with_peak(|| total_distance(&x));
             assert!(bytes < MIB, "{bytes} bytes after {count} operations");
         }
     });
@@ -68,7 +63,7 @@ fn an_unread_total_of_gradients_holds_flat_memory() {
         for is_total_first in [false, true] {
             let (mut w, mut total) = (stored(0, 1 << 20), Array::scalar(0.0));
             let start = w.abs2().sum().item::<f64>().unwrap();
-            let ((), bytes) = peak(|| {
+            let ((), bytes) = with_peak(|| {
                 for _ in 0..60 {
                     let g = grad(|w| w.abs2().sum(), &w).unwrap();
                     if is_total_first {
@@ -93,7 +88,7 @@ fn a_total_that_is_gathered_inside_transforms_holds_flat_memory() {
         let (mut w, mut total) = (stored(0, 1 << 20), Array::scalar(0.0));
         let halve = compile(|(w, g): &(Array, Array)| w - 0.5 * g);
         let start = w.sum().item::<f64>().unwrap();
-        let ((), bytes) = peak(|| {
+        let ((), bytes) = with_peak(|| {
             for _ in 0..60 {
                 let loss = |w: &Array| {
                     total += w.sum();
@@ -110,7 +105,7 @@ fn a_total_that_is_gathered_inside_transforms_holds_flat_memory() {
             let batches = (0..60).map(|_| array(vec![1.0; 1 << 19], [1 << 19]).mean());
             p * batches.fold(Array::scalar(0.0), |total, mean| total + mean)
         };
-        let (slope, bytes) = peak(|| grad(streamed, &Array::scalar(1.0)).unwrap());
+        let (slope, bytes) = with_peak(|| grad(streamed, &Array::scalar(1.0)).unwrap());
         assert!(bytes < 64 * MIB, "{bytes}");
         assert_close(&slope, [60.0], 0.0);
     });
@@ -126,10 +121,10 @@ fn vmap_and_jvp_of_a_long_plain_loop_drop_each_value_at_its_last_use() {
         let x = stored(0, 1 << 14);
         let batch = x.reshape([4, 1 << 12]);
         for steps in [3000, 20_000] {
-            let (found, bytes) = peak(|| vmap(|x| stirred(x, steps).sum(), &batch).unwrap());
+            let (found, bytes) = with_peak(|| vmap(|x| stirred(x, steps).sum(), &batch).unwrap());
             assert!(bytes < 2 * MIB, "vmap of {steps} steps took {bytes}");
             assert_alike(&found.slice(1), &stirred(&batch.slice(1), steps).sum(), 1e-5);
-            let (_, bytes) = peak(|| jvp(|x| stirred(x, steps), &x, &x).unwrap());
+            let (_, bytes) = with_peak(|| jvp(|x| stirred(x, steps), &x, &x).unwrap());
             assert!(bytes < 2 * MIB, "jvp of {steps} steps took {bytes}");
         }
     });
@@ -195,8 +190,8 @@ fn check_random_loops(seeds: std::ops::Range<u64>, steps: usize, len: usize) {
                 ("checkpoint", &|| eval(&checkpoint(traced, &x)?)),
             ];
             for (name, way) in ways {
-                let ((), bytes) = peak(|| way().unwrap());
-                let most = 32 * 4 * len as u64 + 64 * MIB;
+                let ((), bytes) = with_peak(|| way().unwrap());
+                let most = 32 * 4 * len + 64 * MIB;
                 faults.extend(
                     (bytes > most).then(|| {
                         format!("seed {seed}, {steps} steps, {name}: {} MiB", bytes / MIB)

@@ -3,7 +3,7 @@
 use dualcast::nn::Lstm;
 use dualcast::*;
 
-use super::{with_peak, work};
+use super::work;
 use crate::common::*;
 
 const WIDTH: usize = 256;

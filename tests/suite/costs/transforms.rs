@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use dualcast::optim::{Adam, Optimizer, State};
 use dualcast::*;
 
-use super::{with_peak, work};
+use super::work;
 use crate::common::*;
 
 /// How often each of two rounds over `signatures` lengths traces. Each trace alone holds `bytes`.

@@ -56,13 +56,6 @@ fn few_numbers_for_each_member_go_by_duals_and_store_nothing() -> Result<()> {
     Ok(())
 }
 
-fn peak_of(work: impl FnOnce()) -> u64 {
-    let before = device().counters().live_bytes;
-    device().reset_peak();
-    work();
-    device().counters().peak_bytes - before
-}
-
 #[test]
 fn a_pullback_keeps_within_its_budget() {
     alone(|| {
@@ -83,14 +76,13 @@ fn a_pullback_keeps_within_its_budget() {
             grad(loss, &p).unwrap()
         };
         let expected = slope(usize::MAX, true);
-        assert!(peak_of(|| drop(slope(usize::MAX, true))) > 1000 * state);
+        assert!(with_peak(|| drop(slope(usize::MAX, true))).1 > 1000 * state);
         for (states, is_counted) in [(100, true), (40, true), (16, false)] {
-            let peak = peak_of(|| {
-                assert_alike(&slope((states * state) as usize, is_counted), &expected, 1e-12)
-            });
+            let ((), peak) =
+                with_peak(|| assert_alike(&slope(states * state, is_counted), &expected, 1e-12));
             assert!(peak < (states + 24) * state, "{} states for {states}", peak / state);
         }
-        assert!(peak_of(|| drop(iterate(1009, step, &p).unwrap())) <= 4 * state);
+        assert!(with_peak(|| drop(iterate(1009, step, &p).unwrap())).1 <= 4 * state);
     });
 }
 
