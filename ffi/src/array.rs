@@ -238,6 +238,19 @@ pub(crate) fn operation(name: &'static str, body: impl FnOnce() -> Result<Array>
     dc_array::new(guard(name, || Value::of(body()?)))
 }
 
+/// Exports a function for each `name(parameters) => array;` row. Those take no pointers.
+/// tests/header declares the same rows.
+macro_rules! operations {
+    ($($(#[$doc:meta])* $name:ident($($parameter:ident: $type:ty),*) => $result:expr;)*) => {$(
+        $(#[$doc])*
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $name($($parameter: $type),*) -> dc_array {
+            $crate::array::operation(stringify!($name), || Ok($result))
+        }
+    )*};
+}
+pub(crate) use operations;
+
 /// The arrays behind a list of handles, by the pointer rule.
 pub(crate) unsafe fn list(handles: *const dc_array, len: usize, name: &str) -> Result<Vec<Array>> {
     // SAFETY: the pointer rule.

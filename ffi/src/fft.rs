@@ -6,7 +6,7 @@
 use dualcast::{Array, FftAxes, Norm, Result};
 
 use crate::argument;
-use crate::array::{self, dc_dtype, operation};
+use crate::array::{self, dc_dtype, operation, operations};
 use crate::device::dc_device;
 use crate::handle::dc_array;
 
@@ -20,10 +20,17 @@ pub const DC_NORM_ORTHO: dc_fft_norm = 1;
 /// The forward transform divides by n.
 pub const DC_NORM_FORWARD: dc_fft_norm = 2;
 
-/// The discrete Fourier transform.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_fft(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_fft", || Ok(x.get()?.fft(axis)))
+operations! {
+    /// The discrete Fourier transform.
+    dc_fft(x: dc_array, axis: i64) => x.get()?.fft(axis);
+    /// The inverse of `dc_fft`.
+    dc_ifft(x: dc_array, axis: i64) => x.get()?.ifft(axis);
+    /// The transform of a real array, without the frequencies that symmetry gives: a length n becomes
+    /// n / 2 + 1.
+    dc_rfft(x: dc_array, axis: i64) => x.get()?.rfft(axis);
+    /// The inverse of `dc_rfft`, for a real array of this `length`.
+    dc_irfft(x: dc_array, length: i64, axis: i64) =>
+        x.get()?.irfft(argument::length(length, "length")?, axis);
 }
 
 /// `dc_fft` along several axes.
@@ -42,12 +49,6 @@ pub unsafe extern "C" fn dc_fft_axes(
     })
 }
 
-/// The inverse of `dc_fft`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_ifft(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_ifft", || Ok(x.get()?.ifft(axis)))
-}
-
 /// `dc_ifft` along several axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_ifft_axes(
@@ -64,13 +65,6 @@ pub unsafe extern "C" fn dc_ifft_axes(
     })
 }
 
-/// The transform of a real array, without the frequencies that symmetry gives: a length n becomes
-/// n / 2 + 1.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_rfft(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_rfft", || Ok(x.get()?.rfft(axis)))
-}
-
 /// `dc_rfft` along several axes, of which the last is halved.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_rfft_axes(
@@ -85,12 +79,6 @@ pub unsafe extern "C" fn dc_rfft_axes(
         let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
         Ok(x.get()?.rfft(axes))
     })
-}
-
-/// The inverse of `dc_rfft`, for a real array of this `length`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_irfft(x: dc_array, length: i64, axis: i64) -> dc_array {
-    operation("dc_irfft", || Ok(x.get()?.irfft(argument::length(length, "length")?, axis)))
 }
 
 /// `dc_irfft` along several axes, of which the last gets `length`.

@@ -6,7 +6,7 @@
 use dualcast::{Result, Slice};
 
 use crate::argument::{self, position};
-use crate::array::{self, dc_dtype, operation};
+use crate::array::{self, dc_dtype, operation, operations};
 use crate::handle::dc_array;
 
 /// Every `step`-th position from `start` up to `end`, without `end`.
@@ -38,16 +38,20 @@ pub unsafe extern "C" fn dc_slice(
     })
 }
 
-/// A range of one axis.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_slice_axis(x: dc_array, axis: i64, range: dc_range) -> dc_array {
-    operation("dc_slice_axis", || Ok(x.get()?.slice_axis(position(axis), range)))
-}
-
-/// One position on an axis, which is dropped.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_at(x: dc_array, axis: i64, index: i64) -> dc_array {
-    operation("dc_at", || Ok(x.get()?.slice_axis(position(axis), position(index))))
+operations! {
+    /// A range of one axis.
+    dc_slice_axis(x: dc_array, axis: i64, range: dc_range) =>
+        x.get()?.slice_axis(position(axis), range);
+    /// One position on an axis, which is dropped.
+    dc_at(x: dc_array, axis: i64, index: i64) =>
+        x.get()?.slice_axis(position(axis), position(index));
+    /// The elements at `DC_I64` `indices` along an axis, as by NumPy's `take_along_axis`.
+    dc_gather(x: dc_array, axis: i64, indices: dc_array) =>
+        x.get()?.gather(position(axis), indices.get()?);
+    /// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of
+    /// `indices` replace that axis.
+    dc_take(x: dc_array, axis: i64, indices: dc_array) =>
+        x.get()?.take(position(axis), indices.get()?);
 }
 
 /// A copy of `x` with `values` broadcast into the part that `dc_slice` would take.
@@ -105,12 +109,6 @@ pub extern "C" fn dc_set_slice_at(
     })
 }
 
-/// The elements at `DC_I64` `indices` along an axis, as by NumPy's `take_along_axis`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_gather(x: dc_array, axis: i64, indices: dc_array) -> dc_array {
-    operation("dc_gather", || Ok(x.get()?.gather(position(axis), indices.get()?)))
-}
-
 /// A copy of `x` with `updates` added where `dc_gather` would read. Updates to one position add up;
 /// on a GPU, in an order that may vary.
 #[unsafe(no_mangle)]
@@ -123,13 +121,6 @@ pub extern "C" fn dc_scatter_add(
     operation("dc_scatter_add", || {
         Ok(x.get()?.scatter_add(position(axis), indices.get()?, updates.get()?))
     })
-}
-
-/// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of
-/// `indices` replace that axis.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_take(x: dc_array, axis: i64, indices: dc_array) -> dc_array {
-    operation("dc_take", || Ok(x.get()?.take(position(axis), indices.get()?)))
 }
 
 /// For each `DC_I64` class in `x`, a vector of length `classes` with 1 at that class and 0 elsewhere,

@@ -6,13 +6,47 @@
 use dualcast::Keep;
 
 use crate::argument::{self, position};
-use crate::array::operation;
+use crate::array::{operation, operations};
 use crate::handle::dc_array;
 
-/// The sum of all elements. A boolean counts as 0 or 1.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_sum(x: dc_array) -> dc_array {
-    operation("dc_sum", || Ok(x.get()?.sum()))
+operations! {
+    /// The sum of all elements. A boolean counts as 0 or 1.
+    dc_sum(x: dc_array) => x.get()?.sum();
+    /// The mean of all elements.
+    dc_mean(x: dc_array) => x.get()?.mean();
+    /// The largest element, or NaN if there is one. Ties share the slope evenly.
+    dc_max(x: dc_array) => x.get()?.max();
+    /// The smallest element, or NaN if there is one. Ties share the slope evenly.
+    dc_min(x: dc_array) => x.get()?.min();
+    /// The product of all elements, or 1 if there are none. Its derivatives are right at zeros.
+    dc_prod(x: dc_array) => x.get()?.prod();
+    /// The Euclidean norm of all elements, without overflow. Its slope at 0 is 0.
+    dc_norm(x: dc_array) => x.get()?.norm();
+    /// The variance of all n elements, with the divisor n.
+    dc_var(x: dc_array) => x.get()?.var();
+    /// The unbiased variance of all n elements, with the divisor n - 1.
+    dc_sample_var(x: dc_array) => x.get()?.sample_var();
+    /// The square root of `dc_var`.
+    dc_std(x: dc_array) => x.get()?.std();
+    /// The square root of `dc_sample_var`.
+    dc_sample_std(x: dc_array) => x.get()?.sample_std();
+    /// The logarithm of the sum of all exponentials, without overflow. An element of minus infinity is
+    /// masked: it adds nothing and has slope 0.
+    dc_logsumexp(x: dc_array) => x.get()?.logsumexp();
+    /// The position of the first largest element along an axis, as `DC_I64`.
+    dc_argmax(x: dc_array, axis: i64) => x.get()?.argmax(position(axis));
+    /// The position of the first smallest element along an axis, as `DC_I64`.
+    dc_argmin(x: dc_array, axis: i64) => x.get()?.argmin(position(axis));
+    /// Exponentials, scaled to add up to 1 along an axis, without overflow. Minus infinity gives 0.
+    dc_softmax(x: dc_array, axis: i64) => x.get()?.softmax(position(axis));
+    /// The logarithm of `dc_softmax`, which stays finite where that underflows.
+    dc_log_softmax(x: dc_array, axis: i64) => x.get()?.log_softmax(position(axis));
+    /// The running products along an axis.
+    dc_cumprod(x: dc_array, axis: i64) => x.get()?.cumprod(position(axis));
+    /// The running sums along an axis.
+    dc_cumsum(x: dc_array, axis: i64) => x.get()?.cumsum(position(axis));
+    /// The matrix product, by NumPy's rules for vectors and for batches.
+    dc_matmul(x: dc_array, other: dc_array) => x.get()?.matmul(other.get()?);
 }
 
 /// `dc_sum` along some axes.
@@ -30,12 +64,6 @@ pub unsafe extern "C" fn dc_sum_axes(
     })
 }
 
-/// The mean of all elements.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_mean(x: dc_array) -> dc_array {
-    operation("dc_mean", || Ok(x.get()?.mean()))
-}
-
 /// `dc_mean` along some axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_mean_axes(
@@ -49,12 +77,6 @@ pub unsafe extern "C" fn dc_mean_axes(
         let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
         Ok(if keep { x.mean_axes(Keep(axes)) } else { x.mean_axes(axes) })
     })
-}
-
-/// The largest element, or NaN if there is one. Ties share the slope evenly.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_max(x: dc_array) -> dc_array {
-    operation("dc_max", || Ok(x.get()?.max()))
 }
 
 /// `dc_max` along some axes.
@@ -72,12 +94,6 @@ pub unsafe extern "C" fn dc_max_axes(
     })
 }
 
-/// The smallest element, or NaN if there is one. Ties share the slope evenly.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_min(x: dc_array) -> dc_array {
-    operation("dc_min", || Ok(x.get()?.min()))
-}
-
 /// `dc_min` along some axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_min_axes(
@@ -91,12 +107,6 @@ pub unsafe extern "C" fn dc_min_axes(
         let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
         Ok(if keep { x.min_axes(Keep(axes)) } else { x.min_axes(axes) })
     })
-}
-
-/// The product of all elements, or 1 if there are none. Its derivatives are right at zeros.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_prod(x: dc_array) -> dc_array {
-    operation("dc_prod", || Ok(x.get()?.prod()))
 }
 
 /// `dc_prod` along some axes.
@@ -114,12 +124,6 @@ pub unsafe extern "C" fn dc_prod_axes(
     })
 }
 
-/// The Euclidean norm of all elements, without overflow. Its slope at 0 is 0.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_norm(x: dc_array) -> dc_array {
-    operation("dc_norm", || Ok(x.get()?.norm()))
-}
-
 /// `dc_norm` along some axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_norm_axes(
@@ -133,12 +137,6 @@ pub unsafe extern "C" fn dc_norm_axes(
         let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
         Ok(if keep { x.norm_axes(Keep(axes)) } else { x.norm_axes(axes) })
     })
-}
-
-/// The variance of all n elements, with the divisor n.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_var(x: dc_array) -> dc_array {
-    operation("dc_var", || Ok(x.get()?.var()))
 }
 
 /// `dc_var` along some axes.
@@ -156,12 +154,6 @@ pub unsafe extern "C" fn dc_var_axes(
     })
 }
 
-/// The unbiased variance of all n elements, with the divisor n - 1.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_sample_var(x: dc_array) -> dc_array {
-    operation("dc_sample_var", || Ok(x.get()?.sample_var()))
-}
-
 /// `dc_sample_var` along some axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_sample_var_axes(
@@ -175,12 +167,6 @@ pub unsafe extern "C" fn dc_sample_var_axes(
         let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
         Ok(if keep { x.sample_var_axes(Keep(axes)) } else { x.sample_var_axes(axes) })
     })
-}
-
-/// The square root of `dc_var`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_std(x: dc_array) -> dc_array {
-    operation("dc_std", || Ok(x.get()?.std()))
 }
 
 /// `dc_std` along some axes.
@@ -198,12 +184,6 @@ pub unsafe extern "C" fn dc_std_axes(
     })
 }
 
-/// The square root of `dc_sample_var`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_sample_std(x: dc_array) -> dc_array {
-    operation("dc_sample_std", || Ok(x.get()?.sample_std()))
-}
-
 /// `dc_sample_std` along some axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_sample_std_axes(
@@ -219,13 +199,6 @@ pub unsafe extern "C" fn dc_sample_std_axes(
     })
 }
 
-/// The logarithm of the sum of all exponentials, without overflow. An element of minus infinity is
-/// masked: it adds nothing and has slope 0.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_logsumexp(x: dc_array) -> dc_array {
-    operation("dc_logsumexp", || Ok(x.get()?.logsumexp()))
-}
-
 /// `dc_logsumexp` along some axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_logsumexp_axes(
@@ -239,46 +212,4 @@ pub unsafe extern "C" fn dc_logsumexp_axes(
         let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
         Ok(if keep { x.logsumexp_axes(Keep(axes)) } else { x.logsumexp_axes(axes) })
     })
-}
-
-/// The position of the first largest element along an axis, as `DC_I64`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_argmax(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_argmax", || Ok(x.get()?.argmax(position(axis))))
-}
-
-/// The position of the first smallest element along an axis, as `DC_I64`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_argmin(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_argmin", || Ok(x.get()?.argmin(position(axis))))
-}
-
-/// Exponentials, scaled to add up to 1 along an axis, without overflow. Minus infinity gives 0.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_softmax(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_softmax", || Ok(x.get()?.softmax(position(axis))))
-}
-
-/// The logarithm of `dc_softmax`, which stays finite where that underflows.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_log_softmax(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_log_softmax", || Ok(x.get()?.log_softmax(position(axis))))
-}
-
-/// The running products along an axis.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_cumprod(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_cumprod", || Ok(x.get()?.cumprod(position(axis))))
-}
-
-/// The running sums along an axis.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_cumsum(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_cumsum", || Ok(x.get()?.cumsum(position(axis))))
-}
-
-/// The matrix product, by NumPy's rules for vectors and for batches.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_matmul(x: dc_array, other: dc_array) -> dc_array {
-    operation("dc_matmul", || Ok(x.get()?.matmul(other.get()?)))
 }

@@ -3,7 +3,7 @@
 use dualcast::Array;
 
 use crate::argument::{self, length, position};
-use crate::array::{self, operation, operation_many};
+use crate::array::{self, operation, operation_many, operations};
 use crate::handle::dc_array;
 use crate::status::{dc_status, ensure};
 
@@ -17,22 +17,22 @@ pub unsafe extern "C" fn dc_reshape(x: dc_array, shape: *const i64, rank: usize)
     })
 }
 
-/// The elements as one vector.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_flatten(x: dc_array) -> dc_array {
-    operation("dc_flatten", || Ok(x.get()?.flatten()))
-}
-
-/// Inserts an axis of length 1, which is the result's `axis`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_unsqueeze(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_unsqueeze", || Ok(x.get()?.unsqueeze(position(axis))))
-}
-
-/// Removes an axis of length 1.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_squeeze(x: dc_array, axis: i64) -> dc_array {
-    operation("dc_squeeze", || Ok(x.get()?.squeeze(position(axis))))
+operations! {
+    /// The elements as one vector.
+    dc_flatten(x: dc_array) => x.get()?.flatten();
+    /// Inserts an axis of length 1, which is the result's `axis`.
+    dc_unsqueeze(x: dc_array, axis: i64) => x.get()?.unsqueeze(position(axis));
+    /// Removes an axis of length 1.
+    dc_squeeze(x: dc_array, axis: i64) => x.get()?.squeeze(position(axis));
+    /// Exchanges two axes.
+    dc_swap_axes(x: dc_array, first: i64, second: i64) =>
+        x.get()?.swap_axes(position(first), position(second));
+    /// Exchanges the last two axes, without conjugating.
+    dc_transpose(x: dc_array) => x.get()?.transpose();
+    /// The same values, as a constant to every transform that differentiates.
+    dc_stop_gradient(x: dc_array) => x.get()?.stop_gradient();
+    /// Moves each element `shift` places up an axis. Those that leave one end enter at the other.
+    dc_roll(x: dc_array, axis: i64, shift: i64) => x.get()?.roll(position(axis), position(shift));
 }
 
 /// Reorders all axes: the result's axis i is `axes[i]` of `x`.
@@ -45,18 +45,6 @@ pub unsafe extern "C" fn dc_permute(x: dc_array, axes: *const i64, n_axes: usize
     })
 }
 
-/// Exchanges two axes.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_swap_axes(x: dc_array, first: i64, second: i64) -> dc_array {
-    operation("dc_swap_axes", || Ok(x.get()?.swap_axes(position(first), position(second))))
-}
-
-/// Exchanges the last two axes, without conjugating.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_transpose(x: dc_array) -> dc_array {
-    operation("dc_transpose", || Ok(x.get()?.transpose()))
-}
-
 /// Repeats `x` to fill a shape that it broadcasts to.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_broadcast_to(x: dc_array, shape: *const i64, rank: usize) -> dc_array {
@@ -67,12 +55,6 @@ pub unsafe extern "C" fn dc_broadcast_to(x: dc_array, shape: *const i64, rank: u
     })
 }
 
-/// The same values, as a constant to every transform that differentiates.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_stop_gradient(x: dc_array) -> dc_array {
-    operation("dc_stop_gradient", || Ok(x.get()?.stop_gradient()))
-}
-
 /// Reverses the order of the elements along some axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_flip(x: dc_array, axes: *const i64, n_axes: usize) -> dc_array {
@@ -81,12 +63,6 @@ pub unsafe extern "C" fn dc_flip(x: dc_array, axes: *const i64, n_axes: usize) -
         let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
         Ok(x.get()?.flip(axes))
     })
-}
-
-/// Moves each element `shift` places up an axis. Those that leave one end enter at the other.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_roll(x: dc_array, axis: i64, shift: i64) -> dc_array {
-    operation("dc_roll", || Ok(x.get()?.roll(position(axis), position(shift))))
 }
 
 /// Lengthens an axis by `before` and `after` copies of the 0-d array `value`.

@@ -80,7 +80,8 @@ pub fn header() -> String {
         if *module == "elementwise" {
             source += &tables();
         }
-        let syn::File { attrs, mut items, .. } = syn::parse_file(&source).unwrap();
+        let syn::File { attrs, items, .. } = syn::parse_file(&source).unwrap();
+        let mut items: Vec<Item> = items.into_iter().flat_map(expanded).collect();
         header += &heading(&attrs);
         items.retain(|item| exported_name(item).is_some());
         for run in items.chunk_by(|a, b| {
@@ -90,6 +91,24 @@ pub fn header() -> String {
         }
     }
     header + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif /* DUALCAST_H */\n"
+}
+
+/// The signature of each row, if this is a table of `operations!`.
+fn expanded(item: Item) -> Vec<Item> {
+    let tokens: Vec<String> = match &item {
+        Item::Macro(call) if call.mac.path.is_ident("operations") => {
+            call.mac.tokens.clone().into_iter().map(|token| token.to_string()).collect()
+        }
+        _ => return vec![item],
+    };
+    let signature = |row: &[String]| {
+        let arrow = row.iter().position(|token| token == "=")?;
+        let (docs, [name, parameters]) = row[..arrow].split_last_chunk()?;
+        let head = "#[unsafe(no_mangle)] pub extern \"C\" fn";
+        let text = format!("{} {head} {name}{parameters} -> dc_array {{}}", docs.concat());
+        Some(syn::parse_str(&text).unwrap())
+    };
+    tokens.split(|token| token == ";").filter_map(signature).collect()
 }
 
 fn heading(attributes: &[Attribute]) -> String {
