@@ -869,69 +869,36 @@ dc_array dc_with_im(dc_array x, dc_array im);
 // The sum of all elements. A boolean counts as 0 or 1.
 dc_array dc_sum(dc_array x);
 
-// `dc_sum` along some axes.
-dc_array dc_sum_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
-
 // The mean of all elements.
 dc_array dc_mean(dc_array x);
-
-// `dc_mean` along some axes.
-dc_array dc_mean_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
 
 // The largest element, or NaN if there is one. Ties share the slope evenly.
 dc_array dc_max(dc_array x);
 
-// `dc_max` along some axes.
-dc_array dc_max_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
-
 // The smallest element, or NaN if there is one. Ties share the slope evenly.
 dc_array dc_min(dc_array x);
-
-// `dc_min` along some axes.
-dc_array dc_min_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
 
 // The product of all elements, or 1 if there are none. Its derivatives are right at zeros.
 dc_array dc_prod(dc_array x);
 
-// `dc_prod` along some axes.
-dc_array dc_prod_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
-
 // The Euclidean norm of all elements, without overflow. Its slope at 0 is 0.
 dc_array dc_norm(dc_array x);
-
-// `dc_norm` along some axes.
-dc_array dc_norm_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
 
 // The variance of all n elements, with the divisor n.
 dc_array dc_var(dc_array x);
 
-// `dc_var` along some axes.
-dc_array dc_var_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
-
 // The unbiased variance of all n elements, with the divisor n - 1.
 dc_array dc_sample_var(dc_array x);
-
-// `dc_sample_var` along some axes.
-dc_array dc_sample_var_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
 
 // The square root of `dc_var`.
 dc_array dc_std(dc_array x);
 
-// `dc_std` along some axes.
-dc_array dc_std_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
-
 // The square root of `dc_sample_var`.
 dc_array dc_sample_std(dc_array x);
-
-// `dc_sample_std` along some axes.
-dc_array dc_sample_std_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
 
 // The logarithm of the sum of all exponentials, without overflow. An element of minus infinity is
 // masked: it adds nothing and has slope 0.
 dc_array dc_logsumexp(dc_array x);
-
-// `dc_logsumexp` along some axes.
-dc_array dc_logsumexp_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
 
 // The position of the first largest element along an axis, as `DC_I64`.
 dc_array dc_argmax(dc_array x, int64_t axis);
@@ -954,6 +921,39 @@ dc_array dc_cumsum(dc_array x, int64_t axis);
 // The matrix product, by NumPy's rules for vectors and for batches.
 dc_array dc_matmul(dc_array x, dc_array other);
 
+// `dc_sum` along some axes.
+dc_array dc_sum_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_mean` along some axes.
+dc_array dc_mean_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_max` along some axes.
+dc_array dc_max_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_min` along some axes.
+dc_array dc_min_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_prod` along some axes.
+dc_array dc_prod_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_norm` along some axes.
+dc_array dc_norm_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_var` along some axes.
+dc_array dc_var_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_sample_var` along some axes.
+dc_array dc_sample_var_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_std` along some axes.
+dc_array dc_std_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_sample_std` along some axes.
+dc_array dc_sample_std_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_logsumexp` along some axes.
+dc_array dc_logsumexp_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
 /* -------------------------------------------------------------------------------------------------
  * Shapes and axes
  * ---------------------------------------------------------------------------------------------- */
@@ -970,26 +970,26 @@ dc_array dc_unsqueeze(dc_array x, int64_t axis);
 // Removes an axis of length 1.
 dc_array dc_squeeze(dc_array x, int64_t axis);
 
-// Reorders all axes: the result's axis i is `axes[i]` of `x`.
-dc_array dc_permute(dc_array x, const int64_t *axes, size_t n_axes);
-
 // Exchanges two axes.
 dc_array dc_swap_axes(dc_array x, int64_t first, int64_t second);
 
 // Exchanges the last two axes, without conjugating.
 dc_array dc_transpose(dc_array x);
 
-// Repeats `x` to fill a shape that it broadcasts to.
-dc_array dc_broadcast_to(dc_array x, const int64_t *shape, size_t rank);
-
 // The same values, as a constant to every transform that differentiates.
 dc_array dc_stop_gradient(dc_array x);
 
-// Reverses the order of the elements along some axes.
-dc_array dc_flip(dc_array x, const int64_t *axes, size_t n_axes);
-
 // Moves each element `shift` places up an axis. Those that leave one end enter at the other.
 dc_array dc_roll(dc_array x, int64_t axis, int64_t shift);
+
+// Reorders all axes: the result's axis i is `axes[i]` of `x`.
+dc_array dc_permute(dc_array x, const int64_t *axes, size_t n_axes);
+
+// Repeats `x` to fill a shape that it broadcasts to.
+dc_array dc_broadcast_to(dc_array x, const int64_t *shape, size_t rank);
+
+// Reverses the order of the elements along some axes.
+dc_array dc_flip(dc_array x, const int64_t *axes, size_t n_axes);
 
 // Lengthens an axis by `before` and `after` copies of the 0-d array `value`.
 dc_array dc_pad(dc_array x, int64_t axis, int64_t before, int64_t after, dc_array value);
@@ -1043,6 +1043,13 @@ dc_array dc_slice_axis(dc_array x, int64_t axis, dc_range range);
 // One position on an axis, which is dropped.
 dc_array dc_at(dc_array x, int64_t axis, int64_t index);
 
+// The elements at `DC_I64` `indices` along an axis, as by NumPy's `take_along_axis`.
+dc_array dc_gather(dc_array x, int64_t axis, dc_array indices);
+
+// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of
+// `indices` replace that axis.
+dc_array dc_take(dc_array x, int64_t axis, dc_array indices);
+
 // A copy of `x` with `values` broadcast into the part that `dc_slice` would take.
 dc_array dc_set_slice(dc_array x, const dc_range *ranges, size_t n_ranges, dc_array values);
 
@@ -1059,22 +1066,37 @@ dc_array dc_slice_at(dc_array x, int64_t axis, dc_array start, int64_t len);
 // `x`, they are one slice. A loop that carries `x` updates it in place.
 dc_array dc_set_slice_at(dc_array x, int64_t axis, dc_array start, dc_array values);
 
-// The elements at `DC_I64` `indices` along an axis, as by NumPy's `take_along_axis`.
-dc_array dc_gather(dc_array x, int64_t axis, dc_array indices);
-
 // A copy of `x` with `updates` added where `dc_gather` would read. Updates to one position add up;
 // on a GPU, in an order that may vary.
 dc_array dc_scatter_add(dc_array x, int64_t axis, dc_array indices, dc_array updates);
-
-// The slices along an axis that `DC_I64` `indices` name, as by NumPy's `take`. The axes of
-// `indices` replace that axis.
-dc_array dc_take(dc_array x, int64_t axis, dc_array indices);
 
 // For each `DC_I64` class in `x`, a vector of length `classes` with 1 at that class and 0 elsewhere,
 // along a new last axis.
 dc_array dc_one_hot(dc_array x,
                     int64_t classes,
                     dc_dtype dtype);
+
+/* -------------------------------------------------------------------------------------------------
+ * Linear algebra
+ *
+ * Matrices are the last two axes, and leading axes are a batch. A diagonal's `offset` is 0 for the
+ * main one, positive above it, and negative below.
+ * ---------------------------------------------------------------------------------------------- */
+
+// The conjugate transpose of each matrix.
+dc_array dc_adjoint(dc_array x);
+
+// Each matrix with zeros above a diagonal.
+dc_array dc_tril(dc_array x, int64_t offset);
+
+// Each matrix with zeros below a diagonal.
+dc_array dc_triu(dc_array x, int64_t offset);
+
+// A diagonal of each matrix.
+dc_array dc_diagonal(dc_array x, int64_t offset);
+
+// For each vector along the last axis, the least square matrix that has it as a diagonal.
+dc_array dc_diag_embed(dc_array x, int64_t offset);
 
 /* -------------------------------------------------------------------------------------------------
  * Fourier transforms
@@ -1098,15 +1120,22 @@ typedef int32_t dc_fft_norm;
 // The discrete Fourier transform.
 dc_array dc_fft(dc_array x, int64_t axis);
 
+// The inverse of `dc_fft`.
+dc_array dc_ifft(dc_array x, int64_t axis);
+
+// The transform of a real array, without the frequencies that symmetry gives: a length n becomes
+// n / 2 + 1.
+dc_array dc_rfft(dc_array x, int64_t axis);
+
+// The inverse of `dc_rfft`, for a real array of this `length`.
+dc_array dc_irfft(dc_array x, int64_t length, int64_t axis);
+
 // `dc_fft` along several axes.
 dc_array dc_fft_axes(dc_array x,
                      const int64_t *axes,
                      size_t n_axes,
                      const int64_t *lengths,
                      dc_fft_norm norm);
-
-// The inverse of `dc_fft`.
-dc_array dc_ifft(dc_array x, int64_t axis);
 
 // `dc_ifft` along several axes.
 dc_array dc_ifft_axes(dc_array x,
@@ -1115,19 +1144,12 @@ dc_array dc_ifft_axes(dc_array x,
                       const int64_t *lengths,
                       dc_fft_norm norm);
 
-// The transform of a real array, without the frequencies that symmetry gives: a length n becomes
-// n / 2 + 1.
-dc_array dc_rfft(dc_array x, int64_t axis);
-
 // `dc_rfft` along several axes, of which the last is halved.
 dc_array dc_rfft_axes(dc_array x,
                       const int64_t *axes,
                       size_t n_axes,
                       const int64_t *lengths,
                       dc_fft_norm norm);
-
-// The inverse of `dc_rfft`, for a real array of this `length`.
-dc_array dc_irfft(dc_array x, int64_t length, int64_t axis);
 
 // `dc_irfft` along several axes, of which the last gets `length`.
 dc_array dc_irfft_axes(dc_array x,

@@ -23,6 +23,7 @@ mod fft;
 mod function;
 mod handle;
 mod index;
+mod linalg;
 mod loops;
 mod random;
 mod reduce;

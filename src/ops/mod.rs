@@ -21,6 +21,7 @@ mod softmax;
 mod spread;
 mod take;
 mod transfer;
+mod triangle;
 mod view;
 mod window;
 

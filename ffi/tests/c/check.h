@@ -35,6 +35,7 @@ uint64_t counter(dc_counter which);
 void test_arrays(void);
 void test_elementwise(void);
 void test_operations(void);
+void test_linalg(void);
 void test_transforms(void);
 void test_loops(void);
 void test_bad_input(void);

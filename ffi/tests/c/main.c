@@ -75,6 +75,7 @@ int main(int argc, char **argv) {
     test_arrays();
     test_elementwise();
     test_operations();
+    test_linalg();
     test_transforms();
     test_loops();
     test_bad_input();

@@ -25,6 +25,7 @@ const SECTIONS: &[&str] = &[
     "reduce",
     "view",
     "index",
+    "linalg",
     "fft",
     "random",
     "dual",
