@@ -44,6 +44,7 @@ DEVICE i64 sub(i64 a, i64 b) { return u64(a) - u64(b); }
 DEVICE i64 mul(i64 a, i64 b) { return u64(a) * u64(b); }
 DEVICE i64 rem(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
 DEVICE i64 neg(i64 x) { return sub(0, x); }
+DEVICE i64 quotient(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? neg(a) : a / b; }
 DEVICE i64 abs(i64 x) { return x < 0 ? neg(x) : x; }
 DEVICE i64 shift_right(i64 a, i64 b) { return u64(a) >> (b & 63); }
 

@@ -40,6 +40,7 @@ mod error;
 pub mod foreign;
 mod graph;
 pub mod io;
+mod linalg;
 pub mod nn;
 mod ops;
 pub mod optim;

@@ -665,11 +665,20 @@ dc_array dc_xor(dc_array x, dc_array other);
 // Logical not of booleans, or bitwise not of integers.
 dc_array dc_not(dc_array x);
 
+// Shifts integers left, and wraps. A count that is negative or over 63 gives 0.
+dc_array dc_shl(dc_array x, dc_array count);
+
+// Shifts integers right, and keeps their signs. A count that is negative or over 63 gives 0 or -1.
+dc_array dc_shr(dc_array x, dc_array count);
+
 // `-x`.
 dc_array dc_neg(dc_array x);
 
 // Raises `x` to an integer power. Unlike other numbers, the exponent is compiled into the kernel.
 dc_array dc_powi(dc_array x, int32_t exponent);
+
+// The derivative of `dc_digamma` of that order, which is compiled into the kernel.
+dc_array dc_polygamma(dc_array x, uint8_t order);
 
 // Converts to `dtype`. Floats become integers by rounding towards zero and saturating, and
 // anything but zero becomes true. Complex numbers convert only to complex types.
@@ -789,6 +798,50 @@ dc_array dc_gelu(dc_array x);
 // `max(x, 0)`. Its slope at 0 is 0.
 dc_array dc_relu(dc_array x);
 
+// `ln |Γ(x)|`, which is +∞ at the poles. Within 4 ulp, but for `x < 0` only of the
+// largest of the result, 1 and `lgamma(1 − x)`.
+dc_array dc_lgamma(dc_array x);
+
+// The slope of `lgamma`: ∓∞ at ±0, and NaN at the other poles. Within 4 ulp, but for
+// `x < 0` only of the largest of the result, 1 and `digamma(1 − x)`.
+dc_array dc_digamma(dc_array x);
+
+// The inverse of `erf`: ±∞ at ±1, and NaN beyond. Within 4 ulp.
+dc_array dc_erfinv(dc_array x);
+
+// `exp(x²) · erfc(x)`, without underflow. Within 4 ulp.
+dc_array dc_erfcx(dc_array x);
+
+// The standard normal distribution function Φ. Within 4 ulp.
+dc_array dc_ndtr(dc_array x);
+
+// `ln Φ(x)`, accurate in both tails. Within 4 ulp.
+dc_array dc_log_ndtr(dc_array x);
+
+// The inverse of Φ: −∞ at 0, +∞ at 1, and NaN beyond. Within 4 ulp.
+dc_array dc_ndtri(dc_array x);
+
+// The modified Bessel function I₀. Within 4 ulp.
+dc_array dc_bessel_i0(dc_array x);
+
+// The modified Bessel function I₁. Within 4 ulp.
+dc_array dc_bessel_i1(dc_array x);
+
+// `exp(−|x|) · I₀(x)`, without overflow. Its slope at 0 is 0. Within 4 ulp.
+dc_array dc_bessel_i0e(dc_array x);
+
+// `exp(−|x|) · I₁(x)`, without overflow. Within 4 ulp.
+dc_array dc_bessel_i1e(dc_array x);
+
+// The Bessel function J₀. Within 4 ulp of the height of its waves.
+dc_array dc_bessel_j0(dc_array x);
+
+// The Bessel function J₁. Within 4 ulp, but for `|x| > 1` only of the height of its waves.
+dc_array dc_bessel_j1(dc_array x);
+
+// `sin(πx) / πx`, which is 1 at 0. Within 4 ulp.
+dc_array dc_sinc(dc_array x);
+
 // Raises `x` to the power `other`.
 dc_array dc_powf(dc_array x, dc_array other);
 
@@ -806,6 +859,12 @@ dc_array dc_maximum(dc_array x, dc_array other);
 
 // The size of `x` with the sign of `other`.
 dc_array dc_copysign(dc_array x, dc_array other);
+
+// `ln(exp(x) + exp(other))`, without overflow. Equal infinities split the slope evenly.
+dc_array dc_logaddexp(dc_array x, dc_array other);
+
+// `x · ln(other)`, but 0 where `x` is 0 and `other` is not NaN. Within 4 ulp.
+dc_array dc_xlogy(dc_array x, dc_array other);
 
 // Where `x` is less than `other`.
 dc_array dc_lt(dc_array x, dc_array other);
@@ -830,6 +889,29 @@ dc_array dc_is_nan(dc_array x);
 
 // Where `x` is neither infinite nor NaN.
 dc_array dc_is_finite(dc_array x);
+
+// Where `x` is infinite, or has an infinite part.
+dc_array dc_is_infinite(dc_array x);
+
+// Where the sign bit is set, as it is in −0.
+dc_array dc_is_sign_negative(dc_array x);
+
+// Rounds to the nearest integer, with halves to the even one. A complex number has
+// each part rounded.
+dc_array dc_round_ties_even(dc_array x);
+
+// The exact quotient, rounded down: Python's `//`. An integer divided by 0 gives 0.
+dc_array dc_floor_divide(dc_array x, dc_array other);
+
+// What `floor_divide` leaves, which has the sign of `other`: Python's `%`. An integer
+// divided by 0 leaves 0.
+dc_array dc_remainder(dc_array x, dc_array other);
+
+// The remainder of `x / other` that is not negative. An integer divided by 0 leaves 0.
+dc_array dc_rem_euclid(dc_array x, dc_array other);
+
+// The next float after `x` in the direction of `other`. Its slope is 1, and 0 in `other`.
+dc_array dc_next_after(dc_array x, dc_array other);
 
 // `then` where the mask `x` is true, and `otherwise` elsewhere. The branch not taken
 // adds nothing to a derivative, even if it is infinite or NaN.
@@ -955,6 +1037,59 @@ dc_array dc_sample_std_axes(dc_array x, const int64_t *axes, size_t n_axes, bool
 dc_array dc_logsumexp_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
 
 /* -------------------------------------------------------------------------------------------------
+ * Reductions of truth values
+ *
+ * An element is true unless it is zero. `keep` is as for the other reductions.
+ * ---------------------------------------------------------------------------------------------- */
+
+// Whether every element is true. Without elements, it holds.
+dc_array dc_all(dc_array x);
+
+// Whether some element is true.
+dc_array dc_any(dc_array x);
+
+// How many elements are true, as `DC_I64`.
+dc_array dc_count_nonzero(dc_array x);
+
+// `dc_all` along some axes.
+dc_array dc_all_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_any` along some axes.
+dc_array dc_any_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+// `dc_count_nonzero` along some axes.
+dc_array dc_count_nonzero_axes(dc_array x, const int64_t *axes, size_t n_axes, bool keep);
+
+/* -------------------------------------------------------------------------------------------------
+ * Contractions
+ * ---------------------------------------------------------------------------------------------- */
+
+// A sum of products in Einstein's notation, such as "ij,jk->ik", as by NumPy's `einsum`. It takes
+// "...", repeated labels and an implicit result, and chooses the order of the products.
+dc_array dc_einsum(const char *subscripts, const dc_array *operands, size_t n_operands);
+
+// The sum of products over `axes` of `x` and `other_axes`, which pair up. The result has the
+// remaining axes of `x`, and then those of `other`.
+dc_array dc_tensordot(dc_array x,
+                      dc_array other,
+                      const int64_t *axes,
+                      size_t n_axes,
+                      const int64_t *other_axes,
+                      size_t n_other_axes);
+
+// The inner products of the vectors along an axis of each array. `x` is conjugated.
+dc_array dc_vecdot(dc_array x, dc_array other, int64_t axis);
+
+// The outer products of the vectors along the last axes. Leading axes broadcast.
+dc_array dc_outer(dc_array x, dc_array other);
+
+// The cross products of the vectors of length 3 along an axis of each array.
+dc_array dc_cross(dc_array x, dc_array other, int64_t axis);
+
+// The sum of each matrix's diagonal that lies `offset` places above the main one.
+dc_array dc_trace(dc_array x, int64_t offset);
+
+/* -------------------------------------------------------------------------------------------------
  * Shapes and axes
  * ---------------------------------------------------------------------------------------------- */
 
@@ -1013,6 +1148,52 @@ dc_array dc_ravel(const dc_array *arrays, size_t n_arrays);
 
 // Undoes `dc_ravel`: writes `n_arrays` outputs like `arrays`, with the numbers of `vector`.
 dc_status dc_unravel(dc_array vector, const dc_array *arrays, size_t n_arrays, dc_array *outputs);
+
+/* -------------------------------------------------------------------------------------------------
+ * Repeats, grids and differences
+ * ---------------------------------------------------------------------------------------------- */
+
+// Along which axes of a grid its vectors run, by NumPy's names.
+typedef int32_t dc_indexing;
+
+// Each vector runs along the axis of its own number.
+#define DC_INDEXING_IJ 0
+
+// The first two change places.
+#define DC_INDEXING_XY 1
+
+// `value`, converted to the type of `x` and repeated to fill its shape on its device.
+dc_array dc_full_like(dc_array x, dc_array value);
+
+// The differences x[i + 1] - x[i] along an axis, taken `order` times. For a mask, they say
+// where neighbours differ.
+dc_array dc_diff(dc_array x, int64_t axis, int64_t order);
+
+// Copies of `x` side by side, `counts` of them along its last axes. More counts than axes add
+// leading axes.
+dc_array dc_tile(dc_array x, const int64_t *counts, size_t n_counts);
+
+// Each slice along an axis several times in a row, by one count for all slices or one for each.
+dc_array dc_repeat(dc_array x, int64_t axis, const int64_t *counts, size_t n_counts);
+
+// Moves some axes to as many `places`. The other axes keep their order.
+dc_array dc_move_axes(dc_array x,
+                      const int64_t *axes,
+                      size_t n_axes,
+                      const int64_t *places,
+                      size_t n_places);
+
+// Undoes `dc_stack`: writes the slices along an axis, whose length is `n_outputs`.
+dc_status dc_unstack(dc_array x, int64_t axis, dc_array *outputs, size_t n_outputs);
+
+// Writes `n_vectors` outputs: each vector, repeated along the axes of the others.
+dc_status dc_meshgrid(const dc_array *vectors,
+                      size_t n_vectors,
+                      dc_indexing indexing,
+                      dc_array *outputs);
+
+// Writes `n_arrays` outputs: each array, repeated to fill the shape that they all broadcast to.
+dc_status dc_broadcast_arrays(const dc_array *arrays, size_t n_arrays, dc_array *outputs);
 
 /* -------------------------------------------------------------------------------------------------
  * Slices and indices
@@ -1077,10 +1258,65 @@ dc_array dc_one_hot(dc_array x,
                     dc_dtype dtype);
 
 /* -------------------------------------------------------------------------------------------------
+ * Order and search
+ *
+ * Sorts are stable and ascending, with NaN last. Positions are `DC_I64`. A table or a set of knots lies
+ * along the last axis: one serves queries of any shape, and a batch takes its queries along theirs.
+ * `dc_nonzero`, `dc_filter` and `dc_unique` wait for the length of their result, so they cannot be
+ * traced.
+ * ---------------------------------------------------------------------------------------------- */
+
+// The elements along an axis, sorted.
+dc_array dc_sort(dc_array x, int64_t axis);
+
+// The positions that sort the elements along an axis.
+dc_array dc_argsort(dc_array x, int64_t axis);
+
+// The median along an axis, which is dropped.
+dc_array dc_median(dc_array x, int64_t axis);
+
+// The quantiles along an axis, which the axes of `fractions` replace. They are linear between the
+// sorted elements, and NaN for a line that has a NaN or a fraction outside [0, 1].
+dc_array dc_quantile(dc_array x, int64_t axis, dc_array fractions);
+
+// The running maxima along an axis.
+dc_array dc_cummax(dc_array x, int64_t axis);
+
+// The running minima along an axis.
+dc_array dc_cummin(dc_array x, int64_t axis);
+
+// For each query, the first position at which it could enter a table and leave it sorted.
+dc_array dc_searchsorted(dc_array table, dc_array queries);
+
+// `dc_searchsorted` for the last such position.
+dc_array dc_searchsorted_right(dc_array table, dc_array queries);
+
+// At the points `x`, the piecewise linear function that has `values` at the ascending `knots`,
+// and is constant beyond them.
+dc_array dc_interp(dc_array x, dc_array knots, dc_array values);
+
+// The positions of the elements that are not zero: a row for each, and a column for each axis.
+dc_array dc_nonzero(dc_array x);
+
+// The elements, or slices, where a mask over the first axes of `x` is true.
+dc_array dc_filter(dc_array x, dc_array mask);
+
+// Writes 2 outputs: the `count` largest elements along an axis in descending order, and their
+// positions.
+dc_status dc_top_k(dc_array x, int64_t axis, int64_t count, dc_array *outputs);
+
+// Writes 4 outputs: the distinct elements in ascending order, the row-major position at which each
+// first occurs, how often it does, and for each element of `x` its position among them.
+dc_status dc_unique(dc_array x, dc_array *outputs);
+
+/* -------------------------------------------------------------------------------------------------
  * Linear algebra
  *
  * Matrices are the last two axes, and leading axes are a batch. A diagonal's `offset` is 0 for the
  * main one, positive above it, and negative below.
+ *
+ * A right-hand side `b` of one axis is a vector. A matrix that is singular, not positive definite or
+ * not finite gives NaN for that member alone.
  * ---------------------------------------------------------------------------------------------- */
 
 // The conjugate transpose of each matrix.
@@ -1097,6 +1333,172 @@ dc_array dc_diagonal(dc_array x, int64_t offset);
 
 // For each vector along the last axis, the least square matrix that has it as a diagonal.
 dc_array dc_diag_embed(dc_array x, int64_t offset);
+
+// The lower triangle L of each matrix's Hermitian part, which is L times its adjoint.
+dc_array dc_cholesky(dc_array a);
+
+// The solution x of `a` x = `b`.
+dc_array dc_solve(dc_array a, dc_array b);
+
+// `dc_solve` with each matrix's lower triangle.
+dc_array dc_solve_lower(dc_array a, dc_array b);
+
+// `dc_solve` with each matrix's upper triangle.
+dc_array dc_solve_upper(dc_array a, dc_array b);
+
+// `dc_solve` with the matrix whose `dc_cholesky` is `factor`.
+dc_array dc_cholesky_solve(dc_array factor, dc_array b);
+
+// The inverse of each matrix.
+dc_array dc_inv(dc_array a);
+
+// The determinant of each matrix.
+dc_array dc_det(dc_array a);
+
+// For each matrix, the count of singular values that are not lost in rounding.
+dc_array dc_matrix_rank(dc_array a);
+
+// The pseudo-inverse of each matrix, at its `dc_matrix_rank`.
+dc_array dc_pinv(dc_array a);
+
+// The shortest x that brings `a` x nearest to `b`.
+dc_array dc_lstsq(dc_array a, dc_array b);
+
+// The exponential of each matrix.
+dc_array dc_expm(dc_array a);
+
+// Each matrix to an integer power, which may be negative.
+dc_array dc_matrix_power(dc_array a, int64_t exponent);
+
+// For each matrix, the largest sum of moduli in a column (`p` = 1) or in a row (infinity), or
+// its largest singular value (2). A negative `p` gives the smallest.
+dc_array dc_matrix_norm(dc_array a, double p);
+
+// The `p`-norm along some axes. `p` may be infinite, and 0 counts the elements that are not zero.
+dc_array dc_vector_norm(dc_array x, double p, const int64_t *axes, size_t n_axes, bool keep);
+
+// Writes 2 outputs: the sign of each determinant, and the logarithm of its modulus.
+dc_status dc_slogdet(dc_array a, dc_array *outputs);
+
+// Writes 2 outputs: Q with orthonormal columns, and the upper triangle R, whose diagonal is real and
+// not negative.
+dc_status dc_qr(dc_array a,
+                dc_array *outputs);
+
+// Writes 2 outputs: the ascending eigenvalues of each matrix's Hermitian part, and its eigenvectors as
+// columns. The vectors of tied values have derivatives that are NaN.
+dc_status dc_eigh(dc_array a,
+                  dc_array *outputs);
+
+// Writes 3 outputs: U, the descending singular values, and the adjoint of V. There are as many values
+// as a matrix's shorter side is long.
+dc_status dc_svd(dc_array a,
+                 dc_array *outputs);
+
+// Each matrix's Hermitian part with its eigenvalues mapped by `f`, which has one input and one output
+// and works on each value alone. First derivatives are right at tied values too.
+dc_array dc_map_eigenvalues(dc_array a,
+                            dc_function f);
+
+/* -------------------------------------------------------------------------------------------------
+ * Boundaries, and arrays of indices
+ *
+ * A function that reads beyond a `boundary` also takes the number `fill`, which only
+ * `DC_BOUNDARY_FILL` reads.
+ * ---------------------------------------------------------------------------------------------- */
+
+// How an axis goes on beyond its ends, here for the elements a b c.
+typedef int32_t dc_boundary;
+
+// It does not: an index beyond it is an error, and a negative one counts from its end. This is only
+// for `dc_at_get` and its relatives.
+#define DC_BOUNDARY_NONE 0
+
+// k k | a b c | k k, where k is `fill` in the array's type. What is written there is dropped.
+#define DC_BOUNDARY_FILL 1
+
+// a a | a b c | c c
+#define DC_BOUNDARY_CLAMP 2
+
+// b c | a b c | a b
+#define DC_BOUNDARY_WRAP 3
+
+// c b | a b c | b a
+#define DC_BOUNDARY_REFLECT 4
+
+// b a | a b c | c b
+#define DC_BOUNDARY_SYMMETRIC 5
+
+// What an update makes of an element and the values for its position.
+typedef int32_t dc_update;
+
+// The last value in row-major order, on every device. What is overwritten gets no slope.
+#define DC_UPDATE_SET 0
+
+// Their sum; on a GPU, in an order that may vary.
+#define DC_UPDATE_ADD 1
+
+// The largest, or NaN if there is one. Ties share the slope evenly.
+#define DC_UPDATE_MAX 2
+
+// The smallest, or NaN if there is one. Ties share the slope evenly.
+#define DC_UPDATE_MIN 3
+
+// The elements that NumPy writes x[i, j] if `axis` is 0, and x[:, i, j] if it is 1. There is a
+// `DC_I64` array of `indices` for each axis from `axis` on. Those broadcast together, and their
+// shape replaces the axes that they index.
+dc_array dc_at_get(dc_array x,
+                   int64_t axis,
+                   const dc_array *indices,
+                   size_t n_indices,
+                   dc_boundary boundary,
+                   double fill);
+
+// A copy of `x` in which `values` update the elements that `dc_at_get` would read, to whose shape
+// they broadcast.
+dc_array dc_at_update(dc_array x,
+                      int64_t axis,
+                      const dc_array *indices,
+                      size_t n_indices,
+                      dc_boundary boundary,
+                      dc_update update,
+                      dc_array values);
+
+// `dc_gather` with a boundary.
+dc_array dc_at_along_get(dc_array x,
+                         int64_t axis,
+                         dc_array indices,
+                         dc_boundary boundary,
+                         double fill);
+
+// A copy of `x` in which `values` update the elements that `dc_at_along_get` would read.
+dc_array dc_at_along_update(dc_array x,
+                            int64_t axis,
+                            dc_array indices,
+                            dc_boundary boundary,
+                            dc_update update,
+                            dc_array values);
+
+// The sums of the slices along an axis that have the same one of the `DC_I64` `ids`, which are
+// in any order and below `segments`. In the result that axis has length `segments`.
+dc_array dc_segment_sum(dc_array x, int64_t axis, dc_array ids, int64_t segments);
+
+// The windows of `len` slices along an axis that start `step` apart. That axis then counts the
+// windows, and a new last one runs along each.
+dc_array dc_windows(dc_array x, int64_t axis, int64_t len, int64_t step);
+
+// Lengthens an axis by the `before` and `after` elements that `boundary` puts beyond its ends.
+dc_array dc_pad_with(dc_array x,
+                     int64_t axis,
+                     int64_t before,
+                     int64_t after,
+                     dc_boundary boundary,
+                     double fill);
+
+// The grid `x` at `points`, linear along each axis between its nodes. `points` have shape
+// [.., count, d], and hold positions along the last d axes of `x`, on which node i lies at i.
+// The axes before those broadcast, and the result has shape [.., count].
+dc_array dc_sample_linear(dc_array x, dc_array points, dc_boundary boundary, double fill);
 
 /* -------------------------------------------------------------------------------------------------
  * Fourier transforms
@@ -1172,6 +1574,85 @@ dc_array dc_fftfreq(int64_t length, double spacing, dc_dtype dtype, dc_device de
 dc_array dc_rfftfreq(int64_t length, double spacing, dc_dtype dtype, dc_device device);
 
 /* -------------------------------------------------------------------------------------------------
+ * Transforms built on the FFT
+ *
+ * `lengths` and `norm` are as for `dc_fft_axes`.
+ * ---------------------------------------------------------------------------------------------- */
+
+// Which part of a convolution of n elements with m to keep.
+typedef int32_t dc_extent;
+
+// All n + m - 1 sums.
+#define DC_EXTENT_FULL 0
+
+// The n in the middle, from sum (m - 1) / 2 on.
+#define DC_EXTENT_SAME 1
+
+// The |n - m| + 1 in which the shorter operand lies wholly within the longer.
+#define DC_EXTENT_VALID 2
+
+// The real FFT of a signal with Hermitian symmetry, which has length `len` on the last of `axes`.
+// `x` holds its first len / 2 + 1 samples there.
+dc_array dc_hfft(dc_array x,
+                 int64_t len,
+                 const int64_t *axes,
+                 size_t n_axes,
+                 const int64_t *lengths,
+                 dc_fft_norm norm);
+
+// The inverse of `dc_hfft`, from a real spectrum.
+dc_array dc_ihfft(dc_array x,
+                  const int64_t *axes,
+                  size_t n_axes,
+                  const int64_t *lengths,
+                  dc_fft_norm norm);
+
+// The discrete cosine transform of type `kind`, from 1 to 4, as by SciPy's `dctn`.
+dc_array dc_dct(dc_array x,
+                int32_t kind,
+                const int64_t *axes,
+                size_t n_axes,
+                const int64_t *lengths,
+                dc_fft_norm norm);
+
+// The inverse of `dc_dct` with the same type and norm.
+dc_array dc_idct(dc_array x,
+                 int32_t kind,
+                 const int64_t *axes,
+                 size_t n_axes,
+                 const int64_t *lengths,
+                 dc_fft_norm norm);
+
+// The convolution of `x` with `kernel` along some axes, as by SciPy's `fftconvolve`. The operand
+// with fewer axes gets leading ones, and the other axes broadcast.
+dc_array dc_fft_convolve(dc_array x,
+                         dc_array kernel,
+                         const int64_t *axes,
+                         size_t n_axes,
+                         dc_extent extent);
+
+// The short-time Fourier transform of the last axis, with shape [.., bins, frames]. Frame t is
+// centred on sample t * `hop`, multiplied by `window`, and padded with zeros to `fft_len`.
+// `boundary` extends the signal by half a window at each end, and then zeros do until the last
+// frame is whole. Without `two_sided`, signal and window are real, and bins are as for `dc_rfft`.
+dc_array dc_stft(dc_array x,
+                 dc_array window,
+                 int64_t hop,
+                 int64_t fft_len,
+                 bool two_sided,
+                 dc_boundary boundary,
+                 double fill);
+
+// The inverse of `dc_stft`: the first `len` samples of the signal whose frames come nearest to
+// these, in least squares. A sample at which all windows are 0 is NaN.
+dc_array dc_istft(dc_array x,
+                  int64_t len,
+                  dc_array window,
+                  int64_t hop,
+                  int64_t fft_len,
+                  bool two_sided);
+
+/* -------------------------------------------------------------------------------------------------
  * Random numbers
  *
  * A key is a 0-d `DC_I64` array, and the same key always gives the same draw: so use each once,
@@ -1221,6 +1702,55 @@ dc_array dc_random_integers(dc_array key,
 // A `DC_I64` class for each line of `logits` along an axis, with the probabilities of their
 // softmax.
 dc_array dc_random_categorical(dc_array key, dc_array logits, int64_t axis);
+
+// The `DC_I64` numbers from 0 up to `length`, in a random order.
+dc_array dc_random_permutation(dc_array key, int64_t length, dc_device device);
+
+// `count` independent `DC_I64` positions along the last axis of `weights`, with probabilities in
+// proportion to them. A line whose weights are negative, not finite or all zero gives its length.
+dc_array dc_random_choice(dc_array key, dc_array weights, int64_t count);
+
+// `dc_random_choice` without replacement.
+dc_array dc_random_choice_distinct(dc_array key, dc_array weights, int64_t count);
+
+/* -------------------------------------------------------------------------------------------------
+ * Gamma, beta and Poisson draws
+ *
+ * Parameters broadcast to the shape of the draw. Gamma and beta draws are `DC_F32` or `DC_F64`, are
+ * NaN where a parameter is negative, and are differentiable in their parameters.
+ * ---------------------------------------------------------------------------------------------- */
+
+// Gamma numbers of scale 1 and mean `a`.
+dc_array dc_random_gamma(dc_array key,
+                         dc_array a,
+                         const int64_t *shape,
+                         size_t rank,
+                         dc_dtype dtype,
+                         dc_device device);
+
+// The logarithms of the draws of `dc_random_gamma`, found without underflow.
+dc_array dc_random_log_gamma(dc_array key,
+                             dc_array a,
+                             const int64_t *shape,
+                             size_t rank,
+                             dc_dtype dtype,
+                             dc_device device);
+
+// Beta numbers of mean `a / (a + b)`.
+dc_array dc_random_beta(dc_array key,
+                        dc_array a,
+                        dc_array b,
+                        const int64_t *shape,
+                        size_t rank,
+                        dc_dtype dtype,
+                        dc_device device);
+
+// `DC_I64` Poisson counts of mean `rate`, or -1 where that is negative, NaN, or at least 9e18.
+dc_array dc_random_poisson(dc_array key,
+                           dc_array rate,
+                           const int64_t *shape,
+                           size_t rank,
+                           dc_device device);
 
 /* -------------------------------------------------------------------------------------------------
  * Dual numbers as plain data

@@ -83,6 +83,18 @@ pub extern "C" fn dc_not(x: dc_array) -> dc_array {
     elementwise!("dc_not", |x| !x)
 }
 
+/// Shifts integers left, and wraps. A count that is negative or over 63 gives 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_shl(x: dc_array, count: dc_array) -> dc_array {
+    elementwise!("dc_shl", |x, count| x << count)
+}
+
+/// Shifts integers right, and keeps their signs. A count that is negative or over 63 gives 0 or -1.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_shr(x: dc_array, count: dc_array) -> dc_array {
+    elementwise!("dc_shr", |x, count| x >> count)
+}
+
 /// `-x`.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_neg(x: dc_array) -> dc_array {
@@ -93,6 +105,12 @@ pub extern "C" fn dc_neg(x: dc_array) -> dc_array {
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_powi(x: dc_array, exponent: i32) -> dc_array {
     elementwise!("dc_powi", |x| x.powi(exponent))
+}
+
+/// The derivative of `dc_digamma` of that order, which is compiled into the kernel.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_polygamma(x: dc_array, order: u8) -> dc_array {
+    elementwise!("dc_polygamma", |x| x.polygamma(order))
 }
 
 /// Converts to `dtype`. Floats become integers by rounding towards zero and saturating, and

@@ -154,7 +154,7 @@ pub extern "C" fn dc_rfftfreq(
     })
 }
 
-unsafe fn fft_axes(
+pub(crate) unsafe fn fft_axes(
     axes: *const i64,
     len: usize,
     lengths: *const i64,

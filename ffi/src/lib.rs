@@ -12,7 +12,10 @@
 #![expect(non_camel_case_types, reason = "types have their C names")]
 
 mod argument;
+mod arrange;
 mod array;
+mod at;
+mod contract;
 mod create;
 mod device;
 mod dlpack;
@@ -25,9 +28,13 @@ mod handle;
 mod index;
 mod linalg;
 mod loops;
+mod order;
 mod random;
 mod reduce;
 mod registry;
+mod sampling;
+mod spectral;
 mod status;
 mod transform;
+mod truth;
 mod view;

@@ -7,7 +7,7 @@
 use dualcast::{Array, Key, Result, Tree};
 
 use crate::argument::{self, position};
-use crate::array::{self, dc_dtype, operation, operation_many};
+use crate::array::{self, dc_dtype, operation, operation_many, operations};
 use crate::device::dc_device;
 use crate::handle::dc_array;
 use crate::status::dc_status;
@@ -111,7 +111,20 @@ pub extern "C" fn dc_random_categorical(key: dc_array, logits: dc_array, axis: i
     })
 }
 
-fn key(key: dc_array) -> Result<Key> {
+operations! {
+    /// The `DC_I64` numbers from 0 up to `length`, in a random order.
+    dc_random_permutation(key: dc_array, length: i64, device: dc_device) =>
+        self::key(key)?.permutation(argument::length(length, "length")?, &device.get()?);
+    /// `count` independent `DC_I64` positions along the last axis of `weights`, with probabilities in
+    /// proportion to them. A line whose weights are negative, not finite or all zero gives its length.
+    dc_random_choice(key: dc_array, weights: dc_array, count: i64) =>
+        self::key(key)?.choice(&weights.get()?, argument::length(count, "count")?);
+    /// `dc_random_choice` without replacement.
+    dc_random_choice_distinct(key: dc_array, weights: dc_array, count: i64) =>
+        self::key(key)?.choice_distinct(&weights.get()?, argument::length(count, "count")?);
+}
+
+pub(crate) fn key(key: dc_array) -> Result<Key> {
     let bits = key.get()?;
     Ok(Key::new(0).map_leaves(|_| bits.clone()))
 }

@@ -134,6 +134,23 @@ impl Array {
         )
     }
 
+    /// [`Self::operation`] for several results, which all carry any error. It has an operand.
+    #[track_caller]
+    pub(crate) fn operations<const N: usize, const M: usize>(
+        name: &'static str,
+        operands: [&Self; N],
+        body: impl FnOnce([&Meta; N]) -> Result<[Self; M]>,
+    ) -> [Self; M] {
+        let mut results = None;
+        let outcome = Self::operation(name, operands, |metas| {
+            let all = body(metas)?;
+            all.iter().try_for_each(|result| result.node().map(drop))?;
+            results = Some(all);
+            Ok(operands[0].clone())
+        });
+        results.unwrap_or_else(|| std::array::from_fn(|_| outcome.clone()))
+    }
+
     /// An array made from this one's shape, type and device, or else this one's error.
     pub(crate) fn then(&self, make: impl FnOnce(&Meta) -> Self) -> Self {
         self.meta().map(make).into()

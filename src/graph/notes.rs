@@ -37,7 +37,8 @@ pub(crate) fn read(site: Site) {
 }
 
 fn is_users(site: Site) -> bool {
-    const LAYERS: [&str; 7] = ["array", "ops", "transform", "foreign", "io", "nn", "optim"];
+    const LAYERS: [&str; 8] =
+        ["array", "ops", "transform", "linalg", "foreign", "io", "nn", "optim"];
     let source = Path::new(file!()).ancestors().nth(2).expect("this file is two levels down");
     let own = Path::new(site.location.file()).strip_prefix(source);
     !own.is_ok_and(|own| LAYERS.iter().any(|layer| own.starts_with(layer)))

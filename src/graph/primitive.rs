@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::recurrence::Recurrence;
+use super::routine::Routine;
 use super::structure::Graph;
 use crate::error::{Result, Site};
 use crate::scalar::program::Program;
@@ -44,6 +45,7 @@ pub(crate) enum Primitive {
     /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
     Matmul,
     Fft(Fft),
+    Routine(Routine),
     /// `table[p with indices[p] on the axis]`, from the table and indices of the result's shape.
     Gather(Gather),
     /// The adjoint of `Gather`: from a table, indices, and updates to add into the table.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::primitive::{Foreign, OpaqueFunction, Primitive};
 use super::recurrence::Recurrence;
+use super::routine::Routine;
 use super::structure::Graph;
 
 /// What it costs to compute a primitive's results again, which decides whether they are kept.
@@ -72,7 +73,8 @@ impl Primitive {
             | Self::Update(_)
             | Self::Transfer
             | Self::Custom(_) => plain(Cost::Cheap),
-            Self::Matmul | Self::Fft(_) => plain(Cost::Costly),
+            Self::Matmul | Self::Fft(_) | Self::Routine(Routine::Solve(_)) => plain(Cost::Costly),
+            Self::Routine(_) => Traits { flow: Flow::Nothing, ..plain(Cost::Costly) },
             Self::Detach => Traits { flow: Flow::Nothing, ..plain(Cost::View) },
             Self::Barrier => Traits { flow: Flow::Pairwise, ..plain(Cost::Cheap) },
             Self::Checkpoint(body) => {
@@ -129,6 +131,7 @@ impl Primitive {
             | Self::RunningSum(_)
             | Self::Matmul
             | Self::Fft(_)
+            | Self::Routine(_)
             | Self::Gather(_)
             | Self::ScatterAdd(_)
             | Self::Update(_)

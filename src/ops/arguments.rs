@@ -29,7 +29,7 @@ impl<T: sealed::Axes> Axes for T {}
 pub struct Keep<A>(pub A);
 
 /// The axes of a reduction, checked against a shape.
-pub(super) struct Reduced {
+pub(crate) struct Reduced {
     pub axes: Shape,
     /// The operand's shape with length 1 on those axes.
     pub kept: Shape,

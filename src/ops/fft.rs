@@ -49,9 +49,9 @@ pub enum Norm {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FftAxes {
-    axes: Strides,
+    pub(super) axes: Strides,
     lengths: Option<Shape>,
-    norm: Norm,
+    pub(super) norm: Norm,
 }
 
 impl FftAxes {
@@ -212,7 +212,7 @@ impl Array {
 
 impl FftAxes {
     /// The logical length of each of `axes`.
-    fn resolve_lengths(
+    pub(super) fn resolve_lengths(
         &self,
         axes: &[usize],
         shape: &[usize],

@@ -120,7 +120,7 @@ pub(super) fn check_positions(what: &str, dtype: DType) -> Result<()> {
 }
 
 /// The shapes of a table and of its indices, once their other axes have broadcast.
-fn domain(table: &Meta, axis: usize, indices: &Meta) -> Result<(Shape, Shape)> {
+pub(super) fn domain(table: &Meta, axis: usize, indices: &Meta) -> Result<(Shape, Shape)> {
     let (own, given) = (&table.shape, &indices.shape);
     check_positions("indices", indices.dtype())?;
     ensure!(

@@ -213,7 +213,7 @@ impl Key {
     }
 
     /// Word number `word` of each element of an array.
-    fn words(&self, word: i64, shape: &[usize], device: DeviceId) -> Result<Array> {
+    pub(super) fn words(&self, word: i64, shape: &[usize], device: DeviceId) -> Result<Array> {
         let (key, meta) = (self.bits()?, self.0.meta()?);
         let batch = &meta.shape;
         ensure!(batch.is_empty(), Shape, "this is a batch of {batch:?} keys: draw inside vmap");
@@ -245,6 +245,6 @@ fn fraction(words: &Array, dtype: DType) -> Array {
 }
 
 /// Uniform in `(0, 1]`, and at least `2^−width`.
-fn positive(words: &Array, width: i32, dtype: DType) -> Array {
+pub(super) fn positive(words: &Array, width: i32, dtype: DType) -> Array {
     (top(words, width) + 1).cast(dtype) * 0.5_f64.powi(width)
 }

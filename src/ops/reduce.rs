@@ -3,6 +3,7 @@
 use smallvec::smallvec;
 
 use super::arguments::{Axes, Keep, Reduced};
+use super::order::check_order;
 use super::rules::{Applied, Batch, Derivatives, Linear, Mode, Rules, Term, Terms, each_active};
 use crate::array::Array;
 use crate::dtype::{DType, Type};
@@ -75,12 +76,8 @@ pub(super) fn average(
 }
 
 fn extreme(reduction: Reduction, x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
-    let (dtype, shape) = (meta.dtype(), &meta.shape);
-    ensure!(
-        !dtype.is_complex(),
-        Type,
-        "{dtype} numbers have no order: take re(), im() or abs() first"
-    );
+    let shape = &meta.shape;
+    check_order(meta.dtype())?;
     ensure!(
         axes.count(shape) > 0,
         Shape,
@@ -152,7 +149,7 @@ impl Array {
     }
 
     /// The largest real elements, or 0 if there are none.
-    pub(super) fn peak(&self, kept: &[usize]) -> Self {
+    pub(crate) fn peak(&self, kept: &[usize]) -> Self {
         self.then(|meta| match meta.count() {
             0 => Self::filled(&meta.with_shape(kept), 0.0),
             _ => self.reduced(Reduction::Max, kept),

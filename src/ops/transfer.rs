@@ -59,7 +59,7 @@ pub(super) fn common_device(operands: &[&Meta]) -> Result<DeviceId> {
 }
 
 /// The first operand's shape, with the type and the device in which all of them meet.
-pub(super) fn common_meta(operands: &[&Meta]) -> Result<Meta> {
+pub(crate) fn common_meta(operands: &[&Meta]) -> Result<Meta> {
     let ty = operands.iter().fold(operands[0].ty, |ty, meta| ty.promote(meta.ty));
     Ok(Meta { shape: operands[0].shape.clone(), ty, device: common_device(operands)? })
 }

@@ -6,6 +6,9 @@ use crate::graph::Meta;
 use crate::ops::Slice;
 use crate::shape::Shape;
 
+/// The longest diagonal that is picked element by element, which needs no matrix in memory.
+const MAX_PICKED: usize = 6;
+
 impl Meta {
     /// The leading axes, the rows and the columns.
     pub(crate) fn matrices(&self) -> Result<(&[usize], usize, usize)> {
@@ -89,6 +92,11 @@ impl Array {
             let (top, left) = (offset.min(0).unsigned_abs(), offset.max(0).unsigned_abs());
             let len = rows.saturating_sub(top).min(columns.saturating_sub(left));
             let flat: Shape = batch.iter().copied().chain([rows * columns]).collect();
+            if (1..=MAX_PICKED).contains(&len) {
+                let one = |at: usize| at..at + 1;
+                let pick = |at| self.slice_axis(-2, top + at).slice_axis(-1, one(left + at));
+                return Ok(Self::concat(&(0..len).map(pick).collect::<Vec<_>>(), -1));
+            }
             let span = match len {
                 0 => 0..0,
                 _ => top * columns + left..(top + len - 1) * columns + left + len,

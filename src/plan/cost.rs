@@ -79,7 +79,8 @@ impl Figures {
                 self.division
             }
             Op::Unary(Unary::Sin | Unary::Cos | Unary::Tan, _)
-            | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Rem, ..) => self.long_function,
+            | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Rem, ..)
+            | Op::Bitwise(Bitwise::Quotient, ..) => self.long_function,
             Op::Unary(..) | Op::Binary(Binary::Hypot, ..) => self.function,
             Op::Bitwise(Bitwise::Threefry, ..) => self.random_bits,
             _ => return 1,

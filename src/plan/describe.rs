@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::serial::Statement;
-use super::{EdgeKind, Fft, Kernel, Layout, Matmul, RunningSum, SinkKind, Source, Step, Update};
+use super::{
+    EdgeKind, Fft, Kernel, Layout, Matmul, Routines, RunningSum, SinkKind, Source, Step, Update,
+};
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -29,6 +31,9 @@ impl fmt::Display for Step {
             }
             Self::Fft(Fft { kind, dtype, batch, lengths, .. }) => {
                 write!(f, "fft ({kind:?}) of {batch} × {lengths:?} {dtype}")
+            }
+            Self::Routines(Routines { routine, dtype, batch, columns, rows, .. }) => {
+                write!(f, "{routine:?} of {batch} × [{rows}, {columns}] {dtype}")
             }
             Self::RunningSum(RunningSum { dtype, outer, len, inner, .. }) => {
                 write!(f, "running sum along the middle of [{outer}, {len}, {inner}] {dtype}")

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::unrolled::unrolled;
 use super::usage::{self, Usage};
 use super::{in_place, twins};
 use crate::graph::{Call, Graph, Loops, Meta, Primitive, Recurrence};
@@ -103,6 +104,15 @@ impl Inliner {
             }
             Primitive::Checkpoint(body) => {
                 return self.inline(body, operands.into_vec(), false).into();
+            }
+            &Primitive::Routine(routine) => {
+                let first @ (_, [_, rows]) = self.metas[operands[0]].member();
+                operands.truncate(routine.operands(first).len());
+                if routine.unrolls(rows) && call.results[0].count() > 0 {
+                    let metas = operands.iter().map(|&value| self.metas[value].clone()).collect();
+                    let body = unrolled(routine, metas, &call.results);
+                    return self.inline(&body, operands.into_vec(), false).into();
+                }
             }
             _ => {}
         }

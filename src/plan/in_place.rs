@@ -131,6 +131,7 @@ impl Step {
             Self::Update(step) => vec![&mut step.starts, &mut step.values, &mut step.table],
             Self::Matmul(step) => vec![&mut step.left.slot, &mut step.right.slot, &mut step.output],
             Self::Fft(step) => vec![&mut step.input, &mut step.output],
+            Self::Routines(step) => step.operands.iter_mut().chain(&mut step.results).collect(),
             Self::RunningSum(step) => vec![&mut step.input, &mut step.output],
         }
     }

@@ -1,7 +1,8 @@
 //! Turns a graph into fused steps and the memory that they use. Knows no device API.
 //!
 //! 1. `flatten` inlines checkpoints, merges equal calls and loops that are `twins`, and drops dead
-//!    ones. `usage` looks ahead at how each value is used, and which can be changed `in_place`.
+//!    ones. Tiny factorisations are `unrolled`.
+//!    `usage` looks ahead at how each value is used, and which can be changed `in_place`.
 //! 2. `lower` goes through the calls in order. Elementwise work, views, shifts, lookups and sums
 //!    along short axes stay lazy, as scalar `expressions` whose leaves are loads under index maps.
 //!    A loop with a small state becomes one `serial` kernel, by `scalarize`, and any other a plan.
@@ -28,6 +29,7 @@ pub(crate) mod serial;
 mod size;
 mod step;
 mod twins;
+mod unrolled;
 mod usage;
 mod verify;
 

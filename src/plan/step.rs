@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::kernel::Kernel;
 use super::serial::Serial;
 use crate::dtype::DType;
-use crate::graph::FftKind;
+use crate::graph::{FftKind, Routine};
 use crate::shape::Shape;
 
 /// An index into a plan's slots.
@@ -101,6 +101,37 @@ pub(crate) struct Update {
     pub table: SlotId,
 }
 
+/// A [`Routine`] for each member of a batch. `dtype`, `columns` and `rows` are the first operand's.
+#[derive(Clone, Debug)]
+pub(crate) struct Routines {
+    pub routine: Routine,
+    pub dtype: DType,
+    pub batch: usize,
+    pub columns: usize,
+    pub rows: usize,
+    /// Whether any eigenvectors or singular vectors are read.
+    pub wants_vectors: bool,
+    pub operands: Vec<SlotId>,
+    /// The first is the first operand, if the routine is in place.
+    pub results: Vec<SlotId>,
+}
+
+impl Routines {
+    /// The operands and the results, each with the bytes of one member.
+    pub fn member_bytes(&self) -> [Vec<(SlotId, usize)>; 2] {
+        let first = (self.dtype, [self.columns, self.rows]);
+        let sides = [
+            (&self.operands, self.routine.operands(first)),
+            (&self.results, self.routine.results(first)),
+        ];
+        sides.map(|(slots, members)| {
+            let bytes =
+                members.iter().map(|(dtype, [columns, rows])| dtype.size() * columns * rows);
+            slots.iter().copied().zip(bytes).collect()
+        })
+    }
+}
+
 /// One unit of work on one device.
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
@@ -110,6 +141,7 @@ pub(crate) enum Step {
     Matmul(Matmul),
     Fft(Fft),
     RunningSum(RunningSum),
+    Routines(Routines),
 }
 
 impl Step {
@@ -119,6 +151,7 @@ impl Step {
             Self::Kernel(kernel) => kernel.reads(),
             Self::Serial(kernel) => kernel.slots(false),
             Self::Update(update) => vec![update.starts, update.values, update.table],
+            Self::Routines(step) => step.operands.clone(),
             Self::Matmul(product) => {
                 let sum = product.accumulate.then_some(product.output);
                 [product.left.slot, product.right.slot].into_iter().chain(sum).collect()
@@ -135,6 +168,7 @@ impl Step {
             Self::Kernel(kernel) => kernel.sinks.iter().map(|sink| sink.view.slot).collect(),
             Self::Serial(kernel) => kernel.slots(true),
             Self::Update(update) => vec![update.table],
+            Self::Routines(step) => step.results.clone(),
             Self::Fft(fft) if fft.kind == FftKind::ComplexToReal => vec![fft.output, fft.input],
             Self::Matmul(Matmul { output, .. })
             | Self::Fft(Fft { output, .. })

@@ -145,6 +145,7 @@ fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool
         Primitive::Gather(_) => operand == 0,
         Primitive::Matmul
         | Primitive::Fft(_)
+        | Primitive::Routine(_)
         | Primitive::Transfer
         | Primitive::Barrier
         | Primitive::Loop(_)

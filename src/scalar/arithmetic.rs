@@ -134,6 +134,13 @@ macro_rules! arithmetic {
                 Scalar::powi(self, exponent)
             }
 
+            /// The derivative of digamma of that order: see [`Scalar::polygamma`].
+            #[inline]
+            #[must_use]
+            pub fn polygamma(self, order: u8) -> Self {
+                Scalar::polygamma(self, order)
+            }
+
             /// `self · factor + addend`, with the value rounded once.
             #[inline]
             #[must_use]

@@ -148,9 +148,8 @@ impl Builder {
                 operands.into_iter().try_for_each(|id| float(id).map(drop))?;
                 function.definition(self, part, operands)
             }
-            Op::Input { .. } | Op::Derived { .. } | Op::Literal(_) | Op::Refined(..) => {
-                return None;
-            }
+            Op::Refined(plain, value) => float(plain).and(float(value)).map(|_| value)?,
+            Op::Input { .. } | Op::Derived { .. } | Op::Literal(_) => return None,
         })
     }
 
@@ -163,6 +162,11 @@ impl Builder {
         match op {
             Op::Unary(Unary::Neg, x) => negated(x),
             Op::Unary(f, x) if self.expands => f.definition(self.term(x)).map(|term| term.0.id),
+            Op::Binary(f @ (Binary::LogAddExp | Binary::Xlogy | Binary::GammaDraw), a, b)
+                if self.expands =>
+            {
+                f.definition(self.term(a), self.term(b)).map(|term| term.0.id)
+            }
             Op::Complex { function, part, operands } if self.expands => {
                 Some(function.definition(self, part, operands))
             }

@@ -11,6 +11,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::builder::Builder;
 use super::program::{Id, Kind, Op, Output, Parts, Program};
+use super::special::draws::log_gamma_slope;
 use super::table::Binary;
 use crate::dtype::DType;
 
@@ -83,6 +84,9 @@ impl<'p> Duals<'p> {
         let term = |id: Id| builder.term(self.values[id.index()]);
         let slope = |which: usize| match op {
             Op::Unary(f, x) => f.slope(term(x), term(id)),
+            Op::Binary(Binary::GammaDraw, shape, _) if which == 0 => {
+                Some(log_gamma_slope(term(shape), term(id)))
+            }
             Op::Binary(f, a, b) => f.slope(which, [term(a), term(b)], term(id)),
             Op::MulAdd(a, b, _) => Some([term(b), term(a), term(id).like(1.0)][which]),
             Op::Complex { function, part, operands } => {

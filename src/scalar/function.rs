@@ -10,9 +10,11 @@ use smallvec::SmallVec;
 
 use super::builder::Builder;
 use super::complex::Complex;
+use super::discrete::{self, Discrete};
 use super::integer::Bitwise;
 use super::program::{Id, Kind, Op, Output, Parts, Program};
 use super::real::Compare;
+use super::special::draws;
 use super::table::{Binary, Unary};
 use crate::cache::Cache;
 use crate::dtype::{DType, Type};
@@ -23,11 +25,15 @@ pub(crate) enum Function {
     Unary(Unary),
     Binary(Binary),
     Bitwise(Bitwise),
+    Discrete(Discrete),
     Not,
     Compare(Compare),
     CompareSwapped(Compare),
     IsNan,
     IsFinite,
+    IsInfinite,
+    IsSignNegative,
+    RoundTiesEven,
     Select,
     Clamp,
     MulAdd,
@@ -40,6 +46,10 @@ pub(crate) enum Function {
     Cis,
     Complex,
     Cast(Type),
+    /// The logarithm of a gamma draw, from its shape and uniform numbers, all `F64`.
+    LogGamma,
+    /// A Poisson count, from its rate and a uniform number, both `F64`.
+    Poisson,
 }
 
 /// One element of a known type, as values in a builder.
@@ -97,6 +107,7 @@ impl Function {
             (Self::Unary(function), &[x]) => typing.unary(function, x),
             (Self::Binary(function), &[a, b]) => typing.binary(function, a, b),
             (Self::Bitwise(function), &[a, b]) => typing.bitwise(function, a, b),
+            (Self::Discrete(function), &[a, b]) => typing.discrete(function, a, b),
             (Self::Not, &[x]) => {
                 let ones = if x.ty == Type::BOOL { 1 } else { -1 };
                 let ones = Typed { re: builder.integer(ones, Kind::of(x.ty.dtype)), ..x };
@@ -110,6 +121,22 @@ impl Function {
                 let zero_or_nan = typing.binary(Binary::Sub, x, x)?;
                 typing.compare(Compare::Eq, zero_or_nan, zero_or_nan)
             }
+            (Self::IsInfinite, &[x]) => {
+                let x = typing.convert(x, x.ty.float());
+                let test =
+                    |part| builder.term(part).abs().eq(builder.term(part).like(f64::INFINITY)).0;
+                let either = |any, im| builder.bitwise(Bitwise::Or, any, test(im));
+                Ok(Typed::real(x.im.into_iter().fold(test(x.re), either), Type::BOOL))
+            }
+            (Self::IsSignNegative, &[x]) => {
+                let x = typing.convert(x, real_only(x.ty.numeric())?);
+                Ok(Typed::real(discrete::is_sign_negative(builder, x.re), Type::BOOL))
+            }
+            (Self::RoundTiesEven, &[x]) if x.ty.dtype.is_float() => {
+                let part = |part| discrete::round_ties_even(builder.term(part)).0.id;
+                Ok(Typed { re: part(x.re), im: x.im.map(part), ..x })
+            }
+            (Self::RoundTiesEven, &[x]) => typing.unary(Unary::Round, x),
             (Self::Select, &[mask, a, b]) => typing.select(mask, a, b),
             (Self::Clamp, &[x, low, high]) => {
                 let ty = x.ty.promote(low.ty).promote(high.ty);
@@ -153,6 +180,14 @@ impl Function {
                     "{from} to {to} would drop the imaginary part: take re() or abs() first"
                 );
                 Ok(typing.convert(x, ty))
+            }
+            (Self::LogGamma, [a, uniforms @ ..]) => {
+                let uniforms: Vec<_> = uniforms.iter().map(|u| builder.term(u.re)).collect();
+                Ok(Typed::real(draws::log_gamma(builder.term(a.re), &uniforms).0.id, a.ty))
+            }
+            (Self::Poisson, &[rate, u]) => {
+                let count = draws::poisson(builder.term(rate.re), builder.term(u.re)).0.id;
+                Ok(typing.convert(Typed::real(count, u.ty), Type::strong(DType::I64)))
             }
             _ => unreachable!("{self:?} does not take {} operands", operands.len()),
         }
@@ -255,6 +290,15 @@ impl<'b> Typing<'b> {
         );
         let [a, b] = [a, b].map(|x| self.convert(x, ty).re);
         Ok(Typed::real(self.0.bitwise(function, a, b), ty))
+    }
+
+    fn discrete(&self, function: Discrete, a: Typed, b: Typed) -> Result<Typed> {
+        let ty = real_only(a.ty.promote(b.ty).numeric())?;
+        let is_shift = matches!(function, Discrete::ShiftLeft | Discrete::ShiftRight);
+        ensure!(!is_shift || ty.dtype == DType::I64, Type, "takes I64, but got {}", ty.dtype);
+        let ty = if function == Discrete::NextAfter { ty.float() } else { ty };
+        let [a, b] = [a, b].map(|x| self.convert(x, ty).re);
+        Ok(Typed::real(function.apply(self.0, a, b), ty))
     }
 
     fn compare(&self, comparison: Compare, a: Typed, b: Typed) -> Result<Typed> {

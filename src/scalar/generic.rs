@@ -144,6 +144,17 @@ pub trait Scalar:
         power
     }
 
+    /// The derivative of digamma of that order, so that order 1 is the trigamma function.
+    ///
+    /// At a pole it is +∞ for an odd order. For an even one it is ∓∞ at ±0, and NaN at the others.
+    /// Up to order 5 it is within 12 ulp, but for `x < 0` only of the larger of the result and
+    /// the value at `1 − x`.
+    #[inline(always)]
+    #[must_use]
+    fn polygamma(self, order: u8) -> Self {
+        Self::unary(Unary::polygamma(order), self)
+    }
+
     /// `self · factor + addend`, with the value rounded once.
     #[inline(always)]
     #[must_use]

@@ -10,6 +10,8 @@ pub(crate) enum Bitwise {
     Xor,
     /// A logical shift by the low six bits of the second operand.
     ShiftRight,
+    /// The wrapping quotient, rounded towards zero, or 0 for a divisor of 0.
+    Quotient,
     /// 64 random bits from a key and a counter.
     Threefry,
 }
@@ -22,6 +24,8 @@ impl Bitwise {
             Self::Or => a | b,
             Self::Xor => a ^ b,
             Self::ShiftRight => (a as u64).wrapping_shr(b as u32) as i64,
+            Self::Quotient if b == 0 => 0,
+            Self::Quotient => a.wrapping_div(b),
             Self::Threefry => threefry(a as u64, b as u64) as i64,
         }
     }

@@ -24,6 +24,22 @@ macro_rules! __composed_functions {
             is_nan() = Function::IsNan;
             /// Where this is neither infinite nor NaN.
             is_finite() = Function::IsFinite;
+            /// Where this is infinite, or has an infinite part.
+            is_infinite() = Function::IsInfinite;
+            /// Where the sign bit is set, as it is in −0.
+            is_sign_negative() = Function::IsSignNegative;
+            /// Rounds to the nearest integer, with halves to the even one. A complex number has
+            /// each part rounded.
+            round_ties_even() = Function::RoundTiesEven;
+            /// The exact quotient, rounded down: Python's `//`. An integer divided by 0 gives 0.
+            floor_divide(other) = Function::Discrete(Discrete::FloorDivide);
+            /// What `floor_divide` leaves, which has the sign of `other`: Python's `%`. An integer
+            /// divided by 0 leaves 0.
+            remainder(other) = Function::Discrete(Discrete::Remainder);
+            /// The remainder of `self / other` that is not negative. An integer divided by 0 leaves 0.
+            rem_euclid(other) = Function::Discrete(Discrete::RemEuclid);
+            /// The next float after this in the direction of `other`. Its slope is 1, and 0 in `other`.
+            next_after(other) = Function::Discrete(Discrete::NextAfter);
             /// `then` where this mask is true, and `otherwise` elsewhere. The branch not taken
             /// adds nothing to a derivative, even if it is infinite or NaN.
             select(then, otherwise) = Function::Select;
@@ -75,6 +91,13 @@ macro_rules! elementwise_methods {
             Self::elementwise("powi", Function::Powi(exponent), [self.into()])
         }
 
+        /// The derivative of [`digamma`](Self::digamma) of that order, which is compiled into the
+        /// kernel. [`Scalar::polygamma`](crate::scalar::Scalar::polygamma) states its poles and error.
+        #[track_caller]
+        pub fn polygamma(self: $this, order: u8) -> Self {
+            Self::elementwise("polygamma", Function::Unary(Unary::polygamma(order)), [self.into()])
+        }
+
         /// Converts to `dtype`, as Rust's `as` does. Anything but zero becomes `true`. Complex
         /// numbers convert only to complex types.
         #[track_caller]
@@ -92,6 +115,8 @@ macro_rules! elementwise_operators {
         elementwise_operators!(binary $this => $output: BitAnd bitand = Function::Bitwise(Bitwise::And));
         elementwise_operators!(binary $this => $output: BitOr bitor = Function::Bitwise(Bitwise::Or));
         elementwise_operators!(binary $this => $output: BitXor bitxor = Function::Bitwise(Bitwise::Xor));
+        elementwise_operators!(binary $this => $output: Shl shl = Function::Discrete(Discrete::ShiftLeft));
+        elementwise_operators!(binary $this => $output: Shr shr = Function::Discrete(Discrete::ShiftRight));
         elementwise_operators!(unary $this => $output: Neg neg = Function::Unary(Unary::Neg));
         elementwise_operators!(unary $this => $output: Not not = Function::Not);
     };

@@ -6,6 +6,7 @@ pub(crate) mod complex;
 pub(crate) mod constant;
 mod derivative;
 pub(crate) mod differentiate;
+pub(crate) mod discrete;
 #[expect(unsafe_code, reason = "bytemuck cannot derive `Pod` for a generic `repr(C)` struct")]
 mod dual;
 mod float;
@@ -16,6 +17,8 @@ pub(crate) mod methods;
 mod number;
 pub(crate) mod program;
 pub(crate) mod real;
+mod rows;
+pub(crate) mod special;
 pub(crate) mod table;
 mod tagged;
 pub(crate) mod var;

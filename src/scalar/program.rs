@@ -251,7 +251,7 @@ impl fmt::Display for Program {
                 Op::Derived { index, from, .. } => format!("in{index}(v{})", from.0),
                 Op::Literal(literal) if kind.is_float() => format!("{:?}", literal.float()),
                 Op::Literal(literal) => literal.integer().to_string(),
-                Op::Unary(function, _) => call(function.name()),
+                Op::Unary(function, _) => call(&function.to_string()),
                 Op::Binary(function, ..) => call(function.name()),
                 Op::Bitwise(function, ..) => call(&format!("{function:?}")),
                 Op::Compare(comparison, ..) => call(&format!("{comparison:?}")),

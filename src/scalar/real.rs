@@ -2,6 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
+use super::special::Family;
 use super::table::{Binary, Unary, binary_functions, unary_functions};
 
 /// A comparison of values. `>` and `≥` swap their operands.
@@ -119,6 +120,12 @@ impl<R: Real> Term<R> {
     #[inline(always)]
     pub fn like(self, value: f64) -> Self {
         Self(R::literal(self.0, value))
+    }
+
+    /// The derivative of that order of a special function, at this number.
+    #[inline(always)]
+    pub fn derivative(self, family: Family, order: u16) -> Self {
+        Self(R::unary(Unary::Derivative(family, order), self.0))
     }
 
     unary_functions!(unary_methods);

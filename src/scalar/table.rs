@@ -4,126 +4,17 @@
 //! table. A function is either a *machine* function, which each back end spells, or has a
 //! [definition](Unary::definition) in terms of machine functions. Slopes are written in the same
 //! functions, so they can be differentiated again. Holomorphic functions have a
-//! [table of their own](super::complex).
+//! [table of their own](super::complex). The public functions are listed in [`rows`](super::rows).
+//!
+//! Inlined, a match on a known function folds to one arm. An unoptimised build would copy all of them,
+//! and so take gigabytes to compile.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
+use std::fmt;
 
 use super::real::{Real, Term};
-
-/// Calls `$then!` with a `Variant method,` row, under its docs, for each function of one argument.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __unary_functions {
-    ($then:ident $($prefix:tt)*) => {
-        $then! {
-            $($prefix)*
-            /// The absolute value, or the modulus of a complex number. Its slope at 0 is 0.
-            Abs abs,
-            /// The squared absolute value.
-            Abs2 abs2,
-            /// −1, 0 or 1 by the sign, and NaN for NaN. For a complex number, `z / |z|`.
-            Sign sign,
-            /// Rounds down.
-            Floor floor,
-            /// Rounds up.
-            Ceil ceil,
-            /// Rounds to the nearest integer, with halves away from zero.
-            Round round,
-            /// Rounds towards zero.
-            Trunc trunc,
-            /// `1 / x`.
-            Recip recip,
-            /// The square root.
-            Sqrt sqrt,
-            /// The cube root.
-            Cbrt cbrt,
-            /// `eˣ`.
-            Exp exp,
-            /// `2ˣ`.
-            Exp2 exp2,
-            /// `eˣ − 1`, accurate near 0.
-            ExpM1 exp_m1,
-            /// The natural logarithm.
-            Ln ln,
-            /// The logarithm to base 2.
-            Log2 log2,
-            /// The logarithm to base 10.
-            Log10 log10,
-            /// `ln(1 + x)`, accurate near 0.
-            Ln1p ln_1p,
-            /// The sine.
-            Sin sin,
-            /// The cosine.
-            Cos cos,
-            /// The tangent.
-            Tan tan,
-            /// The inverse sine.
-            Asin asin,
-            /// The inverse cosine.
-            Acos acos,
-            /// The inverse tangent.
-            Atan atan,
-            /// The hyperbolic sine.
-            Sinh sinh,
-            /// The hyperbolic cosine.
-            Cosh cosh,
-            /// The hyperbolic tangent.
-            Tanh tanh,
-            /// The inverse hyperbolic sine.
-            Asinh asinh,
-            /// The inverse hyperbolic cosine.
-            Acosh acosh,
-            /// The inverse hyperbolic tangent.
-            Atanh atanh,
-            /// The error function.
-            Erf erf,
-            /// `1 − erf(x)`, accurate in the tail.
-            Erfc erfc,
-            /// The logistic function, `1 / (1 + e⁻ˣ)`.
-            Sigmoid sigmoid,
-            /// `ln(1 + eˣ)`.
-            Softplus softplus,
-            /// `x · sigmoid(x)`, also known as SiLU.
-            ///
-            /// Where the sigmoid is subnormal (below −87 in `f32`, and −708 in `f64`), the error
-            /// grows from 4 ulp to about `|x|` ulp.
-            Swish swish,
-            /// `x · Φ(x)` with the exact normal distribution function Φ.
-            ///
-            /// Where Φ is subnormal (below −12.9 in `f32`, and −37.5 in `f64`), the error grows
-            /// from 4 ulp to about `|x|` ulp.
-            Gelu gelu,
-            /// `max(x, 0)`. Its slope at 0 is 0.
-            Relu relu,
-        }
-    };
-}
-
-/// Calls `$then!` with a `Variant method,` row for each function of two arguments that is not an
-/// operator.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __binary_functions {
-    ($then:ident $($prefix:tt)*) => {
-        $then! {
-            $($prefix)*
-            /// Raises this to the power `other`.
-            Pow powf,
-            /// The angle of the point whose y is this and whose x is `other`.
-            Atan2 atan2,
-            /// `√(self² + other²)`, without overflow. Its slopes at the origin are 0.
-            Hypot hypot,
-            /// The smaller of the two, or NaN if either is. A tie splits the slope evenly.
-            Minimum minimum,
-            /// The larger of the two, or NaN if either is. A tie splits the slope evenly.
-            Maximum maximum,
-            /// The size of this with the sign of `other`.
-            CopySign copysign,
-        }
-    };
-}
-
-pub(crate) use {__binary_functions as binary_functions, __unary_functions as unary_functions};
+pub(crate) use super::rows::{binary_functions, unary_functions};
+use super::special::{self, Family, Machine, gelu, normal_density, normal_distribution};
 
 macro_rules! declare_unary {
     ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => {
@@ -133,6 +24,8 @@ macro_rules! declare_unary {
             Neg,
             /// The slope of the sigmoid, which `σ(1 − σ)` would lose in the right tail.
             Bell,
+            /// A special function's derivative of some order.
+            Derivative(Family, u16),
             $($variant,)*
         }
 
@@ -141,16 +34,17 @@ macro_rules! declare_unary {
                 match self {
                     Self::Neg => "neg",
                     Self::Bell => "bell",
+                    Self::Derivative(family, _) => family.name(),
                     $(Self::$variant => stringify!($method),)*
                 }
             }
 
             /// The definition at one number. Definitions call [`Self::value`] again, and with a
             /// function for each variant that recursion does not stop them from being inlined.
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn defined_value(self) -> fn(f64) -> Option<Term<f64>> {
                 match self {
-                    Self::Neg => |_| None,
+                    Self::Neg | Self::Derivative(..) => |_| None,
                     Self::Bell => |x| Self::Bell.definition(Term(x)),
                     $(Self::$variant => |x| Self::$variant.definition(Term(x)),)*
                 }
@@ -160,9 +54,18 @@ macro_rules! declare_unary {
 }
 unary_functions!(declare_unary);
 
+impl fmt::Display for Unary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Derivative(family, order) => write!(f, "{}_d{order}", family.name()),
+            _ => f.write_str(self.name()),
+        }
+    }
+}
+
 macro_rules! declare_binary {
     ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => {
-        /// A function of two real numbers. All are machine functions.
+        /// A function of two real numbers.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Binary {
             Add,
@@ -172,6 +75,9 @@ macro_rules! declare_binary {
             Rem,
             /// The product of the chain rule, in which an exact zero beats Inf and NaN.
             Chain,
+            /// The second operand, which is the logarithm of a gamma draw, as a function of the first,
+            /// which is its shape.
+            GammaDraw,
             $($variant,)*
         }
 
@@ -184,6 +90,7 @@ macro_rules! declare_binary {
                     Self::Div => "div",
                     Self::Rem => "rem",
                     Self::Chain => "chain",
+                    Self::GammaDraw => "gamma_draw",
                     $(Self::$variant => stringify!($method),)*
                 }
             }
@@ -193,8 +100,18 @@ macro_rules! declare_binary {
 binary_functions!(declare_binary);
 
 impl Unary {
+    /// The derivative of digamma of that order.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn polygamma(order: u8) -> Self {
+        if order == 0 {
+            Self::Digamma
+        } else {
+            Self::Derivative(Family::Lgamma, u16::from(order) + 1)
+        }
+    }
+
     /// The slope at `x`, where the value is `y`. `None` stands for zero everywhere.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn slope<R: Real>(self, x: Term<R>, y: Term<R>) -> Option<Term<R>> {
         Some(match self {
             Self::Sign | Self::Floor | Self::Ceil | Self::Round | Self::Trunc => return None,
@@ -232,6 +149,21 @@ impl Unary {
             Self::Swish => x.sigmoid() + x.chain(x.bell()),
             Self::Gelu => normal_distribution(x) + x.chain(normal_density(x)),
             Self::Relu => x.le(x.like(0.0)).select(x.like(0.0), x.like(1.0)),
+            Self::Lgamma => x.digamma(),
+            Self::Digamma => x.derivative(Family::Lgamma, 2),
+            Self::Erfinv => special::erfinv_slope(y, 1.0 - x.abs()),
+            Self::Erfcx => x.derivative(Family::Erfcx, 1),
+            Self::Ndtr => normal_density(x),
+            Self::LogNdtr => special::log_ndtr_slope(x),
+            Self::Ndtri => special::ndtri_slope(x, y),
+            Self::BesselI0 => x.bessel_i1(),
+            Self::BesselI1 => x.derivative(Family::BesselI0, 2),
+            Self::BesselI0e => x.derivative(Family::BesselI0e, 1),
+            Self::BesselI1e => x.derivative(Family::BesselI1e, 1),
+            Self::BesselJ0 => -x.bessel_j1(),
+            Self::BesselJ1 => -x.derivative(Family::BesselJ0, 2),
+            Self::Sinc => x.derivative(Family::Sinc, 1),
+            Self::Derivative(family, order) => x.derivative(family, order + 1),
         })
     }
 
@@ -239,8 +171,8 @@ impl Unary {
     ///
     /// Definitions are expanded after differentiating, so their kinks do no harm, and a value and
     /// its slope share their exponential.
-    #[inline(always)]
-    pub(crate) fn definition<R: Real>(self, x: Term<R>) -> Option<Term<R>> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn definition<R: Machine>(self, x: Term<R>) -> Option<Term<R>> {
         // σ(|x|) and σ(−|x|), neither of which overflows or cancels.
         let halves = || {
             let decay = (-x.abs()).exp();
@@ -262,12 +194,27 @@ impl Unary {
             Self::Swish => x.chain(x.sigmoid()),
             Self::Gelu => gelu(x),
             Self::Relu => x.le(x.like(0.0)).select(x.like(0.0), x),
+            Self::Lgamma => Family::Lgamma.definition(0, x),
+            Self::Digamma => Family::Lgamma.definition(1, x),
+            Self::Erfinv => special::erfinv(x),
+            Self::Erfcx => Family::Erfcx.definition(0, x),
+            Self::Ndtr => special::ndtr(x),
+            Self::LogNdtr => special::log_ndtr(x),
+            Self::Ndtri => special::ndtri(x),
+            Self::BesselI0 => Family::BesselI0.definition(0, x),
+            Self::BesselI1 => Family::BesselI0.definition(1, x),
+            Self::BesselI0e => Family::BesselI0e.definition(0, x),
+            Self::BesselI1e => Family::BesselI1e.definition(0, x),
+            Self::BesselJ0 => Family::BesselJ0.definition(0, x),
+            Self::BesselJ1 => -Family::BesselJ0.definition(1, x),
+            Self::Sinc => Family::Sinc.definition(0, x),
+            Self::Derivative(family, order) => family.definition(order, x),
             _ => return None,
         })
     }
 
     /// The value at one number.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn value(self, x: f64) -> f64 {
         match self {
             Self::Neg => -x,
@@ -303,36 +250,16 @@ impl Unary {
             Self::Atanh => libm::atanh(x),
             Self::Erf => libm::erf(x),
             Self::Erfc => libm::erfc(x),
+            Self::Derivative(family, order) => family.definition(order, Term(x)).0,
             _ => self.defined_value()(x).expect("a function has a spelling or a definition").0,
         }
     }
 }
 
-fn normal_distribution<R: Real>(x: Term<R>) -> Term<R> {
-    0.5 * (-FRAC_1_SQRT_2 * x).erfc()
-}
-
-/// In the left tail, `erfc` magnifies the rounding error of its argument `t` by about `2t²`. So that
-/// error is found, from factors short enough to multiply exactly, and its effect is taken out.
-fn gelu<R: Real>(x: Term<R>) -> Term<R> {
-    const ROOT_HALF: [f64; 2] = [181.0 / 256.0, 7.55311865475244e-5];
-
-    let (y, t) = (x.chain(normal_distribution(x)), -FRAC_1_SQRT_2 * x);
-    let high = (128.0 * x).floor() * (1.0 / 128.0);
-    let excess = (t + high * ROOT_HALF[0]) + (x - high) * ROOT_HALF[0] + x * ROOT_HALF[1];
-    // From −41, where all has underflowed, to −1.
-    let is_tail = (x + 21.0).abs().lt(x.like(20.0));
-    is_tail.select((y + y * (excess * (t + t))).copysign(x), y)
-}
-
-fn normal_density<R: Real>(x: Term<R>) -> Term<R> {
-    (0.5 * FRAC_1_SQRT_2 * FRAC_2_SQRT_PI) * (-0.5 * x.abs2()).exp()
-}
-
 impl Binary {
     /// The slope in argument `which` (0 or 1) at `(a, b)`, where the value is `y`. `None` stands
     /// for zero everywhere.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn slope<R: Real>(
         self,
         which: usize,
@@ -361,12 +288,26 @@ impl Binary {
             (Self::Minimum, _) => other.lt(this).select(zero, unless_tied()),
             (Self::Maximum, _) => this.lt(other).select(zero, unless_tied()),
             (Self::CopySign, 0) => a.sign() * one.copysign(b),
-            (Self::CopySign, _) => return None,
+            (Self::CopySign, _) | (Self::GammaDraw, 1) => return None,
+            (Self::LogAddExp, _) => gap(this, other).sigmoid(),
+            (Self::Xlogy, 0) => b.ln(),
+            (Self::Xlogy, _) => b.eq(zero).select(a.chain(b.recip()), a / b),
+            (Self::GammaDraw, _) => unreachable!("only programs hold draws, and have their slope"),
+        })
+    }
+
+    /// The value in terms of other functions, or `None` for a machine function.
+    pub(crate) fn definition<R: Machine>(self, a: Term<R>, b: Term<R>) -> Option<Term<R>> {
+        Some(match self {
+            Self::LogAddExp => a.maximum(b) + (-gap(a, b).abs()).exp().ln_1p(),
+            Self::Xlogy => b.eq(b).select(a.eq(a.like(0.0)).select(a.like(0.0), a * b.ln()), b),
+            Self::GammaDraw => b,
+            _ => return None,
         })
     }
 
     /// The value at one pair of numbers.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn value(self, a: f64, b: f64) -> f64 {
         match self {
             Self::Add => a + b,
@@ -383,6 +324,15 @@ impl Binary {
             Self::Maximum if a > b || a.is_nan() => a,
             Self::Minimum | Self::Maximum => b,
             Self::CopySign => a.copysign(b),
+            Self::LogAddExp | Self::Xlogy | Self::GammaDraw => {
+                self.definition(Term(a), Term(b)).expect("these have definitions").0
+            }
         }
     }
+}
+
+/// `a − b`, but 0 between equal infinities.
+fn gap<R: Real>(a: Term<R>, b: Term<R>) -> Term<R> {
+    let difference = a - b;
+    difference.eq(difference).select(difference, a.eq(b).select(a.like(0.0), difference))
 }

@@ -8,6 +8,7 @@ use num_complex::Complex64;
 
 use super::builder::Builder;
 use super::constant::{Constant, from_numbers};
+use super::discrete::Discrete;
 use super::function::{Function, Typed};
 use super::generic::{Mask, Scalar};
 use super::integer::Bitwise;

@@ -26,6 +26,7 @@ pub(super) fn rules(primitive: &Primitive) -> &dyn Rules {
         Primitive::RunningSum(sums) => sums,
         Primitive::Matmul => &Matmul,
         Primitive::Fft(fft) => fft,
+        Primitive::Routine(routine) => routine,
         Primitive::Gather(gather) => gather,
         Primitive::ScatterAdd(scatter) => scatter,
         Primitive::Update(update) => update,

@@ -2,9 +2,12 @@
 
 mod control_flow;
 mod elementwise;
+mod linear_algebra;
+mod order;
 mod over_time;
 mod ranges;
 mod sizes;
+mod special;
 mod spectral;
 mod structure;
 

@@ -19,6 +19,7 @@ pub fn functions() -> Vec<Function> {
     let mut rows: Vec<Row> = vec![
         ("powi(-3)", 1, |x| x[0].powi(-3)),
         ("powi(11)", 1, |x| x[0].powi(11)),
+        ("polygamma(2)", 1, |x| x[0].polygamma(2)),
         ("select", 3, |x| x[0].re().gt(0.0).select(&x[1], &x[2])),
     ];
     macro_rules! rows {

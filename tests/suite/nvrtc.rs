@@ -26,6 +26,13 @@ fn every_operation_compiles_with_its_derivatives() -> Result<()> {
             plans.push(plan(|x| f.derivatives(Mode::Mixed, x), &operands)?);
         }
     }
+    let draws = |a: &Array| {
+        let (key, device) = (Key::new(0), a.device()?);
+        let counts = key.poisson(a, [8], &device);
+        let mixed = (&counts << 2_i64).floor_divide(&counts >> 1_i64);
+        Ok((key.beta(a, 2.0, [8], DType::F32, &device) * mixed).sum())
+    };
+    plans.push(plan(|a| value_and_grad(draws, a), &ones(&[8], DType::F32))?);
     let others: [fn(&Array) -> Array; 4] = [
         |x| x.re().max_axes(1) * x.im().min(),
         |x| x.matmul(x.transpose()) + x.matmul(x.slice((0, 0))).unsqueeze(-1),
@@ -39,6 +46,19 @@ fn every_operation_compiles_with_its_derivatives() -> Result<()> {
             let both = |x: &Array| mode.value_and_grad(|x| f(x).abs2().sum(), x);
             plans.push(plan(both, &ones(&[3, 4, 5], dtype))?);
         }
+    }
+
+    // The matrices unroll, and the sorts along the longer axis do not.
+    let algebra: [fn(&Array) -> Array; 5] = [
+        |a| a.cholesky().cholesky_solve(a) + a.inv() * a.slogdet().1.sum() + a.det().sum(),
+        |a| a.qr().0 + a.expm(),
+        |a| a.eigh().1 + a.svd().0 + a.pinv(),
+        |a| a.re().sort(-1).cummax(0).quantile(0, 0.3).interp(a.re().flatten(), a.im().flatten()),
+        |a| a.re().at(0, [a.re().argmax(0)]).boundary(Boundary::Wrap).max(1.0),
+    ];
+    for (f, dtype) in algebra.into_iter().flat_map(|f| [(f, DType::F32), (f, DType::C128)]) {
+        let both = |a: &Array| value_and_grad(|a| f(a).abs2().sum(), a);
+        plans.push(plan(both, &ones(&[100, 2, 2], dtype))?);
     }
 
     for program in PROGRAMS {

@@ -10,6 +10,7 @@ mod dice;
 mod generate;
 mod idioms;
 mod kinds;
+mod linalg;
 mod loops;
 mod program;
 mod propose;
@@ -17,6 +18,7 @@ mod scale;
 mod steps;
 mod tally;
 mod trial;
+mod vocabulary;
 mod windows;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

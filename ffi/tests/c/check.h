@@ -34,8 +34,11 @@ uint64_t counter(dc_counter which);
 
 void test_arrays(void);
 void test_elementwise(void);
+void test_special(void);
 void test_operations(void);
+void test_order(void);
 void test_linalg(void);
+void test_vocabulary(void);
 void test_transforms(void);
 void test_loops(void);
 void test_bad_input(void);

@@ -74,8 +74,11 @@ int main(int argc, char **argv) {
     }
     test_arrays();
     test_elementwise();
+    test_special();
     test_operations();
+    test_order();
     test_linalg();
+    test_vocabulary();
     test_transforms();
     test_loops();
     test_bad_input();

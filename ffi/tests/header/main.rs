@@ -27,6 +27,8 @@ const COUNTERPARTS: &[(&str, &str)] = &[
     ("Array::size", "dc_get_size"),
     ("Array::dtype", "dc_get_dtype"),
     ("Array::device", "dc_get_device"),
+    ("Array::at", "dc_at_get"),
+    ("Array::at_along", "dc_at_along_get"),
     ("Array::split_lengths", "dc_split"),
     ("Array::from_device_buffer", "dc_from_dlpack"),
     ("Array::lend", "dc_to_dlpack"),

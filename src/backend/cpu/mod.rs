@@ -1,11 +1,13 @@
 //! The CPU back end. A run finishes before it returns, so there is never anything to wait for.
 
+mod factor;
 mod fft;
 mod kernel;
 mod math;
 mod matmul;
 mod memory;
 mod running_sum;
+mod sort;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -23,7 +25,8 @@ use super::counters::Tally;
 use super::interface::{Backend, Executable, Fault, Frame};
 use super::pool::Pool;
 use crate::error::Result;
-use crate::plan::{Fft, Matmul, RunningSum, Slot, Step, Update};
+use crate::graph::Routine;
+use crate::plan::{Fft, Matmul, Routines, RunningSum, Slot, Step, Update};
 
 static CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu {
     name: format!("{} CPU", std::env::consts::ARCH),
@@ -83,6 +86,7 @@ impl Backend for Cpu {
             Step::Update(step) => Prepared::Update(step.clone()),
             Step::Matmul(product) => Prepared::Matmul(product.clone()),
             Step::Fft(transform) => Prepared::Fft(transform.clone()),
+            Step::Routines(step) => Prepared::Routines(step.clone()),
             Step::RunningSum(step) => Prepared::RunningSum(step.clone()),
         };
         Ok(Box::new(Steps(steps.iter().map(prepare).collect())))
@@ -123,6 +127,7 @@ enum Prepared {
     Matmul(Matmul),
     Fft(Fft),
     RunningSum(RunningSum),
+    Routines(Routines),
 }
 
 struct Steps(Vec<Prepared>);
@@ -139,6 +144,10 @@ impl Executable for Steps {
                     Prepared::Update(step) => update::run(step, frame),
                     Prepared::Matmul(product) => matmul::run(product, frame)?,
                     Prepared::Fft(transform) => fft::run(transform, frame)?,
+                    Prepared::Routines(step) => match step.routine {
+                        Routine::Argsort => sort::run(step, frame)?,
+                        _ => factor::run(step, frame)?,
+                    },
                     Prepared::RunningSum(step) => running_sum::run(step, frame)?,
                 }
             }

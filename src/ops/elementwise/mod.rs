@@ -11,6 +11,7 @@ use crate::array::Array;
 use crate::dtype::{DType, Type};
 use crate::error::{Result, Site};
 use crate::graph::{Meta, Primitive, notes};
+use crate::scalar::discrete::Discrete;
 use crate::scalar::function::Function;
 use crate::scalar::integer::Bitwise;
 use crate::scalar::methods::{elementwise_methods, elementwise_operators};

@@ -21,7 +21,7 @@ use super::{Check, Fusion, Layout, SlotId, Source, Step, View, step};
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::{Fft, FftKind, Meta, Primitive, Roll, ScatterAdd};
+use crate::graph::{Fft, FftKind, Meta, Primitive, Roll, Routine, ScatterAdd};
 use crate::scalar::program::{Id, Op, Parts, Program};
 use crate::scalar::table::Binary;
 use crate::shape::count;
@@ -121,6 +121,7 @@ impl<'f> Lowering<'f> {
             }
             Primitive::RunningSum(running) => self.running_sum(*running, operands[0], result),
             Primitive::Matmul => self.matmul(operands, entry.first),
+            Primitive::Routine(routine) => return Ok(self.routine(*routine, entry)),
             Primitive::Fft(fft) => self.fft(*fft, operands[0], result),
             Primitive::Gather(gather) => {
                 let parts = self.gather(*gather, entry);
@@ -311,6 +312,38 @@ impl<'f> Lowering<'f> {
         let fft =
             step::Fft { kind, dtype, batch: count(batch), lengths: lengths.into(), input, output };
         self.step(Step::Fft(fft), output, result)
+    }
+
+    fn routine(
+        &mut self,
+        routine: Routine,
+        Entry { call, first, .. }: &Entry,
+    ) -> SmallVec<[Parts; 1]> {
+        let (meta, is_in_place) = (self.meta(call.operands[0]), routine.is_in_place());
+        let operand = |(at, &value): (usize, &usize)| match at == 0 && is_in_place {
+            true => self.in_private_slot(value),
+            false => self.in_slot(value),
+        };
+        let operands: Vec<SlotId> = call.operands.iter().enumerate().map(operand).collect();
+        let result =
+            |(at, meta)| if at == 0 && is_in_place { operands[0] } else { self.slot(meta) };
+        let results: Vec<SlotId> = call.results.iter().enumerate().map(result).collect();
+        // Eigenvalues and singular values are the second result.
+        let wants_vectors = (0..results.len()).any(|at| at != 1 && self.usage[first + at].uses > 0);
+        let (dtype, [columns, rows]) = meta.member();
+        let (batch, slots) = (meta.count() / (columns * rows), results.clone());
+        let step = step::Routines {
+            routine,
+            dtype,
+            batch,
+            columns,
+            rows,
+            wants_vectors,
+            operands,
+            results,
+        };
+        self.fuser.schedule.add(Work::Step(meta.device, Step::Routines(step)));
+        slots.into_iter().zip(&call.results).map(|(slot, meta)| self.read(slot, meta)).collect()
     }
 
     fn transfer(&mut self, operand: usize, result: &Meta) -> Parts {

@@ -216,7 +216,10 @@ impl Axes {
                 self.align_others(result, operands[2], update.axis);
                 self.mixed.push(operands[2][update.axis]);
             }
-            Primitive::Fft(_) | Primitive::Opaque(_) | Primitive::Strided(_) => return None,
+            Primitive::Fft(_)
+            | Primitive::Routine(_)
+            | Primitive::Opaque(_)
+            | Primitive::Strided(_) => return None,
             Primitive::Identity
             | Primitive::Detach
             | Primitive::Custom(_)

@@ -253,6 +253,18 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
                 }
             }
         }
+        Step::Routines(ref step) => {
+            let ([operands, results], is_in_place) =
+                (step.member_bytes(), step.routine.is_in_place());
+            let is_apart = |&(slot, _): &(SlotId, usize)| {
+                step.operands.iter().skip(is_in_place.into()).all(|&other| other != slot)
+            };
+            let fits = results.iter().all(is_apart) && (operands[0] == results[0]) == is_in_place;
+            require!(fits, "a routine overwrites the wrong operand");
+            let reads = operands.into_iter().map(|(slot, bytes)| read(slot, step.batch * bytes));
+            let writes = results.into_iter().map(|(slot, bytes)| write(slot, step.batch * bytes));
+            reads.chain(writes).collect()
+        }
         Step::RunningSum(RunningSum { dtype, outer, len, inner, input, output, .. }) => {
             require!(input != output, "a running sum overwrites its terms");
             let bytes = outer * len * inner * dtype.size();

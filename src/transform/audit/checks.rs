@@ -97,6 +97,17 @@ fn not_finite(step: &Step, name: &str, x: &Array, live: &Array) -> Result<Option
     if any(&(!x.is_finite() & live))? { Ok(nan()?.or(infinite()?)) } else { Ok(None) }
 }
 
+/// Why an operation makes NaN of finite numbers, if it has only one reason.
+fn cause_of_nan(operation: &str) -> Option<&'static str> {
+    match operation {
+        "cholesky" => Some("a matrix is not positive definite, so its result is NaN"),
+        "solve" | "solve_lower" | "solve_upper" | "cholesky_solve" | "inv" => {
+            Some("a matrix is singular, so its result is NaN")
+        }
+        _ => None,
+    }
+}
+
 /// The first NaN that matters, or the first Inf that finite numbers gave. One that an operation
 /// meets on its way to a finite result does not count.
 fn first_bad_value(run: &Run, reach: &Derivatives) -> Result<Option<Finding>> {
@@ -120,6 +131,9 @@ fn first_bad_value(run: &Run, reach: &Derivatives) -> Result<Option<Finding>> {
                 result == run.loss || users[result].iter().any(|&user| user != step.site);
             if is_inherited {
                 found.message = found.message.replacen("its result is NaN", "it was given NaN", 1);
+            }
+            if is_nan && let Some(cause) = cause_of_nan(step.site.operation) {
+                found.message = found.message.replacen("its result is NaN", cause, 1);
             }
             let suspect = &mut suspects[usize::from(is_nan)];
             if is_nan || !is_inherited {

@@ -155,8 +155,11 @@ fn passed_on(step: &Step, masks: Derivatives, through: Through) -> Result<Terms>
     }
     let everywhere =
         |at| is_any.then(|| Term::Dense(Array::filled(&counter(call.operand_meta(at)), 1.0)));
-    let is_foreign = matches!(call.primitive, Primitive::Custom(_) | Primitive::Opaque(_));
-    let (false, true, [Some(mask)]) = (is_foreign, call.results[0].dtype().is_float(), &masks[..])
+    let is_closed = matches!(
+        call.primitive,
+        Primitive::Custom(_) | Primitive::Opaque(_) | Primitive::Routine(_)
+    );
+    let (false, true, [Some(mask)]) = (is_closed, call.results[0].dtype().is_float(), &masks[..])
     else {
         return Ok(operands.map(everywhere).collect());
     };

@@ -54,6 +54,25 @@ UNARY: dict[str, tuple[Function, Sequence[float]]] = {
     "swish": (lambda x: x * mp.sigmoid(x), ANY + TAILS),
     "gelu": (lambda x: x * mp.ncdf(x), (-3, 0, 0.375, 5)),
     "relu": (lambda x: max(x, 0), ANY),
+    "lgamma": (lambda x: mp.re(mp.loggamma(x)), (-1.75, 0.375, 6)),
+    "digamma": (mp.digamma, (-1.75, 0.375, 6)),
+    "polygamma(2)": (lambda x: mp.psi(2, x), (-1.75, 0.375, 6)),
+    "erfinv": (mp.erfinv, UNIT),
+    "erfcx": (lambda x: mp.exp(x * x) * mp.erfc(x), ANY + (12,)),
+    "ndtr": (mp.ncdf, ANY),
+    "log_ndtr": (lambda x: mp.log(mp.ncdf(x)), ANY + (-12, 0)),
+    "ndtri": (lambda p: mp.sqrt(2) * mp.erfinv(2 * p - 1), (0.0625, 0.625)),
+    "bessel_i0": (lambda x: mp.besseli(0, x), ANY + TAILS),
+    "bessel_i1": (lambda x: mp.besseli(1, x), ANY + TAILS),
+    "bessel_i0e": (lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), ANY + (-12, 30)),
+    "bessel_i1e": (lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), (-2.5, 0.375, -12, 30)),
+    "bessel_j0": (mp.j0, (-1.25, 0, 0.375, 11)),
+    "bessel_j1": (mp.j1, (-1.25, 0, 0.375, 11)),
+    "sinc": (mp.sincpi, (-1.75, 0, 0.375)),
+    # Shrinking keeps the differences off the jump at the complex point whose real part is −½.
+    "round_ties_even": (lambda x: mp.nint(0.999 * x), ANY),
+    "is_infinite": (lambda x: 0, ANY),
+    "is_sign_negative": (lambda x: int(x < 0), ANY),
     "is_nan": (lambda x: 0, ANY),
     "is_finite": (lambda x: 1, ANY),
     "re": (mp.re, ANY),
@@ -77,6 +96,12 @@ BINARY: dict[str, tuple[Function, Sequence[tuple[float, float]]]] = {
     "minimum": (min, PAIRS),
     "maximum": (max, PAIRS),
     "copysign": (lambda a, b: abs(a) * mp.sign(b), PAIRS),
+    "logaddexp": (lambda a, b: mp.log(mp.exp(a) + mp.exp(b)), (*PAIRS, (0.5, 0.5))),
+    "xlogy": (lambda a, b: a * mp.log(b), ((-2.5, 1.125), (0, 0.375))),
+    "floor_divide": (lambda a, b: mp.floor(a / b), PAIRS),
+    "remainder": (lambda a, b: a - b * mp.floor(a / b), PAIRS),
+    "rem_euclid": (lambda a, b: a - abs(b) * mp.floor(a / abs(b)), PAIRS),
+    "next_after": (lambda a, b: a, PAIRS),
     "lt": (lambda a, b: int(a < b), PAIRS),
     "le": (lambda a, b: int(a <= b), PAIRS),
     "gt": (lambda a, b: int(a > b), PAIRS),
@@ -96,7 +121,7 @@ TERNARY: dict[str, tuple[Function, Sequence[tuple[float, float, float]]]] = {
 # The functions that take complex operands, and a point in each quadrant.
 COMPLEX = """neg abs abs2 sign recip sqrt exp exp2 exp_m1 ln log2 log10 ln_1p sin cos tan asin acos
 atan sinh cosh tanh asinh acosh atanh sigmoid is_nan is_finite re im conj arg powi(-3) powi(11) add
-sub mul div powf eq ne select mul_add"""
+sub mul div powf eq ne select mul_add round_ties_even is_infinite"""
 QUADRANTS = ((1.75, -0.75), (0.375, 1.25), (-0.5, -1.125), (-1.25, 0.625))
 
 

@@ -6,7 +6,7 @@ use dualcast::DType;
 
 use super::dice::Dice;
 use super::propose::{Proposer, Step};
-use super::{idioms, loops, steps, windows};
+use super::{idioms, linalg, loops, steps, vocabulary, windows};
 
 type Propose = dyn Fn(&mut Proposer<'_>) -> Option<Step> + Send + Sync;
 
@@ -65,7 +65,7 @@ pub enum Mix {
 }
 
 /// Each family, with its weight in each [`Mix`].
-static FAMILIES: LazyLock<[([usize; 8], Vec<Kind>); 13]> = LazyLock::new(|| {
+static FAMILIES: LazyLock<[([usize; 8], Vec<Kind>); 15]> = LazyLock::new(|| {
     [
         ([16, 260, 4, 1, 4, 2, 16, 16], steps::formulas()),
         ([16, 220, 2, 1, 2, 1, 8, 8], steps::table_functions()),
@@ -78,6 +78,11 @@ static FAMILIES: LazyLock<[([usize; 8], Vec<Kind>); 13]> = LazyLock::new(|| {
         ([1, 1, 7, 16, 1, 0, 1, 0], idioms::rows()),
         ([1, 1, 7, 2, 1, 0, 1, 0], idioms::short_axes()),
         ([1, 1, 7, 1, 1, 0, 3, 0], idioms::lookups()),
+        ([10, 0, 1, 0, 3, 0, 3, 0], vocabulary::vocabulary()),
+        (
+            [6, 0, 1, 0, 1, 0, 2, 0],
+            [linalg::matrices(), linalg::order()].into_iter().flatten().collect(),
+        ),
         ([3, 0, 0, 0, 3, 1, 10, 1], windows::windows()),
         ([1, 0, 0, 0, 0, 16, 5, 2], loops::loops()),
     ]

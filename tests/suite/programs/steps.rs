@@ -56,6 +56,23 @@ pub fn formulas() -> Vec<Kind> {
                 x + Key::new(seed).uniform(&shape, DType::F64, &x.device().unwrap())
             })
         }),
+        kind("draws with parameters", Any, |p| {
+            step!(x = p.x; seed = p.x as u64, c = p.number(), which = p.dice.below(4) => {
+                // Differences of draws are not their slopes, so the parameters are constants.
+                let (key, shape, device) = (Key::new(seed), x.shape().unwrap(), &x.device().unwrap());
+                x + match which {
+                    0 => key.gamma(1.0 + c.abs(), shape, DType::F64, device),
+                    1 => key.log_gamma(1.0 + c.abs(), shape, DType::F64, device),
+                    2 => key.beta(1.0 + c.abs(), 0.5, shape, DType::F64, device),
+                    _ => key.poisson(30.0 * c.abs(), shape, device),
+                }
+            })
+        }),
+        kind(
+            "shifts",
+            Ordered,
+            |p| step!(x = p.x; count = p.dice.below(4) => ((2.5 * x).cast(DType::I64) << count) >> 1_i64),
+        ),
         kind("custom rule", Any, |p| {
             step!(x = p.x => {
                 let sinh = Custom::new(|x: &Array| (x.exp() - (-x).exp()).stop_gradient() / 2.0);

@@ -206,6 +206,7 @@ fn binary<T: Number, const N: usize>(function: Binary) -> &'static dyn Routine {
                 Binary::Chain => lanes!(|a: T, b: T| math::chain(a, b)),
                 Binary::Pow if size_of::<T>() == 8 => lanes!(|a: T, b: T| a.powf(b)),
                 Binary::Pow => lanes!(|a: T, b: T| math::pow(a, b), or a.powf(b)),
+                _ => unreachable!("{} is not a machine function", function.name()),
             }
         };
     }
@@ -239,7 +240,7 @@ fn integer_binary<const N: usize>(function: Binary) -> &'static dyn Routine {
 }
 
 fn bitwise<const N: usize>(function: Bitwise) -> &'static dyn Routine {
-    specialize!(function as F: Bitwise::{And, Or, Xor, ShiftRight, Threefry} => {
+    specialize!(function as F: Bitwise::{And, Or, Xor, ShiftRight, Quotient, Threefry} => {
         lanes!(|a: i64, b: i64| F.value(a, b))
     })
 }

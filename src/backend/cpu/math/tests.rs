@@ -26,7 +26,9 @@ macro_rules! binary_list {
 pub fn machine_functions() -> (Vec<Unary>, Vec<Binary>) {
     let unary = unary_functions!(unary_list).into_iter();
     let unary = unary.filter(|f| f.definition(Term(0.0)).is_none());
-    (unary.collect(), binary_functions!(binary_list).into())
+    let binary = binary_functions!(binary_list).into_iter();
+    let binary = binary.filter(|f| f.definition(Term(0.0), Term(0.0)).is_none());
+    (unary.collect(), binary.collect())
 }
 
 /// The values at which formulas change or fail, with both signs.

@@ -1,4 +1,4 @@
-//! Matrix products by cuBLAS, in full precision.
+//! Matrix products and triangular solves by cuBLAS, in full precision.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation, cublasStatus_t as Status};
 use parking_lot::Mutex;
 
+use super::gpu::Gpu;
 use super::kernel::Place;
 use crate::backend::cuda::load::context::{Handle, missing_library};
 use crate::dtype::DType;
@@ -106,6 +107,51 @@ impl Product {
                 )
             })
         }
+    }
+}
+
+/// Overwrites the column-major `sides`, of so many rows and columns, with their solutions for a lower
+/// triangle or its transpose.
+///
+/// # Safety
+/// As for [`Product::submit`].
+pub(super) unsafe fn solve_lower(
+    gpu: &Gpu,
+    place: &Place<'_>,
+    dtype: DType,
+    (triangle, transposed): (usize, bool),
+    (sides, shape): (usize, [usize; 2]),
+) -> Result<()> {
+    let (handle, one, [m, n]) =
+        (gpu.blas.handle()?.0, Factor::new(true, dtype), shape.map(|n| n as i64));
+    let operation = if transposed { Operation::CUBLAS_OP_T } else { Operation::CUBLAS_OP_N };
+    macro_rules! solve {
+        ($call:ident) => {
+            sys::$call(
+                handle,
+                sys::cublasSideMode_t::CUBLAS_SIDE_LEFT,
+                sys::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER,
+                operation,
+                sys::cublasDiagType_t::CUBLAS_DIAG_NON_UNIT,
+                m,
+                n,
+                (&raw const one).cast(),
+                triangle as _,
+                m,
+                sides as _,
+                m,
+            )
+        };
+    }
+    // SAFETY: the caller's promise. The factor is read before the call returns.
+    unsafe {
+        check(sys::cublasSetStream_v2(handle, place.stream.cast()))?;
+        check(match dtype {
+            DType::F32 => solve!(cublasStrsm_v2_64),
+            DType::C64 => solve!(cublasCtrsm_v2_64),
+            DType::C128 => solve!(cublasZtrsm_v2_64),
+            _ => solve!(cublasDtrsm_v2_64),
+        })
     }
 }
 

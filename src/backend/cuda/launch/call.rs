@@ -7,10 +7,12 @@ use super::fault::Checks;
 use super::fft::{self, Plan, Transform};
 use super::gpu::Gpu;
 use super::kernel::{Launch, Place};
-use super::{fused, product, running_sum, serial, update};
+use super::solver::{self, Factoring};
+use super::{fused, product, running_sum, serial, sort, update};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::Code;
 use crate::error::Result;
+use crate::graph::Routine;
 use crate::plan::serial::Role;
 use crate::plan::{SlotId, Source, Step};
 
@@ -18,6 +20,7 @@ pub(crate) enum Call {
     Launch(Launch),
     Product(Product),
     Transform(Transform),
+    Factoring(Factoring),
 }
 
 /// The calls of one step, which run in order and share their scratch memory.
@@ -78,6 +81,8 @@ fn calls(
         (Step::Matmul(step), Code::Product(tiling)) => {
             vec![product::launch(step, *tiling, function)]
         }
+        (Step::Routines(step), Code::Sort(_)) => sort::launches(step, &function),
+        (Step::Routines(step), _) => vec![solver::failures(step, function)],
         _ => unreachable!("a step has the code of its own kind"),
     });
     launches.iter().try_for_each(Launch::verify)?;
@@ -87,6 +92,10 @@ fn calls(
             Some(Call::Product(Product { handle: gpu.blas.handle()?, step: step.clone() }))
         }
         Step::Fft(step) => Some(Call::Transform(Transform::new(&gpu.plans, step)?)),
+        Step::Routines(step) if step.routine != Routine::Argsort => {
+            let first = Call::Factoring(Factoring::new(gpu, step)?);
+            return Ok([first].into_iter().chain(launches.into_iter().map(Call::Launch)).collect());
+        }
         _ => None,
     };
     Ok(launches.into_iter().map(Call::Launch).chain(library).collect())
@@ -97,6 +106,7 @@ fn needs(step: &Step, calls: &[Call]) -> Needs {
         Call::Launch(launch) => launch.scratch_bytes,
         Call::Product(product) => product.scratch_bytes(),
         Call::Transform(transform) => transform.scratch_bytes,
+        Call::Factoring(factoring) => factoring.scratch_bytes(),
     };
     let mut reads = step.reads();
     reads.retain(|&slot| match step {
@@ -135,6 +145,7 @@ impl Call {
             match self {
                 Self::Launch(launch) => launch.submit(place).map(|()| None),
                 Self::Product(product) => product.submit(place).map(|()| None),
+                Self::Factoring(factoring) => factoring.submit(gpu, place).map(|()| None),
                 Self::Transform(transform) => {
                     let plan = gpu.with_room(|| transform.plan(&gpu.plans))?;
                     transform.submit(&plan, place).map(|()| Some(plan))

@@ -4,6 +4,7 @@ use super::blas::Blas;
 use super::fault::FaultRecord;
 use super::fft::Plans;
 use super::kernel::TICKETS;
+use super::solver::Solver;
 use crate::backend::counters::Tally;
 use crate::backend::cuda::load::context::{Card, Context};
 use crate::backend::cuda::load::modules::Modules;
@@ -23,6 +24,7 @@ pub(crate) struct Gpu {
     pub modules: Modules,
     pub plans: Plans,
     pub(super) blas: Blas,
+    pub(super) solver: Solver,
     pub(super) fault: FaultRecord,
     tickets: usize,
 }
@@ -45,6 +47,7 @@ impl Gpu {
             modules: Modules::new(context, compiler),
             plans: Plans::new(context),
             blas: Blas::default(),
+            solver: Solver::default(),
             fault: FaultRecord::new(context)?,
             tickets,
         })

@@ -11,4 +11,6 @@ pub(super) mod kernel;
 mod product;
 mod running_sum;
 mod serial;
+mod solver;
+mod sort;
 mod update;

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::graph::{FIRST_DRIVER, Graph, Graphs, Key, Memory};
 use super::schedule::Schedule;
-use crate::backend::cuda::launch::call::{Task, tasks};
+use crate::backend::cuda::launch::call::{Call, Task, tasks};
 use crate::backend::cuda::launch::fault::Checks;
 use crate::backend::cuda::launch::gpu::Gpu;
 use crate::backend::cuda::launch::kernel::Place;
@@ -49,6 +49,8 @@ impl PreparedSteps {
         let library_calls = tasks.iter().filter(|task| task.needs.calls_library).count();
         let suits_graph = tasks.len() + library_calls >= MIN_GRAPH_LAUNCHES
             && tasks.len() <= MAX_GRAPH_TASKS
+            // cuSOLVER may work on the host in mid-call, which a capture forbids.
+            && !tasks.iter().any(|task| matches!(task.calls[..], [Call::Factoring(_), ..]))
             && gpu.context.driver_version >= FIRST_DRIVER;
         Ok(Self {
             gpu,

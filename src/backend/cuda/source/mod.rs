@@ -24,7 +24,7 @@ use self::signature::{Signature, THREADS};
 use self::spelling::element;
 use self::tiling::Tiling;
 use crate::dtype::DType;
-use crate::graph::FftKind;
+use crate::graph::{FftKind, Routine};
 use crate::plan::Step;
 
 /// The contents of files in kernels/, each under its name.
@@ -49,6 +49,8 @@ pub(crate) enum Code {
     Update(DType),
     RunningSum(DType),
     Hermitian(DType),
+    Sort(DType),
+    Failures(DType),
     Product(Tiling),
 }
 
@@ -63,6 +65,13 @@ impl Code {
             Step::Fft(fft) if fft.kind == FftKind::ComplexToReal && fft.lengths.len() > 1 => {
                 Self::Hermitian(fft.dtype)
             }
+            Step::Routines(step) => match step.routine {
+                Routine::Argsort => Self::Sort(step.dtype),
+                Routine::Cholesky | Routine::Eigh | Routine::Svd => {
+                    Self::Failures(step.dtype.real())
+                }
+                Routine::Lu | Routine::Qr | Routine::Solve(_) => return None,
+            },
             Step::Matmul(step) if tiling::suits(card) => Self::Product(Tiling::of(step)?),
             _ => return None,
         })
@@ -74,7 +83,7 @@ impl Code {
             Self::Fused(signature) => signature.threads(),
             Self::Product(_) => tiling::THREADS,
             Self::Serial(_) => serial::THREADS,
-            Self::RunningSum(_) | Self::Hermitian(_) | Self::Update(_) => THREADS,
+            _ => THREADS,
         }
     }
 
@@ -88,7 +97,9 @@ impl Code {
             Self::RunningSum(_) | Self::Product(_) => 88,
             Self::Serial(text) => text.argument_bytes,
             Self::Update(_) => 64,
+            Self::Sort(_) => 56,
             Self::Hermitian(_) => 48,
+            Self::Failures(_) => 32,
         }
     }
 
@@ -103,6 +114,8 @@ impl Code {
             ),
             Self::Update(dtype) => (of(dtype), headers!("update.cuh").to_owned()),
             Self::Hermitian(dtype) => (of(dtype), headers!("hermitian.cuh").to_owned()),
+            Self::Sort(dtype) => (of(dtype), headers!("sort.cuh").to_owned()),
+            Self::Failures(dtype) => (of(dtype), headers!("failures.cuh").to_owned()),
             Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
         };
         let stage_bytes = match self {

@@ -66,12 +66,16 @@ pub(super) fn expression(program: &Program, Instruction { op, kind }: Instructio
             Binary::Pow => library("pow"),
             Binary::Chain | Binary::Minimum | Binary::Maximum => own(function.name()),
             Binary::Atan2 | Binary::Hypot | Binary::CopySign => library(function.name()),
+            Binary::LogAddExp | Binary::Xlogy | Binary::GammaDraw => {
+                unreachable!("the planner expands these")
+            }
         },
         Op::Bitwise(function, a, b) => match function {
             Bitwise::And => infix(a, "&", b),
             Bitwise::Or => infix(a, "|", b),
             Bitwise::Xor => infix(a, "^", b),
             Bitwise::ShiftRight => own("shift_right"),
+            Bitwise::Quotient => own("quotient"),
             Bitwise::Threefry => own("threefry"),
         },
         Op::Compare(comparison, a, b) => match comparison {

@@ -52,6 +52,7 @@ fn every_function(dtype: DType) -> Kernel {
         ($($(#[$doc:meta])* $variant:ident $method:ident,)*) => { [$(Binary::$variant),*] };
     }
     use Binary::{Add, Chain, Div, Mul, Rem, Sub};
+    use Bitwise::{And, Or, Quotient, ShiftRight, Threefry, Xor};
     kernel(&[8], None, dtype, |builder, [x, y, index]| {
         let (kind, mut x, y, mut bits) = (Kind::of(dtype), x[0], y[0], index[0]);
         for function in unary_functions!(unary) {
@@ -74,9 +75,7 @@ fn every_function(dtype: DType) -> Kernel {
                 builder.literal(f64::NEG_INFINITY, kind),
             );
         }
-        for function in
-            [Bitwise::And, Bitwise::Or, Bitwise::Xor, Bitwise::ShiftRight, Bitwise::Threefry]
-        {
+        for function in [And, Or, Xor, ShiftRight, Quotient, Threefry] {
             bits = builder.bitwise(function, bits, builder.cast(x, Kind::I64));
         }
         if kind.is_float() {
@@ -127,6 +126,8 @@ fn nvrtc_compiles_every_kind_of_kernel() {
         texts.push(source(&every_reduction(&[2, 1 << 30], 0, dtype)));
         texts.extend([Code::RunningSum(dtype).text(), Code::Update(dtype).text()]);
     }
+    texts.extend([F32, F64, I64].map(|dtype| Code::Sort(dtype).text()));
+    texts.extend([F32, F64].map(|dtype| Code::Failures(dtype).text()));
     for (down, left_along_k, right_along_k) in
         [(1, false, false), (2, true, false), (4, true, true)]
     {

@@ -1,0 +1,147 @@
+//! Transforms built on the FFT
+//!
+//! `lengths` and `norm` are as for `dc_fft_axes`.
+
+use dualcast::{Dct, Extent, Result, Stft};
+
+use crate::argument::{self, length};
+use crate::array::{operation, operations};
+use crate::at::{self, dc_boundary};
+use crate::fft::{dc_fft_norm, fft_axes};
+use crate::handle::dc_array;
+
+/// Which part of a convolution of n elements with m to keep.
+pub type dc_extent = i32;
+
+/// All n + m - 1 sums.
+pub const DC_EXTENT_FULL: dc_extent = 0;
+/// The n in the middle, from sum (m - 1) / 2 on.
+pub const DC_EXTENT_SAME: dc_extent = 1;
+/// The |n - m| + 1 in which the shorter operand lies wholly within the longer.
+pub const DC_EXTENT_VALID: dc_extent = 2;
+
+/// The real FFT of a signal with Hermitian symmetry, which has length `len` on the last of `axes`.
+/// `x` holds its first len / 2 + 1 samples there.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_hfft(
+    x: dc_array,
+    len: i64,
+    axes: *const i64,
+    n_axes: usize,
+    lengths: *const i64,
+    norm: dc_fft_norm,
+) -> dc_array {
+    operation("dc_hfft", || {
+        // SAFETY: the pointer rule.
+        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
+        Ok(x.get()?.hfft(length(len, "len")?, axes))
+    })
+}
+
+/// The inverse of `dc_hfft`, from a real spectrum.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_ihfft(
+    x: dc_array,
+    axes: *const i64,
+    n_axes: usize,
+    lengths: *const i64,
+    norm: dc_fft_norm,
+) -> dc_array {
+    operation("dc_ihfft", || {
+        // SAFETY: the pointer rule.
+        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
+        Ok(x.get()?.ihfft(axes))
+    })
+}
+
+/// The discrete cosine transform of type `kind`, from 1 to 4, as by SciPy's `dctn`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_dct(
+    x: dc_array,
+    kind: i32,
+    axes: *const i64,
+    n_axes: usize,
+    lengths: *const i64,
+    norm: dc_fft_norm,
+) -> dc_array {
+    operation("dc_dct", || {
+        // SAFETY: the pointer rule.
+        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
+        Ok(x.get()?.dct(dct(kind)?, axes))
+    })
+}
+
+/// The inverse of `dc_dct` with the same type and norm.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_idct(
+    x: dc_array,
+    kind: i32,
+    axes: *const i64,
+    n_axes: usize,
+    lengths: *const i64,
+    norm: dc_fft_norm,
+) -> dc_array {
+    operation("dc_idct", || {
+        // SAFETY: the pointer rule.
+        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
+        Ok(x.get()?.idct(dct(kind)?, axes))
+    })
+}
+
+/// The convolution of `x` with `kernel` along some axes, as by SciPy's `fftconvolve`. The operand
+/// with fewer axes gets leading ones, and the other axes broadcast.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_fft_convolve(
+    x: dc_array,
+    kernel: dc_array,
+    axes: *const i64,
+    n_axes: usize,
+    extent: dc_extent,
+) -> dc_array {
+    const EXTENTS: [(dc_extent, Extent); 3] = [
+        (DC_EXTENT_FULL, Extent::Full),
+        (DC_EXTENT_SAME, Extent::Same),
+        (DC_EXTENT_VALID, Extent::Valid),
+    ];
+    operation("dc_fft_convolve", || {
+        // SAFETY: the pointer rule.
+        let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
+        let extent = argument::constant(extent, &EXTENTS, "dc_extent")?;
+        Ok(x.get()?.fft_convolve(kernel.get()?, axes, extent))
+    })
+}
+
+operations! {
+    /// The short-time Fourier transform of the last axis, with shape [.., bins, frames]. Frame t is
+    /// centred on sample t * `hop`, multiplied by `window`, and padded with zeros to `fft_len`.
+    /// `boundary` extends the signal by half a window at each end, and then zeros do until the last
+    /// frame is whole. Without `two_sided`, signal and window are real, and bins are as for `dc_rfft`.
+    dc_stft(
+        x: dc_array,
+        window: dc_array,
+        hop: i64,
+        fft_len: i64,
+        two_sided: bool,
+        boundary: dc_boundary,
+        fill: f64
+    ) => x.get()?.stft(
+        &frames(window, hop, fft_len, two_sided)?.boundary(at::required(boundary, fill)?),
+    );
+    /// The inverse of `dc_stft`: the first `len` samples of the signal whose frames come nearest to
+    /// these, in least squares. A sample at which all windows are 0 is NaN.
+    dc_istft(x: dc_array, len: i64, window: dc_array, hop: i64, fft_len: i64, two_sided: bool) =>
+        x.get()?.istft(length(len, "len")?, &frames(window, hop, fft_len, two_sided)?);
+}
+
+fn dct(kind: i32) -> Result<Dct> {
+    argument::constant(
+        kind,
+        &[(1, Dct::I), (2, Dct::II), (3, Dct::III), (4, Dct::IV)],
+        "type of DCT",
+    )
+}
+
+fn frames(window: dc_array, hop: i64, fft_len: i64, two_sided: bool) -> Result<Stft> {
+    let frames = Stft::new(window.get()?, length(hop, "hop")?).fft_len(length(fft_len, "fft_len")?);
+    Ok(if two_sided { frames.two_sided() } else { frames })
+}
