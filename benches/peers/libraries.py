@@ -10,7 +10,7 @@ Step = Callable[[], tuple[Any, Any]]
 Wait = Callable[[Any], Any]
 
 ELEMENTWISE = ("abs", "cos", "exp", "floor", "log", "sin", "sqrt", "tanh", "where")
-ALONG_AXES = ("amin", "concatenate", "cumsum", "fft", "roll")
+ALONG_AXES = ("amin", "concatenate", "cumsum", "fft", "linalg", "roll")
 ACTIVATIONS = ("logsumexp", "relu", "sigmoid", "softmax")
 
 
@@ -28,6 +28,7 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
         **{n: getattr(torch, n) for n in ELEMENTWISE + ALONG_AXES + ACTIVATIONS},
         cis=lambda x: torch.complex(x.cos(), x.sin()),
         cross_entropy=torch.nn.functional.cross_entropy,
+        eye=lambda n: torch.eye(n, device=device),
         grad=torch.func.grad,
         integers=lambda x: x.long(),
         jacobian=torch.func.jacrev,
@@ -35,6 +36,8 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
         pad=lambda x, width: torch.nn.functional.pad(x, (width, width) * x.ndim),
         repeat=python_loop,
         softplus=torch.nn.functional.softplus,
+        solve_lower=lambda a, b: torch.linalg.solve_triangular(a, b, upper=False),
+        sort=lambda x: torch.sort(x, stable=True).values,
         vmap=torch.func.vmap,
     )
     params = [torch.from_numpy(a).to(device).requires_grad_() for a in w.params]
@@ -53,7 +56,7 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
         if device == "cuda":
             torch.cuda.synchronize()
 
-    if "graph" not in peer:
+    if "graph" not in peer or w.waits:
         return launch, wait
 
     side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
@@ -89,6 +92,7 @@ def jax_step(w: Workload, device: str) -> tuple[Step, Wait]:
         **{n: getattr(jax.nn, n) for n in ACTIVATIONS},
         cis=lambda x: jax.lax.complex(jnp.cos(x), jnp.sin(x)),
         cross_entropy=cross_entropy,
+        eye=jnp.eye,
         grad=jax.grad,
         integers=lambda x: x.astype(jnp.int32),
         jacobian=jax.jacrev,
@@ -97,6 +101,8 @@ def jax_step(w: Workload, device: str) -> tuple[Step, Wait]:
         repeat=repeat,
         scan=jax.lax.scan,
         softplus=jax.nn.softplus,
+        solve_lower=lambda a, b: jax.scipy.linalg.solve_triangular(a, b, lower=True),
+        sort=jnp.sort,
         stack=jnp.stack,
         vmap=jax.vmap,
     )

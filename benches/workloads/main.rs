@@ -4,6 +4,7 @@ mod basic;
 mod everyday;
 mod further;
 mod loops;
+mod matrices;
 mod workload;
 
 use std::time::Instant;
@@ -21,6 +22,7 @@ const GROUPS: &[(&str, &[(&str, Make)])] = &[
     ("everyday", everyday::ALL),
     ("further", further::ALL),
     ("loops", loops::ALL),
+    ("matrices", matrices::ALL),
 ];
 
 /// Slow workloads get fewer calls and bursts, to keep a burst and all of them near these times.

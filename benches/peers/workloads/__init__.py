@@ -1,8 +1,14 @@
 """The benchmark workloads, in groups, each written once for both PyTorch and JAX."""
 
-from . import basic, everyday, further, loops
+from . import basic, everyday, further, loops, matrices
 
-MAKERS = {"basic": basic.ALL, "everyday": everyday.ALL, "further": further.ALL, "loops": loops.ALL}
+MAKERS = {
+    "basic": basic.ALL,
+    "everyday": everyday.ALL,
+    "further": further.ALL,
+    "loops": loops.ALL,
+    "matrices": matrices.ALL,
+}
 GROUPS = {group: [make.__name__ for make in makers] for group, makers in MAKERS.items()}
 ALL = {make.__name__: make for makers in MAKERS.values() for make in makers}
 

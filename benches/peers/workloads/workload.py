@@ -18,6 +18,7 @@ class Workload:
     params: list[np.ndarray]
     data: list[np.ndarray]
     has_loop: bool = False  # a long one, which torch.compile would unroll
+    waits: bool = False  # PyTorch reads a status from the GPU, so no CUDA graph can hold it
 
 
 def noise(salt: int, *shape: int) -> np.ndarray:
