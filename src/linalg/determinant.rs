@@ -74,7 +74,7 @@ impl Array {
                 })?;
                 det
             };
-            Ok(det.squeeze(-1).squeeze(-1))
+            Ok(lu.not_finite.spoil(&det).squeeze(-1).squeeze(-1))
         })
     }
 
@@ -104,7 +104,7 @@ impl Array {
                 };
                 Ok([turn, change.re()])
             })?;
-            Ok(both.map(|x| x.squeeze(-1).squeeze(-1)))
+            Ok(both.map(|x| lu.not_finite.spoil(&x).squeeze(-1).squeeze(-1)))
         })
         .into()
     }

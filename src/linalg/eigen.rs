@@ -1,8 +1,8 @@
 //! The eigenvalues and eigenvectors of Hermitian matrices, and functions of those matrices.
 
 use super::{
-    Failures, diagonal, epsilon, hermitian, normalized, off_diagonal, over, phases, resolution,
-    with_rule,
+    Failures, diagonal, epsilon, hermitian, largest, normalized, off_diagonal, over, phases,
+    resolution, with_rule,
 };
 use crate::array::Array;
 use crate::error::{Result, blaming, ensure};
@@ -24,14 +24,26 @@ fn decomposed(a: &Array) -> Result<([Array; 2], Failures)> {
 }
 
 /// The divided differences of a function between all pairs of a row of `points`, at which it has these
-/// values and slopes. The mean of two slopes stands in wherever it agrees with the quotient to within
-/// the quotient's rounding, as it does for points that are near or equal.
+/// values and slopes. Between near points the quotient is mostly rounding, so the slopes stand in.
 fn divided_differences(points: &Array, values: &Array, slopes: &Array) -> Result<Array> {
     let (run, rise) = (points - points.transpose(), values - values.transpose());
     let (mean, quotient) = (0.5 * slopes + 0.5 * slopes.transpose(), &rise / &run);
-    let noise = 4.0 * epsilon(points.meta()?) * (values.abs() + values.abs().transpose());
-    let agrees = (&mean * &run - rise).stop_gradient().abs().le(noise.stop_gradient());
-    Ok(run.eq(0).select(&mean, quotient.refined(&agrees.select(&mean, &quotient))))
+    let (unit, span) = (epsilon(points.meta()?), largest(&points.abs()));
+    let sizes = values.abs() + points.abs().chain(slopes.abs());
+    let miss = (&mean * &run - rise).abs();
+    // The mean is as good as the quotient if it is within the quotient's rounding.
+    let agrees = miss.le(4.0 * unit * (&sizes + sizes.transpose()));
+    // A function may cancel within, and so round more. Between near points, a slope that keeps
+    // rising or falling bounds the true quotient, so one beyond those bounds is such noise.
+    let is_beyond = (&quotient - &mean).abs().gt(0.5 * (slopes - slopes.transpose()).abs());
+    let is_near = run.abs().le(unit.sqrt() * &span);
+    let is_noise =
+        is_near & is_beyond & miss.le(unit.sqrt() * (largest(&sizes) + &span * mean.abs()));
+    let is_mean =
+        (agrees & sizes.is_finite() & sizes.transpose().is_finite()) | is_noise | run.eq(0);
+    // Far apart, the mean agrees only by chance, and its own derivatives need not.
+    let plain = (&is_mean & run.abs().le(unit.cbrt() * span)).select(&mean, &quotient);
+    Ok(plain.refined(&is_mean.select(mean, quotient)))
 }
 
 impl Array {
@@ -65,7 +77,8 @@ impl Array {
     /// `V·f(Λ)·Vᴴ`, from the [eigenvalues and vectors](Self::eigh) of each matrix's Hermitian part.
     ///
     /// `f` must work on each value alone. It may return complex numbers, and capture arrays that are
-    /// being differentiated. First derivatives are right at tied values too. Higher ones are NaN there.
+    /// being differentiated. First derivatives are right at tied values too. Higher ones are NaN there,
+    /// and near a tie lose about as many digits as the values share.
     ///
     /// ```
     /// use dualcast::*;

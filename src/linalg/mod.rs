@@ -13,6 +13,7 @@ mod exponential;
 mod norms;
 mod qr;
 mod singular;
+mod singularity;
 mod solve;
 
 use crate::array::Array;
@@ -48,6 +49,10 @@ impl Failures {
         Self(largest(&mask.cast(DType::F32)).cast(DType::Bool))
     }
 
+    fn not_finite(matrices: &Array) -> Self {
+        Self::any(&!matrices.is_finite())
+    }
+
     fn or(&self, other: &Self) -> Self {
         Self(&self.0 | &other.0)
     }
@@ -55,6 +60,11 @@ impl Failures {
     /// Matrices with the identity in the place of those that failed.
     fn replace(&self, matrices: &Array) -> Array {
         self.0.select(identity(matrices), matrices)
+    }
+
+    /// The same, through which the spoilt cotangents of those still reach their matrices.
+    fn withhold(&self, matrices: &Array) -> Array {
+        matrices.refined(&self.replace(matrices))
     }
 
     /// NaN for those that failed, as is any derivative of theirs that is used.

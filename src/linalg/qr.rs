@@ -43,8 +43,10 @@ impl Array {
     pub fn qr(&self) -> (Self, Self) {
         Self::operations("qr", [self], |_| {
             let (a, rows, columns) = floats(self)?;
+            let failures = Failures::not_finite(&a);
+            let a = failures.withhold(&a);
             let first = a.slice_axis(-1, ..rows.min(columns));
-            let (values, failures) = factors(&first)?;
+            let (values, _) = factors(&first)?;
             let [q, mut r] = with_rule([first], values, tangents)?;
             if columns > rows {
                 r = Self::concat(&[r, q.adjoint().matmul(a.slice_axis(-1, rows..))], -1);

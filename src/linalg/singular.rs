@@ -67,8 +67,7 @@ impl Inverse {
     /// With Golub and Pereyra's derivative, which holds at a constant rank and needs no gaps.
     fn as_function_of(&self, a: &Array) -> Result<Array> {
         let value = (&self.v * &self.weights).matmul(self.u.adjoint());
-        let harmless = a.refined(&self.failures.replace(a));
-        let [inverse] = with_rule([harmless], [value], |[a], [p], [da]| {
+        let [inverse] = with_rule([self.failures.withhold(a)], [value], |[a], [p], [da]| {
             let (_, rows, columns) = a.meta()?.matrices()?;
             // The products are ordered for a tall matrix, so that none has its longer side twice.
             let tall = |x: &Array| if rows < columns { x.adjoint() } else { x.clone() };

@@ -1,13 +1,12 @@
 //! Linear systems, and the Cholesky and LU factors that solve them.
 
-use super::{Failures, diagonal, epsilon, hermitian, identity, real_diagonal, square, with_rule};
+use super::{
+    Failures, diagonal, hermitian, identity, real_diagonal, singularity, square, with_rule,
+};
 use crate::array::Array;
 use crate::error::{Result, ensure};
 use crate::graph::{Form, Routine, Solve};
-use crate::ops::{Keep, common_meta};
-
-/// A pivot is lost if it is within this many roundings of the terms that cancelled in it.
-const ROUNDINGS: f64 = 4.0;
+use crate::ops::common_meta;
 
 /// Matrices that can be solved with, as the operands of [`Routine::Solve`].
 pub(super) struct System(Form, Vec<Array>);
@@ -29,15 +28,15 @@ impl System {
     }
 
     /// `A⁻ᴴ·B`.
-    fn left_adjoint(&self, b: &Array) -> Result<Array> {
+    pub fn left_adjoint(&self, b: &Array) -> Result<Array> {
         Ok(self.right(&b.adjoint())?.adjoint())
     }
 }
 
-/// The lower triangles of square matrices, and those that are singular.
+/// The lower triangles of square matrices, and those that are singular or not finite.
 pub(super) fn triangular(a: &Array) -> (System, Failures) {
-    let (lower, pivots) = (a.tril(0), diagonal(&a.stop_gradient()));
-    let failures = Failures::any(&(pivots.eq(0) | pivots.is_nan()));
+    let lower = a.tril(0);
+    let failures = Failures::any(&diagonal(a).eq(0)).or(&Failures::not_finite(&lower));
     let factor = failures.replace(&lower.stop_gradient()).transpose();
     (System(Form::Lower, vec![factor, lower]), failures)
 }
@@ -50,23 +49,23 @@ pub(super) struct Lu {
     /// As [`Routine::Lu`] gives them.
     pub swaps: Array,
     pub singular: Failures,
+    pub not_finite: Failures,
 }
 
 impl Lu {
     pub fn of(a: &Array) -> Result<Self> {
         let [columns, swaps] = a.stop_gradient().transpose().routine(Routine::Lu)?;
         let (packed, pivots) = (columns.transpose(), diagonal(&columns));
-        let cancelled = (&columns * &packed).abs().triu(1).sum_axes(Keep(-2));
-        let noise = ROUNDINGS * epsilon(a.meta()?) * cancelled;
-        let singular = Failures::any(&(pivots.abs().le(&noise) & noise.is_finite()));
-        Ok(Self { packed, pivots, swaps, singular })
+        let system = System(Form::Lu, vec![columns, swaps.clone(), a.stop_gradient()]);
+        let singular = singularity::by_lu(&a.stop_gradient(), &packed, &system)?;
+        Ok(Self { packed, pivots, swaps, singular, not_finite: Failures::not_finite(a) })
     }
 }
 
 /// `A⁻¹·B`, of one type and device.
 fn general(a: &Array, b: &Array) -> Result<Array> {
-    let Lu { packed, pivots, swaps, singular } = Lu::of(a)?;
-    let failures = singular.or(&Failures::any(&!pivots.is_finite()));
+    let Lu { packed, pivots, swaps, singular, not_finite } = Lu::of(a)?;
+    let failures = singular.or(&not_finite).or(&Failures::not_finite(&pivots));
     let system = System(Form::Lu, vec![failures.replace(&packed).transpose(), swaps, a.clone()]);
     Ok(failures.spoil(&system.left(b)?))
 }
@@ -109,8 +108,9 @@ impl Array {
             // A Hermitian matrix's transpose is its conjugate.
             let fixed = a.stop_gradient().conj();
             let [columns] = fixed.routine(Routine::Cholesky)?;
-            let noise = ROUNDINGS * epsilon(a.meta()?) * diagonal(&self.stop_gradient()).re().abs();
-            let failures = Failures::any(&!diagonal(&columns).abs2().gt(noise));
+            let sizes = diagonal(&self.stop_gradient()).retyped(a.meta()?.ty).re().abs();
+            let system = System(Form::Lower, vec![columns.clone(), columns.transpose()]);
+            let failures = singularity::by_cholesky(&sizes, &columns, &system)?;
             let lower = failures.replace(&real_diagonal(&columns.transpose().tril(0)));
             let [lower] = with_rule([a], [lower], |_, [l], [da]| {
                 // dL = L·Φ(L⁻¹·dA·L⁻ᴴ), where Φ keeps the lower triangle and half of the diagonal.
@@ -125,7 +125,7 @@ impl Array {
     /// `A⁻¹·b`, by elimination with partial pivoting. A `b` of one axis is a vector, and any other
     /// holds matrices, whose leading axes broadcast with this array's.
     ///
-    /// A matrix that is singular, or loses a pivot to rounding, gives NaN.
+    /// A matrix that is singular, to within rounding, gives NaN.
     ///
     /// ```
     /// use dualcast::*;

@@ -64,6 +64,31 @@ fn eigenvalues_and_vectors() -> Result<()> {
 }
 
 #[test]
+fn a_function_of_a_matrix_has_its_slopes_where_rounding_parts_a_tie() -> Result<()> {
+    type Function = fn(&Array) -> Array;
+    let functions: [(Function, f64); 3] = [
+        (|x| (-100.0 * x).exp(), -100.0 * (-30.0_f64).exp()),
+        (|x| (x / 0.3).ln(), 1.0 / 0.3),
+        (|x| x - 3.0 * x * x, -0.8),
+    ];
+    for ((f, slope), dtype) in
+        functions.into_iter().flat_map(|f| [(f, DType::F64), (f, DType::F32)])
+    {
+        let q = noise(1, [20, 8, 8], dtype).qr().0;
+        let (a, weights) = (0.3 * q.matmul(q.transpose()), super::positive(8, dtype).slice(0));
+        let found = grad(|a| (a.map_eigenvalues(f) * &weights).sum(), &a)? / slope;
+        assert_alike(&found, &weights.broadcast_to([20, 8, 8]), 500.0 * epsilon(dtype));
+    }
+    let (a, direction) =
+        (vector([1.0, 1.0 + 1e-9]).diag_embed(0), array([1.0, 1.0, 1.0, 0.0], [2, 2]));
+    let second = |f: fn(&Array) -> Array| {
+        hvp(|a| f(&(0.5 * (a + a.transpose()))).slice((0, 1)), &a, &direction)
+    };
+    assert_alike(&second(|a| a.map_eigenvalues(Array::exp))?, &second(Array::expm)?, 1e-5);
+    Ok(())
+}
+
+#[test]
 fn singular_values_and_vectors() -> Result<()> {
     check(ANY, |a| joined(&<[_; 3]>::from(a.svd())))
 }

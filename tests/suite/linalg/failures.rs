@@ -49,7 +49,11 @@ fn a_singular_member_gives_nan_alone() -> Result<()> {
 
 #[test]
 fn a_member_that_is_not_finite_gives_nan_alone() -> Result<()> {
-    let all: [Operation; 8] = [
+    let all: [Operation; 12] = [
+        |a| a.det().unsqueeze(-1),
+        |a| a.slogdet().1.unsqueeze(-1),
+        |a| a.solve_lower(a.ones_like()),
+        |a| a.flip(-1).slice_axis(-2, 1..2).qr().1,
         Array::cholesky,
         Array::inv,
         |a| a.qr().0,
@@ -66,6 +70,37 @@ fn a_member_that_is_not_finite_gives_nan_alone() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn products_of_a_lower_rank_are_found_singular() -> Result<()> {
+    for (len, dtype) in
+        [3, 6, 7, 30].into_iter().flat_map(|len| super::FLOATS.map(|dtype| (len, dtype)))
+    {
+        let integers = |seed| (9.0 * noise(seed, [200, len, len - 1], dtype)).round_ties_even();
+        let (b, c) = (integers(1), integers(2));
+        for result in [b.matmul(c.adjoint()).inv(), b.matmul(b.adjoint()).cholesky()] {
+            assert_eq!(
+                result.slice((.., 0, 0)).is_finite().sum().item::<i64>()?,
+                0,
+                "{len} {dtype}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_ill_conditioned_matrix_is_not_taken_for_a_singular_one() {
+    for (len, dtype, smallest) in
+        [(5, DType::F32, 1e-5_f64), (100, DType::F32, 1e-5), (100, DType::F64, 1e-13)]
+    {
+        let q = noise(1, [10, len, len], dtype).qr().0;
+        let a = (&q * Array::linspace(0.0, smallest.ln(), len, dtype, &device()).exp())
+            .matmul(q.adjoint());
+        assert_alike(&a.slogdet().1, &(2.0 * a.cholesky().diagonal(0).ln().sum_axes(-1)), 1e-3);
+        assert!(a.inv().is_finite().all().item::<bool>().unwrap());
+    }
 }
 
 #[test]

@@ -31,11 +31,11 @@ fn a_kalman_filter_with_solve_and_slogdet_is_one_kernel_each_way() -> Result<()>
 }
 
 #[test]
-fn many_tiny_solves_and_their_gradient_are_one_kernel() -> Result<()> {
+fn many_tiny_solves_and_their_gradient_are_a_kernel_each() -> Result<()> {
     let loss = |(a, b): &(Array, Array)| a.solve(b).abs2().sum();
     let inputs = (noise(1, [1000, 4, 4], DType::F32), noise(2, [1000, 4, 1], DType::F32));
     let plan = plan(|inputs| value_and_grad(loss, inputs), &inputs)?;
-    assert_eq!(plan.steps(), 1, "{plan}");
+    assert!(plan.steps() <= 2 && plan.kernels().len() == plan.steps(), "{plan}");
     Ok(())
 }
 
