@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::scoped;
@@ -46,6 +47,8 @@ pub enum ErrorKind {
     Format,
     /// The caller's own error, from [`Error::user`].
     User,
+    /// A solver failed.
+    Unsolved,
 }
 
 /// An operation's name and the place in the user's code that asked for it.
@@ -62,6 +65,15 @@ impl Site {
     #[track_caller]
     pub fn here(operation: &'static str) -> Self {
         COMPOSITE.get().unwrap_or(Self { operation, location: Location::caller() })
+    }
+
+    /// Whether the line is outside this crate's own layers.
+    pub fn is_users(self) -> bool {
+        const LAYERS: [&str; 9] =
+            ["array", "ops", "transform", "linalg", "foreign", "io", "nn", "optim", "solve"];
+        let own =
+            Path::new(self.location.file()).strip_prefix(Path::new(file!()).with_file_name(""));
+        !own.is_ok_and(|own| LAYERS.iter().any(|layer| own.starts_with(layer)))
     }
 }
 
@@ -199,6 +211,17 @@ pub(crate) fn during<T>(operation: &'static str, body: impl FnOnce() -> Result<T
         Err(error) => Err(error.during(operation)),
         done => done,
     }
+}
+
+/// [`during`] for a `body` that calls both the library and a user's closures. An error stays with its
+/// own line only if that is the user's.
+#[track_caller]
+pub(crate) fn on_behalf<T>(operation: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let site = Site::here(operation);
+    let blame = |error: Error| {
+        if error.0.site.is_some_and(Site::is_users) { error } else { error.moved_to(site) }
+    };
+    body().map_err(blame)
 }
 
 /// `error!(Shape, "...")` builds an [`Error`] of that kind from a format string.

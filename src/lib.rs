@@ -48,6 +48,7 @@ mod plan;
 pub mod scalar;
 mod scoped;
 mod shape;
+pub mod solve;
 mod transform;
 
 pub use array::Array;
@@ -64,4 +65,5 @@ pub use transform::*;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/loops.md")]
+#[doc = include_str!("../docs/solvers.md")]
 mod manual {}

@@ -41,7 +41,8 @@
 /*
  * `DC_INTS` and `DC_ARRAYS` spell a list and its count in place, as in
  * `dc_reshape(x, DC_INTS(2, 3))` and `dc_apply(f, DC_ARRAYS(x, y))`. Each item is evaluated once.
- * `DC_NO_FUNCTION` is the null function handle, and `DC_LOOP_DEFAULT` the null `dc_loop`.
+ * `DC_NO_FUNCTION` is the null function handle, and `DC_LOOP_DEFAULT` and `DC_SOLVER_DEFAULT` are
+ * null options.
  */
 #ifdef __cplusplus
 #include <initializer_list>
@@ -50,6 +51,7 @@
     (sizeof(dc_items_<type>{__VA_ARGS__}) / sizeof(type))
 #define DC_NO_FUNCTION (dc_function{0})
 #define DC_LOOP_DEFAULT (dc_loop{0})
+#define DC_SOLVER_DEFAULT (dc_solver{0})
 extern "C++" {
 template <class T> using dc_items_ = T[];
 }
@@ -58,6 +60,7 @@ template <class T> using dc_items_ = T[];
     (const type[]){__VA_ARGS__}, (sizeof((const type[]){__VA_ARGS__}) / sizeof(type))
 #define DC_NO_FUNCTION ((dc_function){0})
 #define DC_LOOP_DEFAULT ((dc_loop){0})
+#define DC_SOLVER_DEFAULT ((dc_solver){0})
 #endif
 #define DC_INTS(...) DC_LIST_(int64_t, __VA_ARGS__)
 #define DC_ARRAYS(...) DC_LIST_(dc_array, __VA_ARGS__)
@@ -598,6 +601,138 @@ dc_loop dc_loop_progress(dc_loop options,
 
 // `dc_free` for options.
 dc_status dc_loop_free(dc_loop options);
+
+/* -------------------------------------------------------------------------------------------------
+ * The options of solvers
+ * ---------------------------------------------------------------------------------------------- */
+
+// A handle to the options of a solver, or to the error that kept them from being made.
+//
+// The null handle, `DC_SOLVER_DEFAULT`, stands for the defaults. Options are immutable, so a setter
+// returns a new handle. One that a solver has no use for is an error.
+typedef struct dc_solver {
+  // Opaque. Zero is the null handle.
+  uint64_t id;
+} dc_solver;
+
+// A loss that is half a residual's square well below some scale, and grows less beyond it.
+typedef int32_t dc_robust;
+
+// Linear beyond the scale.
+#define DC_ROBUST_HUBER 0
+
+// A smooth form of Huber's.
+#define DC_ROBUST_SOFT_L1 1
+
+// Logarithmic beyond the scale.
+#define DC_ROBUST_CAUCHY 2
+
+// Is shown the parameters and the loss after each step, and returns whether to go on. It runs in a
+// scope of its own, and must not be left by `longjmp` or by an exception.
+typedef bool (*dc_watcher)(int64_t steps, double loss, const dc_array *point, void *payload);
+
+// For `dc_ode`, a step's error stays within `absolute` plus `relative` times the state: 1e-6 and 1e-9
+// unless set. `dc_lbfgs` ends once a step gains at most `relative` times the loss, or no slope is above
+// `absolute`: 0 and 1e-7 unless set. `dc_least_squares` ends once the loss or the parameters change by
+// less than the share `relative`, and ignores `absolute`.
+dc_solver dc_solver_tolerances(dc_solver options,
+                               double relative,
+                               double absolute);
+
+// `options` with which a solver gives up after so many steps.
+dc_solver dc_solver_max_steps(dc_solver options, int64_t steps);
+
+// `options` with which `dc_ode` uses an implicit method of order 4, on the field's whole Jacobian.
+dc_solver dc_solver_stiff(dc_solver options);
+
+// `options` with which `dc_ode` takes steps of this length and of order 4, whatever their error.
+dc_solver dc_solver_fixed_step(dc_solver options, double length);
+
+// `options` with which `dc_ode` takes no step longer than this.
+dc_solver dc_solver_longest_step(dc_solver options, double length);
+
+// `options` with which `dc_least_squares` gives less weight to residuals beyond `scale`.
+dc_solver dc_solver_robust(dc_solver options, dc_robust loss, double scale);
+
+// `options` that keep each of the `n_parameters` parameters of `dc_least_squares` or `dc_lbfgs` within
+// two arrays, which broadcast to it and may be infinite.
+dc_solver dc_solver_bounds(dc_solver options,
+                           const dc_array *lower,
+                           const dc_array *upper,
+                           size_t n_parameters);
+
+// `options` with which `dc_lbfgs` calls `watcher` with `payload`. The destructor is as for
+// `dc_loop_progress`.
+dc_solver dc_solver_watcher(dc_solver options,
+                            dc_watcher watcher,
+                            void *payload,
+                            dc_destructor destructor);
+
+// `dc_free` for options.
+dc_status dc_solver_free(dc_solver options);
+
+/* -------------------------------------------------------------------------------------------------
+ * Solvers
+ *
+ * Each makes a function, whose last output is a `DC_I64` that holds a `dc_outcome`. A failure is no
+ * error, so that one member of a batch can fail alone: read that output.
+ * ---------------------------------------------------------------------------------------------- */
+
+// How a solver ended.
+typedef int32_t dc_outcome;
+
+// It met its tolerances.
+#define DC_OUTCOME_SOLVED 0
+
+// It met them up to its event, and stopped there.
+#define DC_OUTCOME_EVENT 1
+
+// It ran out of steps.
+#define DC_OUTCOME_EXHAUSTED 2
+
+// It met NaN, an infinity or a singular matrix that it could not step around.
+#define DC_OUTCOME_NOT_FINITE 3
+
+// Its step shrank to nothing, or brought no gain.
+#define DC_OUTCOME_STALLED 4
+
+// Times or bounds that were traced are out of order.
+#define DC_OUTCOME_INVALID 5
+
+// A watcher stopped it.
+#define DC_OUTCOME_INTERRUPTED -1
+
+// Solves a differential equation, by default with adaptive steps of order 5. Every transform applies.
+//
+// `field` maps the time, n states and any further inputs to the n slopes. The new function takes a
+// vector of rising or falling times, the states at the first of them, and the further inputs. It
+// returns the n states with a new first axis for the times, the time at which it ended, and its
+// outcome. All are NaN from a failure on.
+//
+// Unless it is `DC_NO_FUNCTION`, `event` maps the inputs of `field` to one real number. The solver
+// stops where that changes its sign, and later times get the states there.
+dc_function dc_ode(dc_function field,
+                   dc_function event,
+                   dc_solver options);
+
+// Minimises half the sum of the squares of all outputs of `residuals`, in its first `n_parameters`
+// inputs, by Levenberg and Marquardt's method. Every transform applies.
+//
+// The new function takes the same inputs, with the start in the parameters' place. It returns the
+// fitted parameters, their standard errors, the covariance of all their elements in order, the loss,
+// and its outcome. All but that are NaN if it failed.
+dc_function dc_least_squares(dc_function residuals,
+                             size_t n_parameters,
+                             dc_solver options);
+
+// Minimises the one output of `loss` in its first `n_parameters` inputs, by L-BFGS. It reads values, so
+// the new function cannot be traced, and its outputs are constants.
+//
+// That function takes the same inputs, with the start in the parameters' place. It returns the last
+// parameters that it accepted, the loss there, and its outcome.
+dc_function dc_lbfgs(dc_function loss,
+                     size_t n_parameters,
+                     dc_solver options);
 
 /* -------------------------------------------------------------------------------------------------
  * Constructors

@@ -7,7 +7,7 @@ use dualcast::{Array, Result};
 use crate::element::Value;
 use crate::function::Function;
 use crate::registry::{self, Object};
-use crate::status::{dc_status, error, guard, status};
+use crate::status::{dc_status, guard, status};
 
 /// A handle to an immutable array, or to the error that kept it from being made.
 #[derive(Clone, Copy)]
@@ -115,9 +115,7 @@ impl dc_array {
     pub(crate) fn value(self) -> Result<Value> {
         match registry::get(self.id)? {
             Object::Value(value) => Ok(value),
-            Object::Function(_) => Err(error!(Argument, "a function was given for an array")),
-            Object::Loop(_) => Err(error!(Argument, "loop options were given for an array")),
-            Object::Failed(error) => Err(error),
+            other => Err(other.given_for("an array")),
         }
     }
 
@@ -136,9 +134,7 @@ impl dc_function {
     pub(crate) fn get(self) -> Result<Arc<Function>> {
         match registry::get(self.id)? {
             Object::Function(function) => Ok(function),
-            Object::Value(_) => Err(error!(Argument, "an array was given for a function")),
-            Object::Loop(_) => Err(error!(Argument, "loop options were given for a function")),
-            Object::Failed(error) => Err(error),
+            other => Err(other.given_for("a function")),
         }
     }
 }

@@ -33,6 +33,8 @@ mod random;
 mod reduce;
 mod registry;
 mod sampling;
+mod solver_options;
+mod solvers;
 mod spectral;
 mod status;
 mod transform;

@@ -185,9 +185,7 @@ impl dc_loop {
         }
         match registry::get(self.id)? {
             Object::Loop(options) => Ok(options),
-            Object::Value(_) => Err(error!(Argument, "an array was given for loop options")),
-            Object::Function(_) => Err(error!(Argument, "a function was given for loop options")),
-            Object::Failed(error) => Err(error),
+            other => Err(other.given_for("loop options")),
         }
     }
 }

@@ -14,6 +14,7 @@ use slotmap::{DefaultKey, Key, KeyData, SlotMap};
 
 use crate::element::Value;
 use crate::function::Function;
+use crate::solver_options::Options;
 use crate::status::error;
 
 #[derive(Clone)]
@@ -21,8 +22,23 @@ pub(crate) enum Object {
     Value(Value),
     Function(Arc<Function>),
     Loop(Loop),
+    Solver(Arc<Options>),
     /// The result of a call that failed, of whichever type.
     Failed(Error),
+}
+
+impl Object {
+    /// The error that this carries, or else that of passing it in the place of `wanted`.
+    pub fn given_for(self, wanted: &str) -> Error {
+        let given = match self {
+            Self::Value(_) => "an array was",
+            Self::Function(_) => "a function was",
+            Self::Loop(_) => "loop options were",
+            Self::Solver(_) => "solver options were",
+            Self::Failed(error) => return error,
+        };
+        error!(Argument, "{given} given for {wanted}")
+    }
 }
 
 static TABLE: LazyLock<Mutex<SlotMap<DefaultKey, Object>>> = LazyLock::new(Mutex::default);

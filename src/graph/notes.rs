@@ -2,7 +2,6 @@
 //! reads that cut a derivative. Outside an audit nothing is noted.
 
 use std::cell::{Cell, RefCell};
-use std::path::Path;
 
 use crate::error::Site;
 use crate::scoped::{self, Restore};
@@ -26,20 +25,12 @@ pub(crate) fn site() -> Option<Site> {
 
 /// Blames what is recorded from now on on `site`, unless that is a call within this crate.
 pub(crate) fn enter(site: Site) -> Option<Restore<Option<Site>>> {
-    (SITE.get().is_some() && is_users(site)).then(|| scoped::set(&SITE, Some(site)))
+    (SITE.get().is_some() && site.is_users()).then(|| scoped::set(&SITE, Some(site)))
 }
 
 /// Notes that a differentiated value was copied to the host.
 pub(crate) fn read(site: Site) {
     if let Some(outer) = SITE.get() {
-        READS.with_borrow_mut(|reads| reads.push(if is_users(site) { site } else { outer }));
+        READS.with_borrow_mut(|reads| reads.push(if site.is_users() { site } else { outer }));
     }
-}
-
-fn is_users(site: Site) -> bool {
-    const LAYERS: [&str; 8] =
-        ["array", "ops", "transform", "linalg", "foreign", "io", "nn", "optim"];
-    let source = Path::new(file!()).ancestors().nth(2).expect("this file is two levels down");
-    let own = Path::new(site.location.file()).strip_prefix(source);
-    !own.is_ok_and(|own| LAYERS.iter().any(|layer| own.starts_with(layer)))
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::dataflow::{Loops, Through};
-use super::primitive::{Foreign, OpaqueFunction};
-use super::structure::Graph;
+use super::primitive::{Foreign, OpaqueFunction, Primitive};
+use super::structure::{Call, Graph};
 use crate::error::Site;
 
 /// The steps of a loop that only its guard ends. Any power of two divides it.
@@ -82,6 +82,13 @@ impl Control {
 
 impl Recurrence {
     /// The places of the sequences among the operands.
+    /// Whether this loop, or one within it, runs until a condition fails. A branch does not count.
+    pub fn has_while(&self) -> bool {
+        let has_one =
+            |call: &Call| matches!(&call.primitive, Primitive::Loop(inner) if inner.has_while());
+        self.control.is_guarded() && self.control.steps > 1 || self.body.calls.iter().any(has_one)
+    }
+
     pub fn sequence_places(&self) -> Range<usize> {
         self.carries..self.carries + self.sequences
     }

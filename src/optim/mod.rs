@@ -2,7 +2,8 @@
 //!
 //! An [`Optimizer`] such as [`Sgd`] or [`Adam`] takes one step from a gradient. Its update is pure
 //! and its [`State`] is a tree, so a whole training step can be compiled, and saved. [`Lbfgs`] is a
-//! driver with a loop of its own, since its line search reads values.
+//! driver with a loop of its own, since its line search reads values. [`LeastSquares`] is a traced
+//! loop, so it can be batched and differentiated.
 //!
 //! All of them treat a complex parameter as two real ones, leave frozen, integer and key leaves as
 //! they are, and keep each parameter's type and device.
@@ -27,12 +28,15 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod bounds;
 mod lbfgs;
+mod least_squares;
 mod line_search;
 mod optimizer;
 mod parameters;
 mod rules;
 
-pub use lbfgs::{Lbfgs, Minimum, Stop};
+pub use lbfgs::{Descent, Lbfgs, Minimum, Stop};
+pub use least_squares::{Fit, LeastSquares, Robust};
 pub use optimizer::{Optimizer, State};
 pub use rules::{Adam, Sgd};

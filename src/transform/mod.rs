@@ -7,6 +7,7 @@
 
 mod audit;
 mod checkpoint;
+mod closure;
 mod compile;
 mod cotangent;
 mod custom;
@@ -30,6 +31,7 @@ mod vmap;
 
 pub use audit::{Finding, FindingKind, audit};
 pub use checkpoint::checkpoint;
+pub use closure::Closure;
 pub use compile::{Compiled, compile};
 pub use custom::{Custom, Saved};
 pub use derivative::{Pullback, grad, jvp, value_and_grad, value_and_grad_with_aux, vjp};
@@ -38,6 +40,7 @@ pub use gradcheck::gradcheck;
 pub use inspect::{Kernel, Plan, plan};
 pub use jacobian::{hessian, hvp, jacobian};
 pub use loops::{Loop, cond, iterate, scan, while_loop};
+pub(crate) use nesting::is_transforming;
 pub use opaque::Opaque;
 pub use ravel::{Unravel, ravel};
 pub use tree::{Frozen, IntoTree, Tree, Visitor};

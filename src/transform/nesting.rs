@@ -19,6 +19,11 @@ pub(super) fn is_outermost() -> bool {
     DEPTH.get() == 1
 }
 
+/// Whether any transform is running on this thread.
+pub(crate) fn is_transforming() -> bool {
+    DEPTH.get() > 0
+}
+
 /// Runs `body` as the transform `name`, which is blamed for errors that name no operation.
 #[track_caller]
 pub(super) fn transform<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {

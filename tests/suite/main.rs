@@ -32,6 +32,7 @@ mod printing;
 mod programs;
 mod promotion;
 mod released;
+mod solvers;
 mod special;
 mod surface;
 mod toolkit;

@@ -61,6 +61,16 @@ fn every_operation_compiles_with_its_derivatives() -> Result<()> {
         plans.push(plan(both, &ones(&[100, 2, 2], dtype))?);
     }
 
+    let solvers: [fn(&Array) -> Result<Array>; 3] = [
+        |p| solve::Ode::default().solve(|_, y| p * y, p, &Array::new([0.0, 0.5, 1.0], [3])),
+        |p| solve::Root::default().solve(|y| y.sinh() - p, p),
+        |p| Ok(optim::LeastSquares::default().minimize(|y| y.sinh() - p, p)?.point),
+    ];
+    for solve in solvers {
+        let both = |all: &Array| value_and_grad(|all| Ok(vmap(solve, all)?.sum()), all);
+        plans.push(plan(both, &ones(&[100, 2], DType::F32))?);
+    }
+
     for program in PROGRAMS {
         let loss = |p: &Array| (program.loss)(&Flow::primitive(), p);
         let batch = |all: &Array| vmap(|p| Mode::Reverse.value_and_grad(loss, p), all);

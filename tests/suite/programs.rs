@@ -15,6 +15,7 @@ mod loops;
 mod program;
 mod propose;
 mod scale;
+mod solvers;
 mod steps;
 mod tally;
 mod trial;

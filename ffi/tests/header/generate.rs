@@ -20,6 +20,8 @@ const SECTIONS: &[&str] = &[
     "function",
     "transform",
     "loops",
+    "solver_options",
+    "solvers",
     "create",
     "elementwise",
     "reduce",

@@ -41,7 +41,8 @@
 /*
  * `DC_INTS` and `DC_ARRAYS` spell a list and its count in place, as in
  * `dc_reshape(x, DC_INTS(2, 3))` and `dc_apply(f, DC_ARRAYS(x, y))`. Each item is evaluated once.
- * `DC_NO_FUNCTION` is the null function handle, and `DC_LOOP_DEFAULT` the null `dc_loop`.
+ * `DC_NO_FUNCTION` is the null function handle, and `DC_LOOP_DEFAULT` and `DC_SOLVER_DEFAULT` are
+ * null options.
  */
 #ifdef __cplusplus
 #include <initializer_list>
@@ -50,6 +51,7 @@
     (sizeof(dc_items_<type>{__VA_ARGS__}) / sizeof(type))
 #define DC_NO_FUNCTION (dc_function{0})
 #define DC_LOOP_DEFAULT (dc_loop{0})
+#define DC_SOLVER_DEFAULT (dc_solver{0})
 extern "C++" {
 template <class T> using dc_items_ = T[];
 }
@@ -58,6 +60,7 @@ template <class T> using dc_items_ = T[];
     (const type[]){__VA_ARGS__}, (sizeof((const type[]){__VA_ARGS__}) / sizeof(type))
 #define DC_NO_FUNCTION ((dc_function){0})
 #define DC_LOOP_DEFAULT ((dc_loop){0})
+#define DC_SOLVER_DEFAULT ((dc_solver){0})
 #endif
 #define DC_INTS(...) DC_LIST_(int64_t, __VA_ARGS__)
 #define DC_ARRAYS(...) DC_LIST_(dc_array, __VA_ARGS__)

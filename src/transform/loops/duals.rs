@@ -48,7 +48,7 @@ impl<'m> Seeds<'m> {
         let most = match control.steps {
             _ if *mode == Mode::Reverse || has_adjoint_rule(&call.primitive) => return None,
             ..=1 => return None,
-            steps if control.is_guarded() || steps.saturating_mul(state) > control.budget => {
+            steps if recurrence.has_while() || steps.saturating_mul(state) > control.budget => {
                 MAX_TANGENTS_FOR_CHECKPOINTS
             }
             _ => MAX_TANGENTS,

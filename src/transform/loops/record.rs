@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::array::{Array, unasked};
 use crate::error::Result;
 use crate::graph::{Control, Exit, Loops, Meta, Primitive, Recurrence, chosen};
+use crate::plan::Members;
 use crate::shape::Shape;
 use crate::transform::trace::{ClosedGraph, replay};
 use crate::transform::tree;
@@ -97,7 +98,15 @@ pub(super) fn record(
         control: control.clone(),
     };
     let (before, recurrence) = whole.hoisted(false);
-    let invariants = replay(&before, fixed.iter().map(|&at| inputs[at].clone()).collect())?;
+    let given: Vec<Array> = fixed.iter().map(|&at| inputs[at].clone()).collect();
+    let hoisted = replay(&before, given.clone())?;
+    // Reversing a `while_loop` is dear, so a small one keeps few numbers few, for duals. The planner hoists later.
+    let (few, many) = (watched_floats(&given), watched_floats(&hoisted));
+    let (invariants, recurrence) =
+        match few < many && whole.has_while() && Members::of(&whole).is_some() {
+            true => (given, whole),
+            false => (hoisted, recurrence),
+        };
     let operands = moving.iter().map(|&input| &inputs[input]).chain(&invariants);
     let primitive = Primitive::Loop(Arc::new(recurrence));
     let mut computed =
@@ -106,4 +115,13 @@ pub(super) fn record(
         is_computed.then(|| computed.next()).flatten().unwrap_or_else(|| inputs[place].clone())
     };
     Ok(is_computed.iter().enumerate().map(result).collect())
+}
+
+/// How many of these numbers a transform may differentiate.
+fn watched_floats(arrays: &[Array]) -> usize {
+    let nodes = arrays.iter().flat_map(Array::node);
+    nodes
+        .filter(|node| node.is_watched() && node.meta().dtype().is_float())
+        .map(|node| node.meta().count())
+        .sum()
 }
