@@ -5,6 +5,7 @@ mod everyday;
 mod further;
 mod loops;
 mod matrices;
+mod solvers;
 mod workload;
 
 use std::time::Instant;
@@ -23,6 +24,7 @@ const GROUPS: &[(&str, &[(&str, Make)])] = &[
     ("further", further::ALL),
     ("loops", loops::ALL),
     ("matrices", matrices::ALL),
+    ("solvers", solvers::ALL),
 ];
 
 /// Slow workloads get fewer calls and bursts, to keep a burst and all of them near these times.
