@@ -66,4 +66,5 @@ pub use transform::*;
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/loops.md")]
 #[doc = include_str!("../docs/solvers.md")]
+#[doc = include_str!("../docs/networks.md")]
 mod manual {}

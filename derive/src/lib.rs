@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Attribute, Data, DeriveInput, Error, Fields, Ident, Member, Result, Type};
+use syn::{Attribute, Data, DeriveInput, Error, Fields, Ident, LitStr, Member, Result, Type};
 
 #[expect(missing_docs, reason = "the re-export has them, so that their examples can run")]
 #[proc_macro_derive(Tree, attributes(tree))]
@@ -78,7 +78,8 @@ impl<'a> Variant<'a> {
     fn new(name: Option<&'a Ident>, fields: &'a Fields) -> Result<Self> {
         let field = |(index, (field, member)): (usize, (&'a syn::Field, Member))| {
             let binding = format_ident!("__field{index}", span = blame(&field.ty));
-            Ok(Field { member, binding, ty: &field.ty, role: Role::of(&field.attrs)? })
+            let (role, name) = settings(&field.attrs)?;
+            Ok(Field { member, name, binding, ty: &field.ty, role })
         };
         let fields = fields.iter().zip(fields.members()).enumerate().map(field);
         Ok(Self { name, fields: fields.collect::<Result<_>>()? })
@@ -118,27 +119,33 @@ enum Role {
     Constant,
 }
 
-impl Role {
-    fn of(attributes: &[Attribute]) -> Result<Self> {
-        let mut role = Self::Trained;
-        for option in options(attributes) {
-            let word = option.parse_args::<Ident>().map(|word| word.to_string());
-            role = match (role, word.as_deref()) {
-                (Self::Trained, Ok("frozen")) => Self::Frozen,
-                (Self::Trained, Ok("constant")) => Self::Constant,
+/// A field's role, and any other name that it is given.
+fn settings(attributes: &[Attribute]) -> Result<(Role, Option<String>)> {
+    let (mut role, mut name) = (Role::Trained, None);
+    for option in options(attributes) {
+        option.parse_nested_meta(|word| {
+            match word.path.get_ident().map(Ident::to_string).as_deref() {
+                Some("frozen") if role == Role::Trained => role = Role::Frozen,
+                Some("constant") if role == Role::Trained => role = Role::Constant,
+                Some("rename") if name.is_none() => {
+                    name = Some(word.value()?.parse::<LitStr>()?.value())
+                }
                 _ => {
                     let remedy = "a field takes either `#[tree(frozen)]`, for arrays that are not \
-                                  trained, or `#[tree(constant)]`, for a value without arrays";
+                                  trained, or `#[tree(constant)]`, for a value without arrays; and \
+                                  `#[tree(rename = \"name\")]`";
                     return Err(Error::new_spanned(option, remedy));
                 }
-            };
-        }
-        Ok(role)
+            }
+            Ok(())
+        })?;
     }
+    Ok((role, name))
 }
 
 struct Field<'a> {
     member: Member,
+    name: Option<String>,
     binding: Ident,
     ty: &'a Type,
     role: Role,
@@ -147,10 +154,10 @@ struct Field<'a> {
 impl Field<'_> {
     fn visit(&self) -> TokenStream {
         let binding = &self.binding;
-        let name = match &self.member {
+        let name = self.name.clone().unwrap_or_else(|| match &self.member {
             Member::Named(name) => name.unraw().to_string(),
             Member::Unnamed(position) => position.index.to_string(),
-        };
+        });
         match self.role {
             Role::Trained => quote!(__visitor.field(#name, #binding);),
             Role::Frozen => quote!(__visitor.frozen(#name, #binding);),

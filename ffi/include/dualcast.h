@@ -127,6 +127,12 @@ typedef int32_t dc_status;
 // A bug in this library. Please report it, with the message.
 #define DC_ERROR_INTERNAL 14
 
+// A file could not be read or written.
+#define DC_ERROR_IO 15
+
+// A file is damaged, or of another format.
+#define DC_ERROR_FORMAT 16
+
 // Why this thread's latest status other than `DC_OK` was returned, in UTF-8; or "" before any.
 // The text stays valid until the thread's next such status.
 const char *dc_message(void);
@@ -1786,6 +1792,119 @@ dc_array dc_istft(dc_array x,
                   int64_t hop,
                   int64_t fft_len,
                   bool two_sided);
+
+/* -------------------------------------------------------------------------------------------------
+ * Convolution and pooling
+ *
+ * An array has the shape [..., lengths..., channels], with `n_axes` of those lengths: 1, 2 or 3. A
+ * weight has PyTorch's shape. Each list has one number for each of those axes. `stride`, `padding` and
+ * `dilation` may be null, for 1 (in a pooling, the window), 0 and 1.
+ * ---------------------------------------------------------------------------------------------- */
+
+// Slides `weight`, of shape [outputs, inputs / `groups`, sizes...], over `x` without flipping it.
+dc_array dc_conv(dc_array x,
+                 dc_array weight,
+                 const int64_t *stride,
+                 const int64_t *padding,
+                 const int64_t *dilation,
+                 size_t n_axes,
+                 int64_t groups);
+
+// The transpose of `dc_conv` with the same weight and options, from arrays that have these `lengths`.
+dc_array dc_conv_transpose(dc_array x,
+                           dc_array weight,
+                           const int64_t *lengths,
+                           const int64_t *stride,
+                           const int64_t *padding,
+                           const int64_t *dilation,
+                           size_t n_axes,
+                           int64_t groups);
+
+// The largest element in each window of these `sizes`, or else their mean, in which padding does not
+// count. If it `overhangs`, a last window may reach beyond the end, as with PyTorch's `ceil_mode`.
+dc_array dc_pool(dc_array x,
+                 bool largest,
+                 const int64_t *sizes,
+                 const int64_t *stride,
+                 const int64_t *padding,
+                 const int64_t *dilation,
+                 size_t n_axes,
+                 bool overhangs);
+
+// Stretches `x` to these `lengths`, by `linear` interpolation or else from the nearest position. The
+// outer edges of the first and last cells stay in place.
+dc_array dc_resize(dc_array x,
+                   const int64_t *lengths,
+                   size_t n_axes,
+                   bool linear);
+
+/* -------------------------------------------------------------------------------------------------
+ * Optimisers
+ *
+ * An optimiser is a function that takes one step, so a callback can call it and be compiled. Its inputs
+ * are n parameters, their n gradients, the rate, and its state. Its outputs are the next parameters and
+ * the next state. A state is the `DC_I64` count of steps, and then m arrays like each parameter. All of
+ * it starts as zeros. A complex parameter counts as two real ones, and integers stay as they are.
+ * ---------------------------------------------------------------------------------------------- */
+
+// Gradient descent, with decoupled weight decay. Its m is 1 with a momentum, and 0 without.
+dc_function dc_sgd(size_t n_parameters, double momentum, double decay);
+
+// Adam, which is AdamW with a `decay`. Its m is 2. The usual numbers are 0.9, 0.999 and 1e-8.
+dc_function dc_adam(size_t n_parameters, double beta1, double beta2, double epsilon, double decay);
+
+// Writes `n_arrays` + 1 outputs: the arrays, scaled down so that their norm together is at most `limit`,
+// and that norm before.
+dc_status dc_clip_by_norm(const dc_array *arrays,
+                          size_t n_arrays,
+                          double limit,
+                          dc_array *outputs);
+
+/* -------------------------------------------------------------------------------------------------
+ * Files
+ *
+ * Paths and names are UTF-8. A save replaces a file only once the new one is whole. Arrays are loaded to
+ * the CPU, with half floats as `DC_F32` and all integers as `DC_I64`.
+ * ---------------------------------------------------------------------------------------------- */
+
+// A format that holds arrays by name.
+typedef int32_t dc_archive;
+
+// Safetensors, which stores a `DC_C128` array as `DC_F64` with a last axis of 2.
+#define DC_SAFETENSORS 0
+
+// NumPy's `.npz`. It reads compressed ones too.
+#define DC_NPZ 1
+
+// The same, written compressed.
+#define DC_NPZ_COMPRESSED 2
+
+// Saves `n_arrays` arrays under as many distinct names.
+dc_status dc_save(const char *path,
+                  dc_archive format,
+                  const char *const *names,
+                  const dc_array *arrays,
+                  size_t n_arrays);
+
+// Loads the arrays of `n_arrays` names into `outputs`. The file may hold more.
+dc_status dc_load(const char *path,
+                  dc_archive format,
+                  const char *const *names,
+                  dc_array *outputs,
+                  size_t n_arrays);
+
+// The names in a file, in order and with a newline after each, as text in the way of `dc_format`.
+dc_status dc_contents(const char *path,
+                      dc_archive format,
+                      char *text,
+                      size_t capacity,
+                      size_t *length);
+
+// Saves one array as NumPy's `.npy`.
+dc_status dc_save_npy(const char *path, dc_array x);
+
+// The array of a `.npy` file.
+dc_array dc_load_npy(const char *path);
 
 /* -------------------------------------------------------------------------------------------------
  * Random numbers

@@ -43,6 +43,10 @@ pub const DC_ERROR_BACKEND: dc_status = 12;
 pub const DC_ERROR_CALLBACK: dc_status = 13;
 /// A bug in this library. Please report it, with the message.
 pub const DC_ERROR_INTERNAL: dc_status = 14;
+/// A file could not be read or written.
+pub const DC_ERROR_IO: dc_status = 15;
+/// A file is damaged, or of another format.
+pub const DC_ERROR_FORMAT: dc_status = 16;
 
 /// Why this thread's latest status other than `DC_OK` was returned, in UTF-8; or "" before any.
 /// The text stays valid until the thread's next such status.
@@ -138,6 +142,8 @@ pub(crate) fn code(error: &Error) -> dc_status {
         ErrorKind::Limit => DC_ERROR_LIMIT,
         ErrorKind::OutOfMemory => DC_ERROR_OUT_OF_MEMORY,
         ErrorKind::Unavailable => DC_ERROR_UNAVAILABLE,
+        ErrorKind::Io => DC_ERROR_IO,
+        ErrorKind::Format => DC_ERROR_FORMAT,
         ErrorKind::Backend => DC_ERROR_BACKEND,
         ErrorKind::User if error.downcast_ref::<Bug>().is_none() => DC_ERROR_CALLBACK,
         _ => DC_ERROR_INTERNAL,

@@ -40,6 +40,11 @@ fn of_system(error: io::Error) -> Error {
     }
 }
 
+/// The error of one array within a file.
+pub(super) fn within(name: &str, error: &Error) -> Error {
+    Error::new(error.kind(), format!("in `{name}`, {}", error.message()))
+}
+
 fn naming(path: &Path, error: &Error) -> Error {
     Error::new(error.kind(), format!("{}: {}", path.display(), error.message()))
 }

@@ -1,4 +1,4 @@
-//! Arrays in files: trees as safetensors, and single arrays as NumPy's `.npy`.
+//! Arrays in files: trees as safetensors or NumPy's `.npz`, and single arrays as `.npy`.
 //!
 //! ```
 //! use dualcast::*;
@@ -15,7 +15,7 @@
 //! ```
 //!
 //! A save writes a new file beside the old one and then renames it, so one that fails leaves the
-//! old file whole. Neither format has a checksum: damage to a file's header or length is an error,
+//! old file whole. Only `.npz` has a checksum. In the others, damage to a file's header or length is an error,
 //! but a changed element is just another number.
 //!
 //! # What is written
@@ -33,6 +33,7 @@
 //! Safetensors has no type for `C128`; `torch.view_as_complex` undoes the extra axis. Each leaf is
 //! one tensor, under its name in [`Tree::leaf_names`](crate::Tree::leaf_names), such as
 //! `layers.0.weight`. A bare array has the empty name. Fields that are not arrays are not stored.
+//! A `.npz` file is a zip archive with a member `NAME.npy` for each leaf.
 //!
 //! # What else is read
 //!
@@ -46,10 +47,24 @@
 
 mod elements;
 mod file;
+mod formats;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod npy;
+mod npz;
 mod safetensors;
 
 pub use self::npy::{load_npy, save_npy};
-pub use self::safetensors::{load, save};
+pub use self::npz::{load_npz, load_npz_part, save_npz, save_npz_compressed};
+pub use self::safetensors::{Entry, contents, load, load_all, load_part, save};
+
+use crate::error::ensure;
+use crate::{Result, Tree};
+
+fn distinct_names(tree: &impl Tree) -> Result<Vec<String>> {
+    let (names, mut seen) = (tree.leaf_names(), std::collections::BTreeSet::new());
+    for name in &names {
+        ensure!(seen.insert(name), Structure, "two leaves have the name `{name}`: rename one");
+    }
+    Ok(names)
+}

@@ -1,13 +1,14 @@
 //! Single arrays in NumPy's `.npy` format.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
 use super::elements::{self, Stored};
 use super::file;
+use super::formats::{self, Format};
 use crate::error::{during, ensure, error};
 use crate::{Array, DType, Result};
 
@@ -25,21 +26,29 @@ use crate::{Array, DType, Result};
 #[track_caller]
 pub fn save_npy(path: impl AsRef<Path>, array: &Array) -> Result<()> {
     during("io::save_npy", || {
-        let code = match array.dtype()? {
-            DType::F32 => "<f4",
-            DType::F64 => "<f8",
-            DType::C64 => "<c8",
-            DType::C128 => "<c16",
-            DType::I64 => "<i8",
-            DType::Bool => "|b1",
-        };
-        let dtype = npyz::DType::Plain(code.parse().expect("the codes are NumPy's"));
-        let shape: Vec<u64> = array.shape()?.iter().map(|&len| len as u64).collect();
-        let bytes = elements::encode(array)?;
-        file::replace(path.as_ref(), |draft| {
-            let header = WriteOptions::new_header_only().dtype(dtype).shape(&shape);
-            header.writer(File::create(draft)?).write_header_only()?.write_all(&bytes)
-        })
+        let write = encode(array)?;
+        file::replace(path.as_ref(), |draft| write(&mut File::create(draft)?))
+    })
+}
+
+/// The function that writes an array's whole file.
+pub(super) fn encode(
+    array: &Array,
+) -> Result<impl FnOnce(&mut dyn Write) -> io::Result<()> + use<>> {
+    let code = match array.dtype()? {
+        DType::F32 => "<f4",
+        DType::F64 => "<f8",
+        DType::C64 => "<c8",
+        DType::C128 => "<c16",
+        DType::I64 => "<i8",
+        DType::Bool => "|b1",
+    };
+    let dtype = npyz::DType::Plain(code.parse().expect("the codes are NumPy's"));
+    let shape: Vec<u64> = array.shape()?.iter().map(|&len| len as u64).collect();
+    let bytes = elements::encode(array)?;
+    Ok(move |sink: &mut dyn Write| {
+        let header = WriteOptions::new_header_only().dtype(dtype).shape(&shape);
+        header.writer(sink).write_header_only()?.write_all(&bytes)
     })
 }
 
@@ -49,7 +58,7 @@ pub fn load_npy(path: impl AsRef<Path>) -> Result<Array> {
     during("io::load_npy", || file::read(path.as_ref(), parse))
 }
 
-fn parse(mut bytes: &[u8]) -> Result<Array> {
+pub(super) fn parse(mut bytes: &[u8]) -> Result<Array> {
     screen_header(bytes)?;
     let header = NpyHeader::from_reader(&mut bytes).map_err(|error| {
         // The parser goes on to quote the header, over several lines.
@@ -81,7 +90,7 @@ const RECORDS: &str = "the elements are records, not numbers: save each field as
 /// Refuses the headers that `npyz` would trust too far. It allocates as many bytes as a header
 /// claims to have, recurses into brackets, and multiplies lengths without a check.
 fn screen_header(bytes: &[u8]) -> Result<()> {
-    ensure!(!bytes.starts_with(b"PK"), Format, "this is an archive such as .npz: unzip it first");
+    formats::expect(bytes, Format::Npy)?;
     let (claimed, rest) = match bytes.strip_prefix(b"\x93NUMPY") {
         Some([1, _, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
         Some([_, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),

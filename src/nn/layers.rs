@@ -16,7 +16,7 @@ use crate::{Array, DType, Device, Key, Result, Tree};
 /// ```
 #[derive(Clone, Debug, Tree)]
 pub struct Dense {
-    /// Of shape `[inputs, outputs]`.
+    /// Of shape `[inputs, outputs]`: the transpose of PyTorch's, even when it is square.
     pub weight: Array,
     /// Of shape `[outputs]`.
     pub bias: Array,

@@ -80,7 +80,7 @@ pub fn logit_cross_entropy(logits: &Array, targets: &Array) -> Array {
 
 /// Checks that `targets` fit `predictions`. If they are classes, returns their one-hot mask.
 #[track_caller]
-fn class_mask(predictions: &Array, targets: &Array) -> Result<Option<Array>> {
+pub(super) fn class_mask(predictions: &Array, targets: &Array) -> Result<Option<Array>> {
     let (shape, given) = (predictions.shape()?, targets.shape()?);
     ensure!(!shape.is_empty(), Shape, "the predictions need a last axis, of classes");
     let (batch, are_classes) = (&shape[..shape.len() - 1], targets.dtype()? == DType::I64);
@@ -96,7 +96,7 @@ fn class_mask(predictions: &Array, targets: &Array) -> Result<Option<Array>> {
 
 /// Each sample's loss, from its target's logit and the other classes' exponentials. Kept apart, a
 /// small sum of those does not round away beside the target's 1, in the loss or in its slopes.
-fn class_surprise(logits: &Array, is_target: &Array) -> Array {
+pub(super) fn class_surprise(logits: &Array, is_target: &Array) -> Array {
     let peak = logits.stop_gradient().max_axes(Keep(-1));
     let shifted = logits - peak.gt(f64::NEG_INFINITY).select(&peak, 0.0);
     let own = is_target.select(&shifted, 0.0).sum_axes(-1);

@@ -1,4 +1,4 @@
-//! A few layers and losses, written on the public API alone.
+//! Layers and losses, written on the public API alone.
 //!
 //! A layer is a plain struct of arrays, and so a [`Tree`](crate::Tree). A model is your own struct
 //! of layers, and an activation is any elementwise method or closure. Features lie along the last
@@ -30,13 +30,25 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod attention;
+mod conv;
+mod labels;
 mod layers;
 mod losses;
 mod lstm;
+mod norms;
+mod pool;
+mod sliding;
 
+pub use attention::{Attention, attention};
+pub use conv::{Conv, conv, conv_transpose};
+pub use labels::{CrossEntropy, logit_binary_cross_entropy};
 pub use layers::{Dense, Embedding, dropout};
 pub use losses::{cross_entropy, logit_cross_entropy, mean_squared_error};
 pub use lstm::{Lstm, LstmState};
+pub use norms::{BatchNorm, LayerNorm, RmsNorm};
+pub use pool::{Resampling, max_pool, mean_pool, resize};
+pub use sliding::Sliding;
 
 use crate::error::composite;
 use crate::{Array, Result};

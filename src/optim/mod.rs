@@ -34,9 +34,11 @@ mod least_squares;
 mod line_search;
 mod optimizer;
 mod parameters;
+mod recipe;
 mod rules;
 
 pub use lbfgs::{Descent, Lbfgs, Minimum, Stop};
 pub use least_squares::{Fit, LeastSquares, Robust};
 pub use optimizer::{Optimizer, State};
+pub use recipe::{Decayed, Schedule, batches, clip_by_norm};
 pub use rules::{Adam, Sgd};

@@ -1,6 +1,7 @@
 //! Kinds of fault that differentiation libraries are prone to, each with an answer derived by hand.
 
 mod control_flow;
+mod convolution;
 mod elementwise;
 mod linear_algebra;
 mod order;

@@ -2,7 +2,7 @@
 
 use dualcast::*;
 
-use crate::common::{MODES, assert_alike, device, noise};
+use crate::common::{MODES, array, assert_alike, assert_close, device, noise};
 
 /// Checks the first two derivatives of `f` against differences, and that every mode, `vmap`,
 /// `compile`, `scan` and single precision agree with the plain call. `x` has double precision.
@@ -43,4 +43,28 @@ pub fn fails(array: Array, kind: ErrorKind, pattern: &str) {
     assert!(error.operation() == Some(name) && error.message().contains(words), "{error}");
     let (blamed, caller) = (error.location().unwrap(), std::panic::Location::caller());
     assert_eq!((error.kind(), blamed.file(), blamed.line()), (kind, caller.file(), caller.line()));
+}
+
+/// The inputs of the reference scripts.
+pub fn real(seed: usize, shape: impl AsRef<[usize]>) -> Array {
+    let value = |index: usize| (seed as f64 + 0.75 * (index * index) as f64).sin();
+    array((0..shape.as_ref().iter().product()).map(value).collect::<Vec<_>>(), shape)
+}
+
+/// Asserts that `found` is what a reference script has `listed` for the case `name`.
+#[track_caller]
+pub fn assert_listed(listed: &str, name: &str, found: &Array) {
+    let mut lines = listed.lines();
+    let line = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix('|')?.split_once('|'));
+    let (shape, parts) = line.unwrap_or_else(|| panic!("there is no case {name:?}"));
+    let shape: Vec<usize> = shape.split_whitespace().map(|len| len.parse().unwrap()).collect();
+    let parts: Vec<f64> = parts.split_whitespace().map(|part| part.parse().unwrap()).collect();
+    println!("{name}");
+    assert_eq!(found.shape().unwrap(), shape);
+    if found.dtype().unwrap().is_complex() {
+        let numbers: Vec<_> = parts.chunks(2).map(|z| Complex64::new(z[0], z[1])).collect();
+        assert_close(found, numbers, 1e-13);
+    } else {
+        assert_close(found, parts, 1e-13);
+    }
 }

@@ -23,6 +23,7 @@ mod linear;
 mod loops;
 mod matrices;
 mod motivating;
+mod networks;
 mod nvrtc;
 mod order;
 mod passes;

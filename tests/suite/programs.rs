@@ -12,6 +12,7 @@ mod idioms;
 mod kinds;
 mod linalg;
 mod loops;
+mod networks;
 mod program;
 mod propose;
 mod scale;

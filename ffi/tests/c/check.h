@@ -41,6 +41,7 @@ void test_linalg(void);
 void test_vocabulary(void);
 void test_transforms(void);
 void test_loops(void);
+void test_networks(void);
 void test_solvers(void);
 void test_bad_input(void);
 

@@ -81,6 +81,7 @@ int main(int argc, char **argv) {
     test_vocabulary();
     test_transforms();
     test_loops();
+    test_networks();
     test_solvers();
     test_bad_input();
     printf("%d tests, %d checks, %d failed\n", tests, checks, failures);

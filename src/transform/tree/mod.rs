@@ -12,6 +12,7 @@ pub use containers::Frozen;
 /// | attribute | for | effect |
 /// | --- | --- | --- |
 /// | `#[tree(frozen)]` | arrays that are not trained | Their gradients are zero, and optimisers leave them alone. They are still moved and saved. |
+/// | `#[tree(rename = "name")]` | a field that files know by another name | It has that name in the paths of its leaves. |
 /// | `#[tree(constant)]` | a `Clone + PartialEq` value without arrays | It is copied as it is. [`compile`](crate::compile) traces anew when it changes, as it does for an enum's variant. |
 ///
 /// ```
@@ -119,6 +120,20 @@ pub trait Tree: Sized {
     #[must_use]
     fn map_leaves(&self, mut f: impl FnMut(&Array) -> Array) -> Self {
         self.rebuild(&mut f)
+    }
+
+    /// A copy with `f` applied to each [trained](Self::trained_leaves) leaf.
+    #[must_use]
+    fn map_trained(&self, mut f: impl FnMut(&Array) -> Array) -> Self {
+        let mut flags = self.trained_leaves().into_iter();
+        self.map_leaves(|leaf| if flags.next() == Some(true) { f(leaf) } else { leaf.clone() })
+    }
+
+    /// A copy with `f` applied to each leaf's [name](Self::leaf_names) and the leaf.
+    #[must_use]
+    fn map_named(&self, mut f: impl FnMut(&str, &Array) -> Array) -> Self {
+        let mut names = self.leaf_names().into_iter();
+        self.map_leaves(|leaf| f(&names.next().unwrap_or_default(), leaf))
     }
 
     /// A copy with `f` applied to each leaf and its counterpart in a tree of the same structure.

@@ -4,6 +4,8 @@
 """
 
 import os
+import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -48,3 +50,12 @@ for name in ["int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64"]:
     limits = np.iinfo(name)
     narrow[name] = torch.from_numpy(np.array([limits.min, min(limits.max, 2**63 - 1)], name))
 safetensors.torch.save_file(narrow, "narrow.safetensors", metadata={"format": "pt"})
+
+for name, write in [("plain.npz", np.savez), ("compressed.npz", np.savez_compressed)]:
+    write(name, np.arange(4, dtype=np.int16).reshape(2, 2).T, **{"é/x": np.float32(0.5)})
+with zipfile.ZipFile("boastful.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+    archive.write("0d.npy")
+    archive.filelist[0].file_size = 2**60
+# The layout of torch.save.
+with zipfile.ZipFile("pickled.pt", "w") as archive:
+    archive.writestr("model/data.pkl", pickle.dumps({}))

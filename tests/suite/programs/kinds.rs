@@ -6,7 +6,7 @@ use dualcast::DType;
 
 use super::dice::Dice;
 use super::propose::{Proposer, Step};
-use super::{idioms, linalg, loops, solvers, steps, vocabulary, windows};
+use super::{idioms, linalg, loops, networks, solvers, steps, vocabulary, windows};
 
 type Propose = dyn Fn(&mut Proposer<'_>) -> Option<Step> + Send + Sync;
 
@@ -65,7 +65,7 @@ pub enum Mix {
 }
 
 /// Each family, with its weight in each [`Mix`].
-static FAMILIES: LazyLock<[([usize; 8], Vec<Kind>); 16]> = LazyLock::new(|| {
+static FAMILIES: LazyLock<[([usize; 8], Vec<Kind>); 17]> = LazyLock::new(|| {
     [
         ([16, 260, 4, 1, 4, 2, 16, 16], steps::formulas()),
         ([16, 220, 2, 1, 2, 1, 8, 8], steps::table_functions()),
@@ -84,6 +84,7 @@ static FAMILIES: LazyLock<[([usize; 8], Vec<Kind>); 16]> = LazyLock::new(|| {
             [linalg::matrices(), linalg::order()].into_iter().flatten().collect(),
         ),
         ([1, 0, 0, 0, 0, 1, 0, 0], solvers::solvers()),
+        ([2, 0, 1, 0, 1, 0, 0, 0], networks::networks()),
         ([3, 0, 0, 0, 3, 1, 10, 1], windows::windows()),
         ([1, 0, 0, 0, 0, 16, 5, 2], loops::loops()),
     ]
