@@ -4,6 +4,7 @@ import os
 from types import SimpleNamespace
 from typing import Any, Callable
 
+from layers import jax_layers, torch_layers
 from workloads.workload import Workload
 
 Step = Callable[[], tuple[Any, Any]]
@@ -26,6 +27,7 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
     torch.compiler.reset()  # or later workloads hit the recompile limit and run eagerly
     lib = SimpleNamespace(
         **{n: getattr(torch, n) for n in ELEMENTWISE + ALONG_AXES + ACTIVATIONS},
+        **torch_layers(),
         cis=lambda x: torch.complex(x.cos(), x.sin()),
         cross_entropy=torch.nn.functional.cross_entropy,
         eye=lambda n: torch.eye(n, device=device),
@@ -90,6 +92,7 @@ def jax_step(w: Workload, device: str) -> tuple[Step, Wait]:
     lib = SimpleNamespace(
         **{n: getattr(jnp, n) for n in ELEMENTWISE + ALONG_AXES},
         **{n: getattr(jax.nn, n) for n in ACTIVATIONS},
+        **jax_layers(),
         cis=lambda x: jax.lax.complex(jnp.cos(x), jnp.sin(x)),
         cross_entropy=cross_entropy,
         eye=jnp.eye,

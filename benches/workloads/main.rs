@@ -5,6 +5,7 @@ mod everyday;
 mod further;
 mod loops;
 mod matrices;
+mod networks;
 mod solvers;
 mod workload;
 
@@ -25,6 +26,7 @@ const GROUPS: &[(&str, &[(&str, Make)])] = &[
     ("loops", loops::ALL),
     ("matrices", matrices::ALL),
     ("solvers", solvers::ALL),
+    ("networks", networks::ALL),
 ];
 
 /// Slow workloads get fewer calls and bursts, to keep a burst and all of them near these times.

@@ -1,6 +1,6 @@
 """The benchmark workloads, in groups, each written once for both PyTorch and JAX."""
 
-from . import basic, everyday, further, loops, matrices, solvers
+from . import basic, everyday, further, loops, matrices, networks, solvers
 
 MAKERS = {
     "basic": basic.ALL,
@@ -9,6 +9,7 @@ MAKERS = {
     "loops": loops.ALL,
     "matrices": matrices.ALL,
     "solvers": solvers.ALL,
+    "networks": networks.ALL,
 }
 GROUPS = {group: [make.__name__ for make in makers] for group, makers in MAKERS.items()}
 ALL = {make.__name__: make for makers in MAKERS.values() for make in makers}
