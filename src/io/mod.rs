@@ -31,7 +31,7 @@
 //! | `Bool` | `BOOL` | `\|b1` |
 //!
 //! Safetensors has no type for `C128`; `torch.view_as_complex` undoes the extra axis. Each leaf is
-//! one tensor, under its name in [`Tree::leaf_names`](crate::Tree::leaf_names), such as
+//! one tensor, under its name in [`Tree::leaf_names`], such as
 //! `layers.0.weight`. A bare array has the empty name. Fields that are not arrays are not stored.
 //! A `.npz` file is a zip archive with a member `NAME.npy` for each leaf.
 //!
