@@ -55,6 +55,7 @@ pub use array::Array;
 pub use backend::{Counters, Device};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
+pub use graph::Precision;
 pub use num_complex::{Complex32, Complex64};
 pub use ops::*;
 pub use scalar::{Dual, Var, derivative, gradient};

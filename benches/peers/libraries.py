@@ -25,6 +25,7 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
     import torch
 
     torch.compiler.reset()  # or later workloads hit the recompile limit and run eagerly
+    torch.backends.cuda.matmul.allow_tf32 = w.tf32
     lib = SimpleNamespace(
         **{n: getattr(torch, n) for n in ELEMENTWISE + ALONG_AXES + ACTIVATIONS},
         **torch_layers(),
@@ -87,7 +88,7 @@ def jax_step(w: Workload, device: str) -> tuple[Step, Wait]:
     def repeat(step: Callable, state: Any, count: int) -> Any:
         return jax.lax.scan(lambda s, _: (step(s), None), state, length=count)[0]
 
-    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_default_matmul_precision", "tensorfloat32" if w.tf32 else "highest")
     jax.config.update("jax_enable_x64", any(a.dtype == "float64" for a in w.params))
     lib = SimpleNamespace(
         **{n: getattr(jnp, n) for n in ELEMENTWISE + ALONG_AXES},

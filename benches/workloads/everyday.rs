@@ -148,9 +148,14 @@ fn render(gpu: bool) -> Workload {
 
 /// An autoencoder with one hidden layer.
 fn mlp(gpu: bool) -> Workload {
+    mlp_in(Precision::Full, gpu)
+}
+
+pub fn mlp_in(precision: Precision, gpu: bool) -> Workload {
     let (b, w, h) = (pick(gpu, 8192, 512), pick(gpu, 1024, 256), pick(gpu, 4096, 1024));
-    let loss = |p: &[Array], d: &[Array]| {
-        Ok(((d[0].matmul(&p[0]) + &p[1]).relu().matmul(&p[2]) - &d[0]).abs2().sum())
+    let loss = move |p: &[Array], d: &[Array]| {
+        let output = precision.allow(|| (d[0].matmul(&p[0]) + &p[1]).relu().matmul(&p[2]));
+        Ok((output - &d[0]).abs2().sum())
     };
     Workload::new(
         loss,

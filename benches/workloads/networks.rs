@@ -3,9 +3,14 @@
 use dualcast::nn::{BatchNorm, LayerNorm, Sliding, attention, conv, logit_cross_entropy, max_pool};
 use dualcast::*;
 
+use crate::everyday::mlp_in;
 use crate::workload::{Make, Workload, classes, noise, pick};
 
-pub const ALL: &[(&str, Make)] = &[("resnet", resnet), ("transformer", transformer)];
+pub const ALL: &[(&str, Make)] = &[
+    ("resnet", resnet),
+    ("transformer", transformer),
+    ("mlp_tf32", |gpu| mlp_in(Precision::Tf32, gpu)),
+];
 
 /// For each block: its inputs and its width.
 const BLOCKS: [[usize; 2]; 8] =

@@ -507,6 +507,21 @@ dc_function dc_vmap(dc_function f, size_t n_mapped);
 // cannot read values.
 dc_function dc_checkpoint(dc_function f);
 
+// How far a GPU may round the factors of 32-bit products and convolutions.
+typedef int32_t dc_precision;
+
+// Not at all, as when nothing is asked.
+#define DC_PRECISION_FULL 0
+
+// To TensorFloat-32.
+#define DC_PRECISION_TF32 1
+
+// To bfloat16.
+#define DC_PRECISION_BF16 2
+
+// `f`, with `precision` allowed in its products and their derivatives. Arrays keep their types.
+dc_function dc_allow(dc_function f, dc_precision precision);
+
 // `f` with your own derivative rules. Its last `n_residuals` outputs are only for the rules: the
 // new function returns the r = m - `n_residuals` before them.
 //

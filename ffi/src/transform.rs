@@ -7,7 +7,7 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use dualcast::{Array, Custom, Finding, Frozen, Mode, Opaque, Result, Saved};
+use dualcast::{Array, Custom, Finding, Frozen, Mode, Opaque, Precision, Result, Saved};
 
 use crate::argument;
 use crate::array::{self, operation_many};
@@ -234,6 +234,31 @@ pub extern "C" fn dc_checkpoint(f: dc_function) -> dc_function {
         Function::new(f.inputs, f.outputs, move |x| {
             dualcast::checkpoint(|x| f.call(x), &x.to_vec())
         })
+    })
+}
+
+/// How far a GPU may round the factors of 32-bit products and convolutions.
+pub type dc_precision = i32;
+
+/// Not at all, as when nothing is asked.
+pub const DC_PRECISION_FULL: dc_precision = 0;
+/// To TensorFloat-32.
+pub const DC_PRECISION_TF32: dc_precision = 1;
+/// To bfloat16.
+pub const DC_PRECISION_BF16: dc_precision = 2;
+
+/// `f`, with `precision` allowed in its products and their derivatives. Arrays keep their types.
+#[unsafe(no_mangle)]
+pub extern "C" fn dc_allow(f: dc_function, precision: dc_precision) -> dc_function {
+    const PRECISIONS: [(dc_precision, Precision); 3] = [
+        (DC_PRECISION_FULL, Precision::Full),
+        (DC_PRECISION_TF32, Precision::Tf32),
+        (DC_PRECISION_BF16, Precision::Bf16),
+    ];
+    function("dc_allow", || {
+        let (f, precision) =
+            (f.get()?, argument::constant(precision, &PRECISIONS, "dc_precision")?);
+        Function::new(f.inputs, f.outputs, move |x| precision.allow(|| f.call(x)))
     })
 }
 

@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::buffer::Buffer;
+use super::precision::Precision;
 use super::recurrence::Recurrence;
 use super::routine::Routine;
 use super::structure::Graph;
@@ -43,7 +44,7 @@ pub(crate) enum Primitive {
     Reduce(Reduction),
     RunningSum(RunningSum),
     /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
-    Matmul,
+    Matmul(Precision),
     Fft(Fft),
     Routine(Routine),
     /// `table[p with indices[p] on the axis]`, from the table and indices of the result's shape.

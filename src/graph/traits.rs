@@ -73,7 +73,9 @@ impl Primitive {
             | Self::Update(_)
             | Self::Transfer
             | Self::Custom(_) => plain(Cost::Cheap),
-            Self::Matmul | Self::Fft(_) | Self::Routine(Routine::Solve(_)) => plain(Cost::Costly),
+            Self::Matmul(_) | Self::Fft(_) | Self::Routine(Routine::Solve(_)) => {
+                plain(Cost::Costly)
+            }
             Self::Routine(_) => Traits { flow: Flow::Nothing, ..plain(Cost::Costly) },
             Self::Detach => Traits { flow: Flow::Nothing, ..plain(Cost::View) },
             Self::Barrier => Traits { flow: Flow::Pairwise, ..plain(Cost::Cheap) },
@@ -129,7 +131,7 @@ impl Primitive {
             | Self::Pack
             | Self::Reduce(_)
             | Self::RunningSum(_)
-            | Self::Matmul
+            | Self::Matmul(_)
             | Self::Fft(_)
             | Self::Routine(_)
             | Self::Gather(_)

@@ -4,7 +4,7 @@ use super::rules::{Applied, Batch, Derivatives, Mode, Rules, Term, Terms, each_a
 use super::transfer::common_meta;
 use crate::array::Array;
 use crate::error::{Result, ensure, error};
-use crate::graph::Primitive;
+use crate::graph::{Precision, Primitive};
 use crate::shape::{self, Shape};
 
 impl Array {
@@ -46,7 +46,7 @@ impl Array {
             let [left, right] = [self, &other].map(|factor| factor.converted_like(&common));
             let left = if a.len() == 1 { left.reshaped(&[1, columns]) } else { left };
             let right = if b.len() == 1 { right.reshaped(&[rows, 1]) } else { right };
-            let product = product(&left, &right)?;
+            let product = product(&left, &right, Precision::allowed())?;
             let product = if a.len() == 1 { product.squeeze(-2) } else { product };
             Ok(if b.len() == 1 { product.squeeze(-1) } else { product })
         })
@@ -58,7 +58,7 @@ fn with_matrix(batch: &[usize], rows: usize, columns: usize) -> Shape {
 }
 
 /// The product of batches of matrices that have one type and device.
-fn product(left: &Array, right: &Array) -> Result<Array> {
+fn product(left: &Array, right: &Array, precision: Precision) -> Result<Array> {
     let (a, b) = (left.shape()?, right.shape()?);
     let (&[ref left_batch @ .., m, k], &[ref right_batch @ .., _, n]) = (a, b) else {
         unreachable!("a factor has two axes")
@@ -71,16 +71,17 @@ fn product(left: &Array, right: &Array) -> Result<Array> {
         (shared_axes(right_batch, &batch), shared_axes(left_batch, &batch));
     // Where one matrix serves the whole batch and nothing has to move, one product beats many.
     if !along_right.is_empty() && (has_one(right_batch) || is_worth_stacking([m, k, n])) {
-        return stacked(left, right, &batch, &along_right);
+        return stacked(left, right, &batch, &along_right, precision);
     }
     if !along_left.is_empty() && (has_one(left_batch) && n == 1 || is_worth_stacking([n, k, m])) {
-        let turned = stacked(&transposed(right)?, &left.transpose(), &batch, &along_left)?;
+        let turned =
+            stacked(&transposed(right)?, &left.transpose(), &batch, &along_left, precision)?;
         return transposed(&turned);
     }
     let factors =
         [left.expanded(&with_matrix(&batch, m, k)), right.expanded(&with_matrix(&batch, k, n))];
     Ok(Array::record(
-        Primitive::Matmul,
+        Primitive::Matmul(precision),
         &factors,
         left.meta()?.with_shape(with_matrix(&batch, m, n)),
     ))
@@ -104,7 +105,13 @@ fn is_worth_stacking([m, k, n]: [usize; 3]) -> bool {
 
 /// The product as one of taller matrices: members that differ only along the `shared` axes of
 /// `batch`, and so have one right factor, stack their rows.
-fn stacked(left: &Array, right: &Array, batch: &[usize], shared: &[usize]) -> Result<Array> {
+fn stacked(
+    left: &Array,
+    right: &Array,
+    batch: &[usize],
+    shared: &[usize],
+    precision: Precision,
+) -> Result<Array> {
     let rank = batch.len();
     let aligned = |own: &[usize]| -> Shape {
         std::iter::repeat_n(1, rank + 2 - own.len()).chain(own.iter().copied()).collect()
@@ -118,7 +125,8 @@ fn stacked(left: &Array, right: &Array, batch: &[usize], shared: &[usize]) -> Re
     let rows = shape::count(&lengths(batch, shared)) * m;
     let tall =
         left.reshaped(&a).permuted(&order).reshaped(&with_matrix(&lengths(&a, &kept), rows, k));
-    let product = product(&tall, &right.reshaped(&with_matrix(&lengths(&b, &kept), k, n)))?;
+    let product =
+        product(&tall, &right.reshaped(&with_matrix(&lengths(&b, &kept), k, n)), precision)?;
     Ok(product.reshaped(&lengths(&with_matrix(batch, m, n), &order)).unpermuted(&order))
 }
 
@@ -130,16 +138,17 @@ fn transposed(matrices: &Array) -> Result<Array> {
     })
 }
 
-pub(crate) struct Matmul;
-
-impl Rules for Matmul {
+/// The rules of a product, whose derivatives are products of the same precision.
+impl Rules for Precision {
     fn needs_operand(&self, _: usize) -> bool {
         true
     }
 
     fn tangents(&self, call: &Applied, _: Mode, tangents: Derivatives) -> Result<Derivatives> {
-        let through_left = tangents[0].iter().map(|tangent| product(tangent, &call.operands[1]));
-        let through_right = tangents[1].iter().map(|tangent| product(&call.operands[0], tangent));
+        let through_left =
+            tangents[0].iter().map(|tangent| product(tangent, &call.operands[1], *self));
+        let through_right =
+            tangents[1].iter().map(|tangent| product(&call.operands[0], tangent, *self));
         Ok(vec![through_left.chain(through_right).map(Array::from).reduce(|a, b| a + b)])
     }
 
@@ -152,12 +161,16 @@ impl Rules for Matmul {
     ) -> Result<Terms> {
         Ok(each_active(active, &cotangents, |operand, seed| {
             let other = call.operands[1 - operand].conj().transpose();
-            let term = if operand == 0 { product(seed, &other) } else { product(&other, seed) };
+            let term = if operand == 0 {
+                product(seed, &other, *self)
+            } else {
+                product(&other, seed, *self)
+            };
             Term::Dense(term.into())
         }))
     }
 
     fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
-        Ok(vec![product(&batch.operands[0].0, &batch.operands[1].0)?])
+        Ok(vec![product(&batch.operands[0].0, &batch.operands[1].0, *self)?])
     }
 }

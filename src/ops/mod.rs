@@ -61,7 +61,6 @@ pub use subset::Unique;
 
 pub(crate) use arguments::Reduced;
 pub(crate) use gather::ScatterSum;
-pub(crate) use matmul::Matmul;
 pub(crate) use reduce::{Extreme, Sum};
 pub(crate) use slice::Pack;
 pub(crate) use transfer::{Transfer, common_meta};

@@ -1,5 +1,6 @@
 //! Steps in words.
 
+use crate::graph::Precision;
 use std::fmt;
 
 use super::serial::Statement;
@@ -25,9 +26,13 @@ impl fmt::Display for Step {
                 let outer = groups * outer;
                 write!(f, "update of {width} along the middle of [{outer}, {len}, {inner}] {dtype}")
             }
-            Self::Matmul(Matmul { dtype, batch, m, n, k, accumulate, .. }) => {
+            Self::Matmul(Matmul { dtype, precision, batch, m, n, k, accumulate, .. }) => {
                 let sum = if *accumulate { ", added in place" } else { "" };
-                write!(f, "matmul of {batch} × [{m}, {k}]·[{k}, {n}] {dtype}{sum}")
+                write!(f, "matmul of {batch} × [{m}, {k}]·[{k}, {n}] {dtype}{sum}")?;
+                match precision {
+                    Precision::Full => Ok(()),
+                    less => write!(f, ", {less:?} allowed"),
+                }
             }
             Self::Fft(Fft { kind, dtype, batch, lengths, .. }) => {
                 write!(f, "fft ({kind:?}) of {batch} × {lengths:?} {dtype}")

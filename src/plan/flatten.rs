@@ -162,7 +162,7 @@ impl Flat {
                 self.entries[position].call = call;
                 absorbed[fresh] = true;
             }
-            if self.entries[position].call.primitive == Primitive::Matmul {
+            if let Primitive::Matmul(_) = self.entries[position].call.primitive {
                 products.insert(first, position);
             }
         }

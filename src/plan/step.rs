@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::kernel::Kernel;
 use super::serial::Serial;
 use crate::dtype::DType;
-use crate::graph::{FftKind, Routine};
+use crate::graph::{FftKind, Precision, Routine};
 use crate::shape::Shape;
 
 /// An index into a plan's slots.
@@ -42,6 +42,8 @@ pub(crate) struct Matrices {
 #[derive(Clone, Debug)]
 pub(crate) struct Matmul {
     pub dtype: DType,
+    /// Full, unless the type has 32-bit parts.
+    pub precision: Precision,
     pub batch: usize,
     pub m: usize,
     pub n: usize,

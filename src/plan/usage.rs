@@ -143,7 +143,7 @@ fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool
     match primitive {
         Primitive::Reshape | Primitive::Permute(_) => result_needs_memory,
         Primitive::Gather(_) => operand == 0,
-        Primitive::Matmul
+        Primitive::Matmul(_)
         | Primitive::Fft(_)
         | Primitive::Routine(_)
         | Primitive::Transfer

@@ -15,7 +15,7 @@ use super::tree::{self, IntoTree, Structure, Tree, refill};
 use crate::array::{Array, captures, unasked};
 use crate::backend::Prepared;
 use crate::error::Result;
-use crate::graph::{Buffer, Graph, Meta, Node, OpaqueFunction, Primitive, notes};
+use crate::graph::{Buffer, Graph, Meta, Node, OpaqueFunction, Precision, Primitive, notes};
 use crate::plan::Fusion;
 
 /// About how much memory a call takes in a trace and its plan.
@@ -24,7 +24,8 @@ const CALL_BYTES: usize = 512;
 /// Makes a function that builds no graph when it is called again.
 ///
 /// The closure is traced once for each *signature*: the argument's structure and constant fields,
-/// and its leaves' shapes, types and devices. While it is traced, its arrays have no values to read.
+/// its leaves' shapes, types and devices, and the [`Precision`] that the caller allows. While it is
+/// traced, its arrays have no values to read.
 /// Rust numbers that it captures are frozen then, so pass a rate or a step count as a 0-d array.
 /// Transforms work inside it and around it, and arrays that it captures get their gradients.
 ///
@@ -63,6 +64,7 @@ pub struct Compiled<'f, X, Y> {
 struct Trace<Y> {
     structure: Structure,
     arguments: Vec<Meta>,
+    precision: Precision,
     traced: ClosedGraph,
     result: Y,
     /// Each with its primitive if it is a fill, which the plan leaves out so that it takes no memory.
@@ -88,8 +90,8 @@ impl<Y: Tree> Trace<Y> {
         };
         let (results, opaque) =
             (outputs.iter().map(describe).collect(), traced.graph.opaque_functions());
-        let prepared = Default::default();
-        Self { structure, arguments, traced, result, results, is_used, opaque, prepared }
+        let (precision, prepared) = (Precision::allowed(), Default::default());
+        Self { structure, arguments, precision, traced, result, results, is_used, opaque, prepared }
     }
 
     /// The graph with only the outputs that its plan computes.
@@ -158,7 +160,9 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
     fn trace(&self, x: &X, structure: Structure, leaves: &[Array]) -> Result<Arc<Trace<Y>>> {
         let fits = |trace: &Arc<Trace<Y>>| {
             let is_like = |(leaf, meta): (&Array, &Meta)| leaf.meta().is_ok_and(|own| own == meta);
-            trace.structure == structure && leaves.iter().zip(&trace.arguments).all(is_like)
+            trace.structure == structure
+                && trace.precision == Precision::allowed()
+                && leaves.iter().zip(&trace.arguments).all(is_like)
         };
         let key = || leaves.iter().flat_map(Array::meta).collect::<Vec<_>>();
         if let Some(trace) = self.traces.lock().get(key, fits) {

@@ -9,7 +9,7 @@ use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use crate::array::{Array, captures, evaluate, unasked};
 use crate::backend::Device;
 use crate::error::{Error, Result, Site, blaming, ensure, error};
-use crate::graph::{Buffer, Foreign, Meta, Node, OpaqueFunction, Operation, Primitive};
+use crate::graph::{Buffer, Foreign, Meta, Node, OpaqueFunction, Operation, Precision, Primitive};
 use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms};
 
 /// What errors name a call.
@@ -185,7 +185,7 @@ impl<X: Tree + Send + Sync + 'static, Y: Tree + Send + Sync + 'static> OpaqueFun
     for Call<X, Y>
 {
     fn call(&self, operands: Vec<Buffer>) -> Result<Vec<Buffer>> {
-        let run = || blaming(None, || self.run(operands));
+        let run = || blaming(None, || Precision::Full.allow(|| self.run(operands)));
         captures::watch(self.serial, run).map_err(|error| error.at(self.site))
     }
 

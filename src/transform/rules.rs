@@ -6,7 +6,7 @@ use crate::array::Array;
 use crate::error::{Result, error};
 use crate::graph::{Primitive, Reduction};
 use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms};
-use crate::ops::{Expand, Extreme, Matmul, Pack, Reshape, Sum, Transfer};
+use crate::ops::{Expand, Extreme, Pack, Reshape, Sum, Transfer};
 
 pub(super) fn rules(primitive: &Primitive) -> &dyn Rules {
     match primitive {
@@ -24,7 +24,7 @@ pub(super) fn rules(primitive: &Primitive) -> &dyn Rules {
         Primitive::Reduce(Reduction::Sum) => &Sum,
         Primitive::Reduce(Reduction::Min | Reduction::Max) => &Extreme,
         Primitive::RunningSum(sums) => sums,
-        Primitive::Matmul => &Matmul,
+        Primitive::Matmul(precision) => precision,
         Primitive::Fft(fft) => fft,
         Primitive::Routine(routine) => routine,
         Primitive::Gather(gather) => gather,

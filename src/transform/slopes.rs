@@ -9,6 +9,7 @@ use super::vmap::map_batch;
 use crate::array::{Array, unasked};
 use crate::error::{Error, Result};
 use crate::graph::Meta;
+use crate::graph::Precision;
 use crate::ops::rules::{Derivatives, Mode, Term};
 
 /// Forward mode pushes at most this many tangents, of at most this many elements in all, at once.
@@ -67,8 +68,9 @@ impl Tape {
             let tangents: Derivatives =
                 entry.sources.iter().map(|&source| consume(&mut known, source?)).collect();
             if tangents.iter().any(Option::is_some) {
-                let results =
-                    rules(&entry.call.primitive).tangents(&entry.call, self.mode, tangents)?;
+                let results = Precision::Full.allow(|| {
+                    rules(&entry.call.primitive).tangents(&entry.call, self.mode, tangents)
+                })?;
                 entry
                     .targets
                     .iter()
@@ -107,13 +109,15 @@ impl Tape {
             let mut take_total = |operand: usize| {
                 sums[entry.sources[operand]?].total.take().inspect(|_| taken.push(operand))
             };
-            let terms = rules(&call.primitive).adjoints_onto(
-                call,
-                self.mode,
-                &entry.active(),
-                cotangents,
-                &mut take_total,
-            )?;
+            let terms = Precision::Full.allow(|| {
+                rules(&call.primitive).adjoints_onto(
+                    call,
+                    self.mode,
+                    &entry.active(),
+                    cotangents,
+                    &mut take_total,
+                )
+            })?;
             for (operand, term) in terms.into_iter().enumerate() {
                 match entry.sources[operand].zip(term) {
                     Some((value, Term::Dense(total))) if taken.contains(&operand) => {

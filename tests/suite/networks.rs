@@ -2,6 +2,7 @@
 
 mod files;
 mod layers;
+mod precision;
 mod recipe;
 mod sliding;
 

@@ -1,9 +1,11 @@
 """Whole networks, with each peer's own convolution, normalisations and attention."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .everyday import mlp
 from .workload import Lib, Workload, classes, noise, pick, sq
 
 BLOCKS = [(64, 64), (64, 64), (64, 128), (128, 128), (128, 256), (256, 256), (256, 512), (512, 512)]
@@ -56,4 +58,8 @@ def transformer(gpu: bool) -> Workload:
     return Workload(loss, norm(1) + square + norm(7) + wide, [noise(11, count, length, 512)])
 
 
-ALL = [resnet, transformer]
+def mlp_tf32(gpu: bool) -> Workload:
+    return replace(mlp(gpu), tf32=True)
+
+
+ALL = [resnet, transformer, mlp_tf32]

@@ -19,6 +19,7 @@ class Workload:
     data: list[np.ndarray]
     has_loop: bool = False  # a long one, which torch.compile would unroll
     waits: bool = False  # PyTorch reads a status from the GPU, so no CUDA graph can hold it
+    tf32: bool = False  # products may use it
 
 
 def noise(salt: int, *shape: int) -> np.ndarray:

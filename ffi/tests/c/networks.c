@@ -68,7 +68,21 @@ static void arrays_come_back_from_files(void) {
     FAILS(dc_load(path, DC_NPZ, names, out, 1), DC_ERROR_IO, path);
 }
 
+CALLBACK(squares) {
+    (void)payload;
+    out[0] = dc_matmul(in[0], in[0]);
+    return DC_OK;
+}
+
+static void a_function_may_allow_less_precision(void) {
+    dc_array x = dc_reshape(VECTOR(1, 2, 3, 4), DC_INTS(2, 2));
+    dc_function f = FUNCTION(squares, 1, 1);
+    EQUALS(dc_apply(dc_allow(f, DC_PRECISION_TF32), DC_ARRAYS(x)), 7, 10, 15, 22);
+    CARRIES(dc_apply(dc_allow(f, 9), DC_ARRAYS(x)), DC_ERROR_ARGUMENT, "dc_precision");
+}
+
 void test_networks(void) {
+    RUN(a_function_may_allow_less_precision);
     RUN(windows_slide_with_their_options);
     RUN(optimisers_step_and_remember);
     RUN(arrays_come_back_from_files);

@@ -120,7 +120,7 @@ impl<'f> Lowering<'f> {
                 self.reduce(*reduction, parts, &domain.shape, result)
             }
             Primitive::RunningSum(running) => self.running_sum(*running, operands[0], result),
-            Primitive::Matmul => self.matmul(operands, entry.first),
+            &Primitive::Matmul(precision) => self.matmul(operands, entry.first, precision),
             Primitive::Routine(routine) => return Ok(self.routine(*routine, entry)),
             Primitive::Fft(fft) => self.fft(*fft, operands[0], result),
             Primitive::Gather(gather) => {

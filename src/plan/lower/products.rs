@@ -4,7 +4,8 @@ use smallvec::smallvec;
 
 use super::Lowering;
 use crate::device_id::DeviceId;
-use crate::graph::{Meta, Reduction};
+use crate::dtype::DType;
+use crate::graph::{Meta, Precision, Reduction};
 use crate::plan::fusion::{MAX_TINY, is_short};
 use crate::plan::reindex::{Movement, Reindex};
 use crate::plan::usage::swap_of_last_axes;
@@ -39,7 +40,12 @@ impl Matrices {
 }
 
 impl Lowering<'_> {
-    pub(super) fn matmul(&mut self, operands: &[usize], value: usize) -> Parts {
+    pub(super) fn matmul(
+        &mut self,
+        operands: &[usize],
+        value: usize,
+        precision: Precision,
+    ) -> Parts {
         let result = self.meta(value);
         let &[ref batch @ .., m, n] = &*result.shape else {
             unreachable!("a product has two axes")
@@ -56,14 +62,26 @@ impl Lowering<'_> {
         }
         let (left, right) = (self.matrices(operands[0]), self.matrices(operands[1]));
         let (dtype, batch) = (result.dtype(), count(batch));
+        let precision =
+            if let DType::F32 | DType::C64 = dtype { precision } else { Precision::Full };
         let pieces = if batch == 1 && result.device != DeviceId::Cpu { pieces(m, n, k) } else { 1 };
         if pieces > 1 {
             let (k, partial) = (k / pieces, result.with_shape(&[pieces, m, n][..]));
             let left = Matrices { batch_stride: k * left.column_stride, ..left };
             let right = Matrices { batch_stride: k * right.row_stride, ..right };
             let output = self.slot(&partial);
-            let product =
-                Matmul { dtype, batch: pieces, m, n, k, left, right, output, accumulate: false };
+            let product = Matmul {
+                dtype,
+                precision,
+                batch: pieces,
+                m,
+                n,
+                k,
+                left,
+                right,
+                output,
+                accumulate: false,
+            };
             let parts = self.step(Step::Matmul(product), output, &partial);
             let sum = self.reduce(
                 Reduction::Sum,
@@ -79,8 +97,18 @@ impl Lowering<'_> {
             let turned =
                 result.with_shape(axes.iter().map(|&at| result.shape[at]).collect::<Shape>());
             let (left, right, output) = (right.transposed(), left.transposed(), self.slot(result));
-            let product =
-                Matmul { dtype, batch, m: n, n: m, k, left, right, output, accumulate: false };
+            let product = Matmul {
+                dtype,
+                precision,
+                batch,
+                m: n,
+                n: m,
+                k,
+                left,
+                right,
+                output,
+                accumulate: false,
+            };
             let parts = self.step(Step::Matmul(product), output, &turned);
             let back = Reindex::new(&turned.shape, &result.shape, Movement::Permute(axes));
             let parts = self.fuser.expressions.reindex(result.device, &parts, &back);
@@ -96,7 +124,18 @@ impl Lowering<'_> {
         self.products.insert(value);
         let accumulate = total.is_some();
         self.step(
-            Step::Matmul(Matmul { dtype, batch, m, n, k, left, right, output, accumulate }),
+            Step::Matmul(Matmul {
+                dtype,
+                precision,
+                batch,
+                m,
+                n,
+                k,
+                left,
+                right,
+                output,
+                accumulate,
+            }),
             output,
             result,
         )

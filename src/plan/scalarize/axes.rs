@@ -194,7 +194,7 @@ impl Axes {
                     (0..result.len()).filter(is_mixed).map(|at| operands[0][at]).collect();
                 self.mixed.extend(mixed);
             }
-            Primitive::Matmul => {
+            Primitive::Matmul(_) => {
                 let (&[a, b, ..], rows) = (operands, result.len() - 2) else { return None };
                 self.align(&a[..=rows], &result[..=rows]);
                 self.align(&b[..rows], &result[..rows]);

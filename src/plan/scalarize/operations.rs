@@ -83,7 +83,7 @@ impl Scalarizer<'_> {
                 return self.moved(&operands[0], Movement::Slice(fit(region, &form.shape)), form);
             }
             Primitive::Reduce(reduction) => return self.reduce(*reduction, &operands[0], form),
-            Primitive::Matmul => return self.matmul(&operands[0], &operands[1], form),
+            Primitive::Matmul(_) => return self.matmul(&operands[0], &operands[1], form),
             Primitive::Gather(gather) => return self.gather(gather, operands, form),
             Primitive::ScatterAdd(ScatterAdd(gather)) => {
                 return self.scatter_add(gather, operands, is_last_use);

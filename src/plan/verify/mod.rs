@@ -222,7 +222,7 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
             let table = Access { reads: true, ..write(table, line * len) };
             vec![read(starts, groups * size_of::<i64>()), read(values, line * width), table]
         }
-        Step::Matmul(Matmul { dtype, batch, m, n, k, left, right, output, accumulate }) => {
+        Step::Matmul(Matmul { dtype, batch, m, n, k, left, right, output, accumulate, .. }) => {
             require!(![batch, m, n, k].contains(&0), "a product is empty");
             require!(output != left.slot && output != right.slot, "a product overwrites a factor");
             let suits_blas = |of: Matrices, rows: usize, columns: usize| {

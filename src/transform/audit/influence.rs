@@ -171,7 +171,7 @@ fn passed_on(step: &Step, masks: Derivatives, through: Through) -> Result<Terms>
     };
     let rank = call.results[0].shape.len();
     match call.primitive {
-        Primitive::Matmul => {
+        Primitive::Matmul(_) => {
             return Ok(vec![lines(0, rank - 1..rank), lines(1, rank - 2..rank - 1)]);
         }
         Primitive::Fft(Fft { axes, .. }) => return Ok(vec![lines(0, rank - axes..rank)]),

@@ -84,7 +84,7 @@ fn passed_on(step: &Step, given: Derivatives) -> Result<Derivatives> {
         let weight = 1.0 + (step.results.start as f64 * 0.618_033_988_75).fract();
         Ok(vec![Some(in_all_parts(&(weight * sum).ln_1p(), result).expanded(&result.shape))])
     };
-    if call.primitive == Primitive::Matmul {
+    if let Primitive::Matmul(_) = call.primitive {
         let [left, right] = [0, 1].map(|at| call.operands[at].abs() + size(at));
         let [a, b] = [0, 1].map(|at| given[at].as_ref().map(Array::abs));
         let terms = a.map(|a| a.matmul(&right)).into_iter().chain(b.map(|b| left.matmul(b)));

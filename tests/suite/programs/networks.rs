@@ -33,9 +33,23 @@ fn convolution(p: &mut Proposer<'_>) -> Option<Step> {
     })
 }
 
+/// TF32, but where it would round and so hide other faults.
+fn lenient(x: &Array) -> Precision {
+    let is_double = matches!(x.dtype(), Ok(DType::F64 | DType::C128));
+    if is_double || x.device().unwrap() == Device::cpu() {
+        Precision::Tf32
+    } else {
+        Precision::Full
+    }
+}
+
 pub fn networks() -> Vec<Kind> {
     vec![
         kind("conv and conv_transpose", Floats, convolution),
+        kind("matmul that allows TF32", Floats, |p| {
+            (p.own.len() > 1 && p.own[p.own.len() - 2] < 100).then_some(())?;
+            step!(x = p.x => lenient(x).allow(|| x.matmul(x.transpose())))
+        }),
         kind(
             "max_pool",
             RealFloats,

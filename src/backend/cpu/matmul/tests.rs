@@ -5,6 +5,7 @@ use num_complex::Complex64;
 
 use crate::backend::cpu::tests::{at_each_level, run};
 use crate::dtype::DType;
+use crate::graph::Precision;
 use crate::plan::{Matmul, Matrices, Step};
 
 const DTYPES: [DType; 4] = [DType::F32, DType::F64, DType::C64, DType::C128];
@@ -19,7 +20,7 @@ fn product(dtype: DType, [batch, m, n, k]: [usize; 4], variant: usize) -> Matmul
         Matrices { slot, offset: 3, batch_stride, row_stride, column_stride }
     };
     let (left, right) = (matrices(0, m, k), matrices(1, k, n));
-    Matmul { dtype, batch, m, n, k, left, right, output: 2, accumulate }
+    Matmul { dtype, precision: Precision::Full, batch, m, n, k, left, right, output: 2, accumulate }
 }
 
 fn place(of: &Matrices, matrix: usize, row: usize, column: usize) -> usize {

@@ -1,4 +1,4 @@
-//! Matrix products and triangular solves by cuBLAS, in full precision.
+//! Matrix products and triangular solves by cuBLAS.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -11,6 +11,7 @@ use super::kernel::Place;
 use crate::backend::cuda::load::context::{Handle, missing_library};
 use crate::dtype::DType;
 use crate::error::{Result, error};
+use crate::graph::Precision;
 use crate::plan::{Matmul, Matrices};
 
 /// cuBLAS on one card, loaded at first need.
@@ -61,14 +62,23 @@ impl Product {
     /// # Safety
     /// The context is current, the submission lock is held, and `place` has the step's memory.
     pub unsafe fn submit(&self, place: &Place<'_>) -> Result<()> {
-        use sys::cublasComputeType_t::{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F};
+        use sys::cublasComputeType_t::{
+            CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_16BF, CUBLAS_COMPUTE_32F_FAST_TF32,
+            CUBLAS_COMPUTE_64F,
+        };
         use sys::cudaDataType::{CUDA_C_32F, CUDA_C_64F, CUDA_R_32F, CUDA_R_64F};
 
-        let Matmul { dtype, batch, m, n, k, left, right, output, accumulate } = self.step;
+        let Matmul { dtype, precision, batch, m, n, k, left, right, output, accumulate } =
+            self.step;
+        let single = match precision {
+            Precision::Full => CUBLAS_COMPUTE_32F,
+            Precision::Tf32 => CUBLAS_COMPUTE_32F_FAST_TF32,
+            Precision::Bf16 => CUBLAS_COMPUTE_32F_FAST_16BF,
+        };
         let (element, compute) = match dtype {
-            DType::F32 => (CUDA_R_32F, CUBLAS_COMPUTE_32F),
+            DType::F32 => (CUDA_R_32F, single),
             DType::F64 => (CUDA_R_64F, CUBLAS_COMPUTE_64F),
-            DType::C64 => (CUDA_C_32F, CUBLAS_COMPUTE_32F),
+            DType::C64 => (CUDA_C_32F, single),
             DType::C128 => (CUDA_C_64F, CUBLAS_COMPUTE_64F),
             DType::I64 | DType::Bool => return Err(error!(Type, "cuBLAS cannot multiply {dtype}")),
         };

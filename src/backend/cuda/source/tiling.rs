@@ -1,6 +1,7 @@
 //! Which `F32` products kernels/product.cuh does faster than cuBLAS, and in what tiles.
 
 use crate::dtype::DType;
+use crate::graph::Precision;
 use crate::plan::{Matmul, Matrices};
 
 /// The header's `WARPS` and `LINES`.
@@ -34,6 +35,7 @@ impl Tiling {
             (factor.offset | factor.batch_stride | leading(factor)).is_multiple_of(4)
         };
         let fits = dtype == DType::F32
+            && step.precision == Precision::Full
             && [m, n, k].iter().all(|&len| len.is_multiple_of(4) && len < 1 << 30)
             && has_quads(left)
             && has_quads(right);

@@ -7,8 +7,8 @@ use smallvec::smallvec;
 use super::{assert_same, both, card, data, view};
 use crate::backend::cuda::source::tiling::Tiling;
 use crate::dtype::DType::{self, C64, C128, F32, F64, I64};
-use crate::graph::FftKind;
 use crate::graph::Reduction::{Max, Min, Sum};
+use crate::graph::{FftKind, Precision};
 use crate::plan::*;
 use crate::scalar::builder::Builder;
 use crate::scalar::program::{Kind, Output, Parts};
@@ -116,8 +116,18 @@ fn products_take_every_layout() {
                 };
                 let (left, right) =
                     (matrices(0, m, k, form & 1 != 0), matrices(1, k, n, form & 2 != 0));
-                let step =
-                    Matmul { dtype, batch, m, n, k, left, right, output: 2, accumulate: form >= 4 };
+                let step = Matmul {
+                    dtype,
+                    precision: Precision::Full,
+                    batch,
+                    m,
+                    n,
+                    k,
+                    left,
+                    right,
+                    output: 2,
+                    accumulate: form >= 4,
+                };
                 let lengths = [m * (k + 1) + 9, k * (n + 1) + 9, batch * m * n];
                 assert_same(Step::Matmul(step), &[0, 1, 2].map(|i| data(dtype, lengths[i], 5 * i)));
             }
@@ -138,7 +148,18 @@ fn large_products_take_every_tiling_and_ragged_edges() {
             let (left, right) =
                 (matrices(0, m, k, form & 1 != 0), matrices(1, k, n, form & 2 != 0));
             let (dtype, batch, accumulate) = (F32, 256, form >= 4);
-            let step = Matmul { dtype, batch, m, n, k, left, right, output: 2, accumulate };
+            let step = Matmul {
+                dtype,
+                precision: Precision::Full,
+                batch,
+                m,
+                n,
+                k,
+                left,
+                right,
+                output: 2,
+                accumulate,
+            };
             assert_eq!(Tiling::of(&step).unwrap().down, down);
             let lengths = [m * (k + 4) + 4 * batch, k * (n + 4) + 8 * batch, batch * m * n];
             assert_same(Step::Matmul(step), &[0, 1, 2].map(|i| data(dtype, lengths[i], 5 * i)));
@@ -218,6 +239,7 @@ fn a_replayed_graph_takes_new_numbers() {
     });
     let product = Matmul {
         dtype: F64,
+        precision: Precision::Full,
         batch: 1,
         m: 3,
         n: 3,
