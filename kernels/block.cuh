@@ -16,9 +16,13 @@ struct Sum {
     template <typename T> static DEVICE void add(T& x, T y) { x = op::add(x, y); }
 };
 
+// In Min and Max, -0 is below +0, as in the instructions. Threads meet the same terms in different
+// orders, and must all end with one zero.
 struct Min {
     template <typename T> static DEVICE void reset(T& x) { set_greatest(x); }
-    template <typename T> static DEVICE void add(T& x, T y) { x = op::minimum(x, y); }
+    template <typename T> static DEVICE void add(T& x, T y) {
+        x = x == 0 && y == 0 ? -(-x - y) : op::minimum(x, y);
+    }
 #if __CUDA_ARCH__ >= 800
     static DEVICE void add(float& x, float y) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); }
 #endif
@@ -27,7 +31,9 @@ struct Min {
 struct Max {
     // The least integer is one below the negated greatest, and -Inf absorbs the one.
     template <typename T> static DEVICE void reset(T& x) { set_greatest(x), x = -x - 1; }
-    template <typename T> static DEVICE void add(T& x, T y) { x = op::maximum(x, y); }
+    template <typename T> static DEVICE void add(T& x, T y) {
+        x = x == 0 && y == 0 ? x + y : op::maximum(x, y);
+    }
 #if __CUDA_ARCH__ >= 800
     static DEVICE void add(float& x, float y) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); }
 #endif

@@ -104,7 +104,9 @@ fn is_read_where_written(kernel: &Kernel, donor: SlotId, slot: SlotId) -> bool {
     let size = output.dtype.real().size() * output.parts.len();
     let agrees = |(source, dtype): (&Source, &crate::dtype::DType)| match source {
         Source::Array(View { slot, layout }) if *slot == donor => {
-            *layout == sink.view.layout && dtype.size() == size
+            // A C++ compiler may move a load past a store of another type.
+            let is_alike = dtype.real() == output.dtype.real() && dtype.size() == size;
+            *layout == sink.view.layout && is_alike
         }
         _ => source.slot() != Some(donor),
     };

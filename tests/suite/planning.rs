@@ -120,3 +120,24 @@ fn the_numbers_of_a_long_loop_reach_its_kernels_once() -> Result<()> {
     assert_close(&grad(|x| Ok(compile(relax).call(x)?.sum()), &x)?, [0.5f64.powi(60); 2], 0.0);
     Ok(())
 }
+
+#[test]
+fn a_whole_row_sees_one_zero_when_both_signs_tie() -> Result<()> {
+    for (dtype, len) in [(F32, 64), (F64, 64), (F64, 1000)] {
+        let zeros = noise(1, [300, len], dtype) * 0.0;
+        for extreme in [zeros.max_axes(Keep(-1)), zeros.min_axes(Keep(-1))] {
+            let infinities = (extreme.recip() + &zeros).cast(F64).to_vec::<f64>()?;
+            assert!(infinities.chunks(len).all(|row| row.iter().all(|&x| x == row[0])));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_kernel_writes_over_its_operand_only_in_the_same_type() -> Result<()> {
+    let x = noise(1, [128, 128], F64);
+    let bytes =
+        |dtype| plan(|x| (x.matmul(x) * 9.0).cast(dtype).argsort(-1), &x).map(|p| p.bytes());
+    assert_eq!(bytes(DType::I64)? - bytes(F64)?, 8 * 128 * 128);
+    Ok(())
+}
