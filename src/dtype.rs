@@ -52,6 +52,11 @@ impl DType {
         }
     }
 
+    /// The gap between 1 and the next number, in the floats that this type computes in.
+    pub(crate) fn epsilon(self) -> f64 {
+        if self.real() == Self::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+
     /// The complex type of the same precision.
     pub(crate) const fn complex(self) -> Self {
         match self {

@@ -1,8 +1,8 @@
 //! The eigenvalues and eigenvectors of Hermitian matrices, and functions of those matrices.
 
 use super::{
-    Failures, diagonal, epsilon, hermitian, largest, normalized, off_diagonal, over, phases,
-    resolution, with_rule,
+    Failures, diagonal, hermitian, largest, normalized, off_diagonal, over, phases, resolution,
+    with_rule,
 };
 use crate::array::Array;
 use crate::error::{Result, blaming, ensure};
@@ -28,7 +28,7 @@ fn decomposed(a: &Array) -> Result<([Array; 2], Failures)> {
 fn divided_differences(points: &Array, values: &Array, slopes: &Array) -> Result<Array> {
     let (run, rise) = (points - points.transpose(), values - values.transpose());
     let (mean, quotient) = (0.5 * slopes + 0.5 * slopes.transpose(), &rise / &run);
-    let (unit, span) = (epsilon(points.meta()?), largest(&points.abs()));
+    let (unit, span) = (points.dtype()?.epsilon(), largest(&points.abs()));
     let sizes = values.abs() + points.abs().chain(slopes.abs());
     let miss = (&mean * &run - rise).abs();
     // The mean is as good as the quotient if it is within the quotient's rounding.

@@ -19,7 +19,6 @@ mod solve;
 use crate::array::Array;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
-use crate::graph::Meta;
 use crate::ops::Keep;
 use crate::shape::Shape;
 use crate::transform::Custom;
@@ -74,11 +73,6 @@ impl Failures {
             results * (&is_sound / is_sound.abs())
         })
     }
-}
-
-/// The gap between 1 and the next number of an array's type.
-fn epsilon(meta: &Meta) -> f64 {
-    if meta.dtype().real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
 }
 
 /// Matrices as floats, and their rows and columns.
@@ -145,7 +139,7 @@ fn normalized(matrices: &Array) -> Result<(Array, Array, Failures)> {
 /// How near two of a row of eigenvalues or singular values are when rounding can have parted them.
 /// `len` is the matrix's longer side.
 fn resolution(values: &Array, len: usize) -> Result<Array> {
-    let unit = 4.0 * (len as f64).sqrt() * epsilon(values.meta()?);
+    let unit = 4.0 * (len as f64).sqrt() * values.dtype()?.epsilon();
     Ok(unit * largest(&values.stop_gradient().abs()))
 }
 

@@ -5,7 +5,7 @@
 //! to the scales of rows and columns.
 
 use super::solve::System;
-use super::{Failures, diagonal, epsilon};
+use super::{Failures, diagonal};
 use crate::array::Array;
 use crate::error::Result;
 use crate::ops::Keep;
@@ -28,7 +28,7 @@ fn total(x: &Array) -> Array {
 
 /// Of constant matrices, their packed LU factors, and the system of those.
 pub(super) fn by_lu(a: &Array, packed: &Array, system: &System) -> Result<Failures> {
-    let (unit, sizes) = (epsilon(a.meta()?), a.abs());
+    let (unit, sizes) = (a.dtype()?.epsilon(), a.abs());
     let noise = ROUNDINGS * unit * (packed.transpose() * packed).abs().triu(1).sum_axes(Keep(-2));
     let lost = Failures::any(&(diagonal(packed).abs().le(&noise) & noise.is_finite()));
     let Some(probe) = probe(&sizes.sum_axes(Keep(-1)))? else { return Ok(lost) };
@@ -41,7 +41,7 @@ pub(super) fn by_lu(a: &Array, packed: &Array, system: &System) -> Result<Failur
 
 /// Of the diagonals of Hermitian matrices, their Cholesky factors, and the system of those.
 pub(super) fn by_cholesky(sizes: &Array, lower: &Array, system: &System) -> Result<Failures> {
-    let noise = ROUNDINGS * epsilon(sizes.meta()?) * sizes;
+    let noise = ROUNDINGS * sizes.dtype()?.epsilon() * sizes;
     let lost = Failures::any(&!diagonal(lower).abs2().gt(&noise));
     let Some(probe) = probe(&sizes.sqrt().transpose())? else { return Ok(lost) };
     // `xᴴ·A·x` is the squared norm of `half`.

@@ -37,7 +37,7 @@ pub(crate) type Map = Closure<Array, Array>;
 
 /// The gap between 1 and the next number of an array's type.
 pub(crate) fn epsilon(x: &Array) -> Result<f64> {
-    Ok(if x.dtype()?.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON })
+    Ok(x.dtype()?.epsilon())
 }
 
 pub(crate) fn dot(a: &Array, b: &Array) -> Array {
