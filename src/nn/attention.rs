@@ -33,22 +33,24 @@ fn attended(queries: &Array, keys: &Array, values: &Array, mask: Option<&Array>)
         "queries {q:?} and keys {k:?} need one width, and the keys and values {v:?} one count"
     );
     let scores = queries.matmul(keys.transpose()) * (q[q.len() - 1].max(1) as f64).sqrt().recip();
-    let scores = match mask
-        .map(|mask| Ok::<_, crate::Error>((mask.broadcast_to(scores.shape()?), mask.dtype()?)))
-        .transpose()?
-    {
+    let scores = match mask {
+        Some(mask) => masked(scores, mask)?,
         None => scores,
-        Some((mask, DType::Bool)) => mask.select(scores, f64::NEG_INFINITY),
-        Some((mask, dtype)) => {
-            ensure!(
-                dtype.is_float(),
-                Type,
-                "the mask must be Bool or a float, but is {dtype}: compare it with 0"
-            );
-            mask.convert_like(&scores) + scores
-        }
     };
     Ok(scores.softmax(-1).matmul(values))
+}
+
+fn masked(scores: Array, mask: &Array) -> Result<Array> {
+    let (spread, dtype) = (mask.broadcast_to(scores.shape()?), mask.dtype()?);
+    if dtype == DType::Bool {
+        return Ok(spread.select(scores, f64::NEG_INFINITY));
+    }
+    ensure!(
+        dtype.is_float(),
+        Type,
+        "the mask must be Bool or a float, but is {dtype}: compare it with 0"
+    );
+    Ok(spread.convert_like(&scores) + scores)
 }
 
 /// Several heads of [`attention`], between four projections.

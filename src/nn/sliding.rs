@@ -133,9 +133,9 @@ impl Sliding {
 #[derive(Clone, Copy)]
 pub(super) struct Way {
     len: usize,
-    pub size: usize,
-    pub stride: usize,
-    pub dilation: usize,
+    size: usize,
+    stride: usize,
+    dilation: usize,
     before: usize,
     pub count: usize,
 }
