@@ -17,7 +17,7 @@ __device__ __noinline__ void report(Fault* fault, u64 key, i64 index) {
     for (int i = 0; i < sizeof(i64); ++i) atomicMax(fault->words + i, rank | (index >> 8 * i & 0xff));
 }
 
-// Whether a check has failed whose key is less than this.
+// Whether a check has failed whose key is less than this. There is no record before the first check.
 DEVICE bool has_failed_before(const Fault* fault, u64 key) {
-    return *static_cast<const volatile u64*>(fault->words) > (~key << 8 | 0xff);
+    return fault && *static_cast<const volatile u64*>(fault->words) > (~key << 8 | 0xff);
 }

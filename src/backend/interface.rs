@@ -1,5 +1,7 @@
 //! The small interface that every back end implements.
 
+use std::any::Any;
+
 use super::counters::Tally;
 use super::pool::Pool;
 use crate::error::{Error, ErrorKind, Result, Site, error};
@@ -44,6 +46,16 @@ pub(crate) trait Backend: Send + Sync {
     /// Both ranges are this device's memory, and no array holds the one at `to` yet.
     unsafe fn copy(&self, from: usize, to: usize, bytes: usize) -> Result<()>;
 
+    /// All the memory that it has, if that is its own.
+    fn memory_bytes(&self) -> Option<usize> {
+        None
+    }
+
+    /// Whether it can run a [`Step::Convolve`].
+    fn can_convolve(&self) -> bool {
+        false
+    }
+
     /// How to share memory with other code, or `None` if work here ends before its call returns.
     fn sharing(&self) -> Option<&dyn Sharing> {
         None
@@ -73,13 +85,33 @@ pub(crate) trait Sharing {
 
 /// Steps that are ready to run, any number of times and from several threads at once.
 pub(crate) trait Executable: Send + Sync {
-    /// Submits the steps. If any of them takes indices, also waits to learn whether they were in
-    /// range.
+    /// Submits the steps. Whether their indices were in range may be left `pending`.
     ///
     /// # Safety
     /// `frame` holds the slots that were prepared, over live bases that are large enough, and
     /// nothing else uses a slot that a step writes.
-    unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault>;
+    unsafe fn run(&self, frame: Frame<'_>, pending: &mut Pending) -> Result<(), Fault>;
+}
+
+/// Checks of indices that a device has been given.
+pub(crate) trait Checking: Any {
+    /// Waits for them, and gives the first that failed.
+    fn wait(self: Box<Self>) -> Result<(), Fault>;
+}
+
+/// The checks that nobody has waited for. Work behind a failed one touches no memory but its own, and
+/// ends, but its results mean nothing. So they must not reach the host before a `wait`.
+#[derive(Default)]
+pub(crate) struct Pending(pub Option<Box<dyn Checking>>);
+
+impl Pending {
+    pub fn get<T: Checking>(&mut self) -> Option<&mut T> {
+        (self.0.as_deref_mut()? as &mut dyn Any).downcast_mut()
+    }
+
+    pub fn wait(&mut self) -> Result<(), Fault> {
+        self.0.take().map_or(Ok(()), Checking::wait)
+    }
 }
 
 /// The memory of one run.

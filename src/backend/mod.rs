@@ -18,3 +18,13 @@ pub(crate) use cuda::{DUAL_HEADER, cuda_source};
 pub use device::Device;
 pub(crate) use interface::Fault;
 pub(crate) use run::Prepared;
+
+use crate::device_id::DeviceId;
+
+pub(crate) fn can_convolve(device: DeviceId) -> bool {
+    device::backend(device).can_convolve()
+}
+
+pub(crate) fn memory_bytes(device: DeviceId) -> Option<usize> {
+    device::backend(device).memory_bytes()
+}

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::device::backend;
-use super::interface::Fault;
+use super::interface::{Fault, Pending};
 use super::memory;
 use super::run::{Buffers, Prepared};
 use crate::device_id::DeviceId;
@@ -27,6 +27,7 @@ pub(super) fn run(
     body: &Prepared,
     mut operands: Vec<Buffer>,
     opaque: &[Arc<dyn OpaqueFunction>],
+    pending: &mut Pending,
 ) -> Result<Vec<Buffer>, Fault> {
     let Replay { body: plan, control, .. } = replay;
     let (bases, (carried, stacked)) = (&plan.bases, plan.outputs.split_at(replay.carries));
@@ -38,7 +39,8 @@ pub(super) fn run(
     let index = |step: usize| if control.reverse { control.steps - 1 - step } else { step };
 
     let mut step = 0;
-    while step < control.steps && (!control.is_guarded() || holds(bases[0], &carries[0])?) {
+    while step < control.steps && (!control.is_guarded() || holds(bases[0], &carries[0], pending)?)
+    {
         let mut buffers: Buffers<'_> = carries.drain(..).map(|x| Some(Cow::Owned(x))).collect();
         for sequence in &sequences {
             let Base { device, bytes, .. } = bases[buffers.len()];
@@ -61,7 +63,7 @@ pub(super) fn run(
             }
         }
 
-        carries = body.attempt(buffers, opaque)?;
+        carries = body.attempt(buffers, opaque, Some(pending))?;
         for ((output, &base), stack) in carries.drain(replay.carries..).zip(stacked).zip(&stacks) {
             let Base { device, bytes, .. } = bases[base];
             let place = stack.address + index(step) * bytes;
@@ -71,10 +73,10 @@ pub(super) fn run(
             }
         }
         step += 1;
-        report(control, step, opaque)?;
+        report(control, step, opaque, pending)?;
     }
     if let Exit::Limit(limit) = control.exit
-        && holds(bases[0], &carries[0])?
+        && holds(bases[0], &carries[0], pending)?
     {
         return Err(Fault::past_limit(limit, control.site, replay.call));
     }
@@ -90,17 +92,30 @@ pub(super) fn run(
 }
 
 /// Whether any of a guard is true. This waits for its device.
-fn holds(Base { device, bytes, .. }: Base, guard: &Buffer) -> Result<bool> {
+fn holds(
+    Base { device, bytes, .. }: Base,
+    guard: &Buffer,
+    pending: &mut Pending,
+) -> Result<bool, Fault> {
     let mut mask = smallvec::SmallVec::<[u8; 16]>::from_elem(0, bytes);
     // SAFETY: the buffer has the base's bytes.
     unsafe { backend(device).read(guard.address, &mut mask)? };
+    if device != DeviceId::Cpu {
+        pending.wait()?;
+    }
     Ok(mask.contains(&1))
 }
 
-fn report(control: &Control, done: usize, opaque: &[Arc<dyn OpaqueFunction>]) -> Result<()> {
+fn report(
+    control: &Control,
+    done: usize,
+    opaque: &[Arc<dyn OpaqueFunction>],
+    pending: &mut Pending,
+) -> Result<(), Fault> {
     let Some(Progress { report, scale }) = &control.progress else { return Ok(()) };
     let period = if control.is_guarded() { 1 } else { (control.steps / Progress::REPORTS).max(1) };
     if done.is_multiple_of(period) || done == control.steps {
+        pending.wait()?;
         let own = if scale.counts_down { control.steps - done } else { done };
         let steps = (scale.first + own * scale.stride) as i64;
         opaque[report.number].call(vec![memory::upload(DeviceId::Cpu, &steps.to_ne_bytes())?])?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use smallvec::SmallVec;
 
 use super::device::backend;
-use super::interface::{Executable, Fault, Frame};
+use super::interface::{Executable, Fault, Frame, Pending};
 use super::{cpu, memory, replay};
 use crate::cache::Cache;
 use crate::device_id::DeviceId;
@@ -109,17 +109,23 @@ impl Prepared {
         let attempt = || {
             let mut buffers: Buffers<'_> = inputs.iter().map(|&x| Some(Cow::Borrowed(x))).collect();
             buffers.resize(self.plan.bases.len(), None);
-            self.attempt(buffers, opaque)
+            self.attempt(buffers, opaque, None)
         };
         memory::with_retry(device, |fault: &Fault| fault.error.kind(), attempt)
     }
 
-    /// `buffers` has the inputs, and may have memory for outputs that the plan would allocate.
+    /// `buffers` has the inputs, and may have memory for outputs that the plan would allocate. A
+    /// step of a loop leaves its checks `pending`, where any other run waits for each stage's.
     pub(super) fn attempt(
         &self,
         mut buffers: Buffers<'_>,
         opaque: &[Arc<dyn OpaqueFunction>],
+        pending: Option<&mut Pending>,
     ) -> Result<Vec<Buffer>, Fault> {
+        let (is_step, own) = (pending.is_some(), &mut Pending::default());
+        let pending = pending.unwrap_or(own);
+        // A failed check comes before whatever else went wrong after it.
+        let settled = |pending: &mut Pending| if is_step { Ok(()) } else { pending.wait() };
         let Plan { bases, slots, stages, outputs } = &*self.plan;
         let fill = |buffer: &mut Option<Cow<'_, Buffer>>, base: usize| {
             if buffer.is_none() {
@@ -147,10 +153,14 @@ impl Prepared {
             let (results, returned): (&[SlotId], _) = match (stage, &own.executable, &own.body) {
                 (_, Some(executable), _) => {
                     // SAFETY: `buffers` keeps the bases alive, and steps write only to the run's own.
-                    unsafe { executable.run(frame) }?;
+                    let submitted = unsafe { executable.run(frame, pending) };
+                    settled(pending).and(submitted)?;
                     (&[], Vec::new())
                 }
                 (Stage::Copy { from, to }, ..) => {
+                    if bases[slots[*from].base].device != DeviceId::Cpu {
+                        pending.wait()?;
+                    }
                     self.copy(frame, *from, *to).map(|()| (&[][..], Vec::new()))?
                 }
                 (Stage::Claim { from, to }, ..) => {
@@ -162,9 +172,11 @@ impl Prepared {
                     let operands = operands(&mut buffers, &replay.operands);
                     let blame =
                         |fault: Fault| Fault { call: fault.call.and(Some(replay.call)), ..fault };
-                    (&replay.results, replay::run(replay, body, operands, opaque).map_err(blame)?)
+                    let outcome = replay::run(replay, body, operands, opaque, pending);
+                    (&replay.results, settled(pending).and(outcome).map_err(blame)?)
                 }
                 (Stage::Opaque { function, operands: given, results, call }, ..) => {
+                    pending.wait()?;
                     let returned = opaque[*function].call(operands(&mut buffers, given));
                     (results, returned.map_err(|error| Fault::of_call(error, *call))?)
                 }

@@ -45,7 +45,7 @@ impl Recurrence {
     fn may_lead(&self, Call { primitive, .. }: &Call, is_differentiated: bool) -> bool {
         let is_harmless = match primitive {
             Primitive::Gather(_) | Primitive::ScatterAdd(_) | Primitive::Custom(_) => false,
-            Primitive::Matmul(_) => is_differentiated,
+            Primitive::Matmul(_) | Primitive::Convolution(_) => is_differentiated,
             _ => primitive.traits().bodies.is_empty() && primitive.traits().opaque.is_none(),
         };
         !self.control.is_guarded() || self.control.steps > 1 && is_harmless

@@ -5,6 +5,7 @@
 //! the plan cache, and what `compile`, `vmap` and `checkpoint` trace into.
 
 mod buffer;
+mod convolution;
 mod dataflow;
 mod hoist;
 mod level;
@@ -19,6 +20,7 @@ mod traits;
 mod walk;
 
 pub(crate) use buffer::Buffer;
+pub(crate) use convolution::{Convolution, Role, Sweep};
 pub(crate) use dataflow::{Loops, Through};
 pub(crate) use level::{Level, Purpose};
 pub(crate) use node::{Meta, Node, Nodes, Operation, WeakNode};

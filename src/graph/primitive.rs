@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::buffer::Buffer;
+use super::convolution::Convolution;
 use super::precision::Precision;
 use super::recurrence::Recurrence;
 use super::routine::Routine;
@@ -45,6 +46,7 @@ pub(crate) enum Primitive {
     RunningSum(RunningSum),
     /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
     Matmul(Precision),
+    Convolution(Convolution),
     Fft(Fft),
     Routine(Routine),
     /// `table[p with indices[p] on the axis]`, from the table and indices of the result's shape.

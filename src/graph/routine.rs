@@ -23,13 +23,13 @@ pub(crate) enum Routine {
     Qr,
     /// The vectors and the ascending values, from the lower triangle of a finite matrix.
     Eigh,
-    /// `U`, the descending values and `Vᴴ` of a finite square matrix.
+    /// `U`, the descending values and `V` of a finite square matrix.
     Svd,
     /// From right-hand sides and the factors. One more operand, the row-major matrix itself, only
     /// carries derivatives, and the planner drops it.
     Solve(Solve),
-    /// The positions that sort one column, stably. Zeros tie, as do NaNs, which come last.
-    Argsort,
+    /// One column in stable order, and the positions that it came from. Zeros tie, as do NaNs, which come last.
+    Sort,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,17 +67,16 @@ impl Routine {
         let (values, positions) = ((dtype.real(), [1, rows]), (DType::I64, [1, rows]));
         match self {
             Self::Cholesky | Self::Solve(_) => smallvec![first],
-            Self::Lu => smallvec![first, positions],
+            Self::Lu | Self::Sort => smallvec![first, positions],
             Self::Qr => smallvec![first, (dtype, [columns, columns])],
             Self::Eigh => smallvec![first, values],
             Self::Svd => smallvec![first, values, first],
-            Self::Argsort => smallvec![positions],
         }
     }
 
     /// Whether a back end computes the first result over the first operand.
     pub fn is_in_place(self) -> bool {
-        !matches!(self, Self::Svd | Self::Argsort)
+        !matches!(self, Self::Svd | Self::Sort)
     }
 
     /// Whether the planner makes scalar code of it, which fuses with the work around it.

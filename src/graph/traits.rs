@@ -73,9 +73,10 @@ impl Primitive {
             | Self::Update(_)
             | Self::Transfer
             | Self::Custom(_) => plain(Cost::Cheap),
-            Self::Matmul(_) | Self::Fft(_) | Self::Routine(Routine::Solve(_)) => {
-                plain(Cost::Costly)
-            }
+            Self::Matmul(_)
+            | Self::Convolution(_)
+            | Self::Fft(_)
+            | Self::Routine(Routine::Solve(_)) => plain(Cost::Costly),
             Self::Routine(_) => Traits { flow: Flow::Nothing, ..plain(Cost::Costly) },
             Self::Detach => Traits { flow: Flow::Nothing, ..plain(Cost::View) },
             Self::Barrier => Traits { flow: Flow::Pairwise, ..plain(Cost::Cheap) },
@@ -132,6 +133,7 @@ impl Primitive {
             | Self::Reduce(_)
             | Self::RunningSum(_)
             | Self::Matmul(_)
+            | Self::Convolution(_)
             | Self::Fft(_)
             | Self::Routine(_)
             | Self::Gather(_)

@@ -22,9 +22,9 @@ fn decomposed(a: &Array) -> Result<([Array; 3], Failures)> {
         return Ok(([q.matmul(u), s, v], failures.or(&others)));
     }
     let (scaled, scale, failures) = normalized(a)?;
-    let [u, s, vh] = scaled.transpose().routine(Routine::Svd)?;
+    let [u, s, v] = scaled.transpose().routine(Routine::Svd)?;
     let failures = failures.or(&Failures::any(&s.is_nan()));
-    Ok(([u.transpose(), s * scale, vh.conj()], failures))
+    Ok(([u.transpose(), s * scale, v.transpose()], failures))
 }
 
 /// The Hermitian part of `Uᴴ·dA·V` turns `U` and `V` together, and its skew part turns them apart.

@@ -1,7 +1,7 @@
-//! Convolution, as a product of patches with the weights, and its transpose.
+//! Convolution, as a product of patches with the weights or by cuDNN, and its transpose.
 
 use super::named;
-use super::sliding::{Sliding, parts, patches};
+use super::sliding::{Sliding, Way, parts, patches};
 use crate::error::ensure;
 use crate::{Array, DType, Device, Key, Result, Tree, grad};
 
@@ -54,6 +54,17 @@ fn convolved(x: &Array, weight: &Array, sliding: &Sliding) -> Result<Array> {
     let ways = sliding.ways(lengths, sizes, false)?;
     let windows = [batch, &Vec::from_iter(ways.iter().map(|way| way.count))].concat();
     let (rows, taps, each) = (windows.iter().product(), sizes.iter().product(), outputs / groups);
+    let (shape, sweeps) =
+        ([&windows[..], &[outputs]].concat(), Vec::from_iter(ways.iter().map(Way::sweep)));
+    let (flat, turned) = (
+        x.reshape([&[batch.iter().product()], lengths, &[channels]].concat()),
+        weight.move_axes(1, -1),
+    );
+    if let Some(y) =
+        flat.convolved_by_library(&turned, (&sweeps, &windows[batch.len()..]), groups)?
+    {
+        return Ok(y.reshape(shape));
+    }
     let patches = patches(x, &ways, &Array::scalar(0))?;
     let weight = weight.reshape([groups, each, inputs, taps]).permute([0, 3, 2, 1]);
     let y = if groups == 1 {
@@ -66,7 +77,7 @@ fn convolved(x: &Array, weight: &Array, sliding: &Sliding) -> Result<Array> {
         let weight = weight.reshape([groups, taps * inputs, each]);
         patches.reshape([groups, rows, taps * inputs]).matmul(weight).swap_axes(0, 1)
     };
-    Ok(y.reshape([&windows[..], &[outputs]].concat()))
+    Ok(y.reshape(shape))
 }
 
 /// The transpose of [`conv`] with the same weight and options, which spreads each position of `x` over

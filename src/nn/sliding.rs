@@ -141,6 +141,10 @@ pub(super) struct Way {
 }
 
 impl Way {
+    pub fn sweep(&self) -> [usize; 3] {
+        [self.stride, self.dilation, self.before]
+    }
+
     /// How far the windows reach, from the start of the padding.
     fn span(self) -> usize {
         (self.count - 1) * self.stride + (self.size - 1) * self.dilation + 1

@@ -8,6 +8,7 @@ mod at;
 mod axes;
 mod boundary;
 mod contract;
+mod convolution;
 mod convolve;
 mod create;
 mod dct;

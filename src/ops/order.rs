@@ -33,19 +33,29 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn argsort(&self, axis: isize) -> Self {
-        Self::operation("argsort", [self], |[meta]| {
-            let (axis, last) = (ordered_axis(axis, meta)?, meta.shape.len() - 1);
-            let lines = self.retyped(meta.ty.numeric()).with_axis_moved(axis, last);
-            let [order] = lines.unsqueeze(-2).routine(Routine::Argsort)?;
-            Ok(order.squeeze(-2).with_axis_moved(last, axis))
-        })
+        Self::operation("argsort", [self], |_| self.sorted(axis).map(|[_, positions]| positions))
+    }
+
+    /// The elements as constant numbers, and their positions.
+    fn sorted(&self, axis: isize) -> Result<[Self; 2]> {
+        let meta = self.meta()?;
+        let (axis, last) = (ordered_axis(axis, meta)?, meta.shape.len() - 1);
+        let lines = self.retyped(meta.ty.numeric()).with_axis_moved(axis, last);
+        let both = lines.unsqueeze(-2).routine(Routine::Sort)?;
+        Ok(both.map(|each| each.squeeze(-2).with_axis_moved(last, axis)))
     }
 
     /// The elements along `axis` in ascending order, with NaN last. Equal ones, such as 0 and −0, keep
     /// their order, and each takes its own slope along.
     #[track_caller]
     pub fn sort(&self, axis: isize) -> Self {
-        Self::operation("sort", [self], |_| Ok(self.gather(axis, self.argsort(axis))))
+        Self::operation("sort", [self], |[meta]| {
+            let [elements, positions] = self.sorted(axis)?;
+            Ok(match meta.dtype().is_float() {
+                true => self.gather(axis, positions).refined(&elements),
+                false => elements.retyped(meta.ty),
+            })
+        })
     }
 
     /// The `count` largest elements along `axis` in descending order, and their `I64` positions. The

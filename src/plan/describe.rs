@@ -34,6 +34,10 @@ impl fmt::Display for Step {
                     less => write!(f, ", {less:?} allowed"),
                 }
             }
+            Self::Convolve(step) => {
+                let ([a, b, _], result) = (&step.shapes, step.kind.result);
+                write!(f, "convolution's {result:?} from {a:?} and {b:?} {}", step.dtype)
+            }
             Self::Fft(Fft { kind, dtype, batch, lengths, .. }) => {
                 write!(f, "fft ({kind:?}) of {batch} × {lengths:?} {dtype}")
             }

@@ -130,6 +130,7 @@ impl Step {
             }
             Self::Update(step) => vec![&mut step.starts, &mut step.values, &mut step.table],
             Self::Matmul(step) => vec![&mut step.left.slot, &mut step.right.slot, &mut step.output],
+            Self::Convolve(step) => step.slots.iter_mut().collect(),
             Self::Fft(step) => vec![&mut step.input, &mut step.output],
             Self::Routines(step) => step.operands.iter_mut().chain(&mut step.results).collect(),
             Self::RunningSum(step) => vec![&mut step.input, &mut step.output],

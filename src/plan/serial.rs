@@ -28,7 +28,8 @@ pub(crate) struct Serial {
 pub(crate) struct Port {
     pub slot: SlotId,
     pub kind: Kind,
-    /// For each axis of the batch. No two members share an element that is written.
+    /// For each axis of the batch. Members that share a written element have one value for it, which
+    /// the first of them writes, and none reads.
     pub strides: Strides,
     pub role: Role,
 }

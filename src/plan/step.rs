@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::kernel::Kernel;
 use super::serial::Serial;
 use crate::dtype::DType;
-use crate::graph::{FftKind, Precision, Routine};
+use crate::graph::{Convolution, FftKind, Precision, Routine};
 use crate::shape::Shape;
 
 /// An index into a plan's slots.
@@ -54,6 +54,15 @@ pub(crate) struct Matmul {
     pub output: SlotId,
     /// Whether the product is added to what `output` holds.
     pub accumulate: bool,
+}
+
+/// A convolution of row-major arrays: its two operands, and then its result.
+#[derive(Clone, Debug)]
+pub(crate) struct Convolve {
+    pub kind: Convolution,
+    pub dtype: DType,
+    pub shapes: [Shape; 3],
+    pub slots: [SlotId; 3],
 }
 
 /// Unscaled transforms of the last one to three axes of row-major data.
@@ -111,7 +120,7 @@ pub(crate) struct Routines {
     pub batch: usize,
     pub columns: usize,
     pub rows: usize,
-    /// Whether any eigenvectors or singular vectors are read.
+    /// Whether any result but the second is read: vectors, or sorted elements.
     pub wants_vectors: bool,
     pub operands: Vec<SlotId>,
     /// The first is the first operand, if the routine is in place.
@@ -141,6 +150,7 @@ pub(crate) enum Step {
     Serial(Arc<Serial>),
     Update(Update),
     Matmul(Matmul),
+    Convolve(Convolve),
     Fft(Fft),
     RunningSum(RunningSum),
     Routines(Routines),
@@ -153,6 +163,7 @@ impl Step {
             Self::Kernel(kernel) => kernel.reads(),
             Self::Serial(kernel) => kernel.slots(false),
             Self::Update(update) => vec![update.starts, update.values, update.table],
+            Self::Convolve(step) => step.slots[..2].to_vec(),
             Self::Routines(step) => step.operands.clone(),
             Self::Matmul(product) => {
                 let sum = product.accumulate.then_some(product.output);
@@ -170,6 +181,7 @@ impl Step {
             Self::Kernel(kernel) => kernel.sinks.iter().map(|sink| sink.view.slot).collect(),
             Self::Serial(kernel) => kernel.slots(true),
             Self::Update(update) => vec![update.table],
+            Self::Convolve(step) => vec![step.slots[2]],
             Self::Routines(step) => step.results.clone(),
             Self::Fft(fft) if fft.kind == FftKind::ComplexToReal => vec![fft.output, fft.input],
             Self::Matmul(Matmul { output, .. })

@@ -144,6 +144,7 @@ fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool
         Primitive::Reshape | Primitive::Permute(_) => result_needs_memory,
         Primitive::Gather(_) => operand == 0,
         Primitive::Matmul(_)
+        | Primitive::Convolution(_)
         | Primitive::Fft(_)
         | Primitive::Routine(_)
         | Primitive::Transfer

@@ -25,6 +25,7 @@ pub(super) fn rules(primitive: &Primitive) -> &dyn Rules {
         Primitive::Reduce(Reduction::Min | Reduction::Max) => &Extreme,
         Primitive::RunningSum(sums) => sums,
         Primitive::Matmul(precision) => precision,
+        Primitive::Convolution(convolution) => convolution,
         Primitive::Fft(fft) => fft,
         Primitive::Routine(routine) => routine,
         Primitive::Gather(gather) => gather,

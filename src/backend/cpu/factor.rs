@@ -91,7 +91,7 @@ unsafe fn member<T: ComplexField + Copy>(
                 solve(how, square(1), pivots.unwrap_or_default(), first, par);
                 Ok(())
             }
-            Routine::Argsort => unreachable!("a sort is no factorisation"),
+            Routine::Sort => unreachable!("a sort is no factorisation"),
         }
     }
 }
@@ -268,12 +268,8 @@ fn svd<T: ComplexField>(
     let len = a.nrows();
     let wanted = if vectors.is_some() { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
     let own = svd::svd_scratch::<T>(len, len, wanted, wanted, par, Default::default());
-    spectrum::<T>(values, temp_mat_scratch::<T>(len, len).and(own), |values, stack| {
-        let (mut right, stack) = temp_mat_zeroed::<T, _, _>(len, len, stack);
-        let ((u, adjoint), mut right) = (vectors.unzip(), right.as_mat_mut());
-        let v = u.is_some().then(|| right.rb_mut());
-        let outcome = svd::svd(a, values, u, v, par, stack, Default::default());
-        adjoint.into_iter().for_each(|mut adjoint| adjoint.copy_from(right.rb().adjoint()));
-        outcome.is_ok()
+    spectrum::<T>(values, own, |values, stack| {
+        let (u, v) = vectors.unzip();
+        svd::svd(a, values, u, v, par, stack, Default::default()).is_ok()
     })
 }

@@ -22,7 +22,7 @@ use std::sync::atomic::Ordering;
 use fearless_simd::{Level, dispatch};
 
 use super::counters::Tally;
-use super::interface::{Backend, Executable, Fault, Frame};
+use super::interface::{Backend, Executable, Fault, Frame, Pending};
 use super::pool::Pool;
 use crate::error::Result;
 use crate::graph::Routine;
@@ -87,6 +87,10 @@ impl Backend for Cpu {
             Step::Matmul(product) => Prepared::Matmul(product.clone()),
             Step::Fft(transform) => Prepared::Fft(transform.clone()),
             Step::Routines(step) => Prepared::Routines(step.clone()),
+            #[cfg(test)]
+            Step::Convolve(step) => Prepared::Convolve(step.clone()),
+            #[cfg(not(test))]
+            Step::Convolve(_) => unreachable!("the CPU convolves by a product of patches"),
             Step::RunningSum(step) => Prepared::RunningSum(step.clone()),
         };
         Ok(Box::new(Steps(steps.iter().map(prepare).collect())))
@@ -128,12 +132,14 @@ enum Prepared {
     Fft(Fft),
     RunningSum(RunningSum),
     Routines(Routines),
+    #[cfg(test)]
+    Convolve(crate::plan::Convolve),
 }
 
 struct Steps(Vec<Prepared>);
 
 impl Executable for Steps {
-    unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
+    unsafe fn run(&self, frame: Frame<'_>, _: &mut Pending) -> Result<(), Fault> {
         for step in &self.0 {
             CPU.tally.launches.fetch_add(1, Ordering::Relaxed);
             // SAFETY: the caller vouches for the frame, which is all that each step asks.
@@ -145,9 +151,11 @@ impl Executable for Steps {
                     Prepared::Matmul(product) => matmul::run(product, frame)?,
                     Prepared::Fft(transform) => fft::run(transform, frame)?,
                     Prepared::Routines(step) => match step.routine {
-                        Routine::Argsort => sort::run(step, frame)?,
+                        Routine::Sort => sort::run(step, frame)?,
                         _ => factor::run(step, frame)?,
                     },
+                    #[cfg(test)]
+                    Prepared::Convolve(step) => super::testing::convolve::run(step, frame),
                     Prepared::RunningSum(step) => running_sum::run(step, frame)?,
                 }
             }

@@ -1,6 +1,6 @@
-//! Stable argsort. Each element becomes an unsigned key in the wanted order, beside its position.
+//! A stable sort. Each element becomes an unsigned key in the wanted order, beside its position.
 
-use rayon::slice::ParallelSliceMut;
+use rayon::prelude::*;
 
 use super::memory::{slice, slice_mut, with_scratch};
 use super::threads;
@@ -31,7 +31,7 @@ pub(super) unsafe fn run(step: &Routines, frame: Frame<'_>) -> Result<()> {
         let keys = frame.address(step.operands[0]) + line * len * size;
         // SAFETY: the caller's promise, and this line is this task's alone.
         unsafe {
-            let order = slice_mut(frame.address(step.results[0]) + line * len * 8, len);
+            let order = slice_mut(frame.address(step.results[1]) + line * len * 8, len);
             match step.dtype {
                 DType::F32 if len >> 32 == 0 => {
                     narrow(slice(keys, len), order);
@@ -40,7 +40,14 @@ pub(super) unsafe fn run(step: &Routines, frame: Frame<'_>) -> Result<()> {
                 DType::F32 => wide(slice(keys, len), order, |x: f32| float_key(x.into())),
                 DType::F64 => wide(slice(keys, len), order, float_key),
                 _ => wide(slice(keys, len), order, |x: i64| x as u64 ^ 1 << 63),
+            }?;
+            let sorted = frame.address(step.results[0]) + line * len * size;
+            match (step.wants_vectors, size) {
+                (false, _) => {}
+                (true, 4) => gather::<u32>(slice(keys, len), order, slice_mut(sorted, len)),
+                (true, _) => gather::<u64>(slice(keys, len), order, slice_mut(sorted, len)),
             }
+            Ok(())
         }
     };
     if len >= MIN_SHARED {
@@ -53,6 +60,16 @@ pub(super) unsafe fn run(step: &Routines, frame: Frame<'_>) -> Result<()> {
 /// No two items are equal, so any sort is stable, and threads cannot change its result.
 fn sort<T: Ord + Send>(items: &mut [T]) {
     if items.len() >= MIN_SHARED { items.par_sort_unstable() } else { items.sort_unstable() }
+}
+
+fn gather<T: Copy + Send + Sync>(elements: &[T], order: &[u64], sorted: &mut [T]) {
+    let fill = |(sorted, order): (&mut [T], &[u64])| {
+        sorted.iter_mut().zip(order).for_each(|(x, &at)| *x = elements[at as usize]);
+    };
+    match order.len() >= MIN_SHARED {
+        true => sorted.par_chunks_mut(MIN_SHARED).zip(order.par_chunks(MIN_SHARED)).for_each(fill),
+        false => fill((sorted, order)),
+    }
 }
 
 /// A key and a position fit the result's own 64 bits.

@@ -45,7 +45,10 @@ pub(super) fn run<T: Pod>(step: Step, arrays: &mut [&mut Vec<T>]) {
     let slots: Vec<_> = (0..bases.len()).map(slot).collect();
     let executable = super::open().prepare(&[step], &slots).unwrap();
     // SAFETY: each test sizes its arrays for its step.
-    assert!(unsafe { executable.run(Frame { slots: &slots, bases: &bases }) }.is_ok());
+    assert!(
+        unsafe { executable.run(Frame { slots: &slots, bases: &bases }, &mut Default::default()) }
+            .is_ok()
+    );
 }
 
 pub(super) fn view(slot: SlotId, offset: usize, strides: &[isize]) -> View {

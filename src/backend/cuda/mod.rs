@@ -1,4 +1,4 @@
-//! The CUDA back end. The driver, NVRTC, cuFFT and cuBLAS are all loaded at run time.
+//! The CUDA back end. The driver and all of NVIDIA's libraries are loaded at run time.
 //!
 //! Each stage imports only from those before it.
 //!

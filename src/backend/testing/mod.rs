@@ -1,4 +1,5 @@
-//! Random kernels and what they mean, for the tests of every back end.
+//! Random kernels, and what steps mean, for the tests of every back end.
 
+pub mod convolve;
 pub mod oracle;
 pub mod random;

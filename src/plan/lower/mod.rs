@@ -121,6 +121,7 @@ impl<'f> Lowering<'f> {
             }
             Primitive::RunningSum(running) => self.running_sum(*running, operands[0], result),
             &Primitive::Matmul(precision) => self.matmul(operands, entry.first, precision),
+            Primitive::Convolution(kind) => self.convolve(kind, operands, result),
             Primitive::Routine(routine) => return Ok(self.routine(*routine, entry)),
             Primitive::Fft(fft) => self.fft(*fft, operands[0], result),
             Primitive::Gather(gather) => {
@@ -328,7 +329,7 @@ impl<'f> Lowering<'f> {
         let result =
             |(at, meta)| if at == 0 && is_in_place { operands[0] } else { self.slot(meta) };
         let results: Vec<SlotId> = call.results.iter().enumerate().map(result).collect();
-        // Eigenvalues and singular values are the second result.
+        // Eigenvalues, singular values and positions are the second result.
         let wants_vectors = (0..results.len()).any(|at| at != 1 && self.usage[first + at].uses > 0);
         let (dtype, [columns, rows]) = meta.member();
         let (batch, slots) = (meta.count() / (columns * rows), results.clone());

@@ -1,15 +1,15 @@
-//! Lowers matrix products: to BLAS, or where the matrices are thin or tiny, to expressions.
+//! Lowers convolutions, and matrix products: to BLAS or, if they are thin or tiny, to expressions.
 
 use smallvec::smallvec;
 
 use super::Lowering;
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
-use crate::graph::{Meta, Precision, Reduction};
+use crate::graph::{Convolution, Meta, Precision, Reduction};
 use crate::plan::fusion::{MAX_TINY, is_short};
 use crate::plan::reindex::{Movement, Reindex};
 use crate::plan::usage::swap_of_last_axes;
-use crate::plan::{Fusion, Layout, Matmul, Matrices, Step, View};
+use crate::plan::{Convolve, Fusion, Layout, Matmul, Matrices, Step, View};
 use crate::scalar::program::Parts;
 use crate::scalar::table::Binary;
 use crate::shape::{Shape, count};
@@ -139,6 +139,19 @@ impl Lowering<'_> {
             output,
             result,
         )
+    }
+
+    pub(super) fn convolve(
+        &mut self,
+        kind: &Convolution,
+        operands: &[usize],
+        result: &Meta,
+    ) -> Parts {
+        let slots = [self.in_slot(operands[0]), self.in_slot(operands[1]), self.slot(result)];
+        let shapes =
+            [self.meta(operands[0]), self.meta(operands[1]), result].map(|x| x.shape.clone());
+        let step = Convolve { kind: kind.clone(), dtype: result.dtype(), shapes, slots };
+        self.step(Step::Convolve(step), slots[2], result)
     }
 
     /// Whether a product has too few terms for each element read to be worth a call of BLAS.

@@ -217,6 +217,7 @@ impl Axes {
                 self.mixed.push(operands[2][update.axis]);
             }
             Primitive::Fft(_)
+            | Primitive::Convolution(_)
             | Primitive::Routine(_)
             | Primitive::Opaque(_)
             | Primitive::Strided(_) => return None,

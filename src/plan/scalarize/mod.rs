@@ -45,7 +45,7 @@ pub(super) struct Scalarized {
 /// A result as the kernel writes it: with one more last axis for each of the batch that it lacks.
 pub(super) struct Spread {
     pub shape: Shape,
-    /// For each of those, whether it is to be summed. If not, all its elements are equal.
+    /// For each of those, whether it is to be summed. If not, all its elements are equal, and it may have only one.
     pub is_summed: Vec<bool>,
 }
 
@@ -117,7 +117,7 @@ struct Scalarizer<'a> {
     /// The bytes of each slot that is written, and how many of all those are repeated.
     written: Vec<usize>,
     repeated_bytes: usize,
-    /// The axes over which each loop's carries are sums. An attempt that finds more starts over.
+    /// The axes over which each loop's results are sums. An attempt that finds more starts over.
     sums: &'a mut FxHashMap<(usize, usize), Mask>,
     loops: usize,
     operands: usize,
@@ -162,8 +162,12 @@ impl<'a> Scalarizer<'a> {
         self.operands = inputs.len();
         let operands =
             inputs.iter().enumerate().map(|(slot, form)| self.operand(slot, form)).collect();
-        let (places, shapes): (Vec<_>, Vec<_>) =
-            outputs.iter().map(|form| self.result(form)).unzip();
+        // The kernel never reads a stacked result, so members need their own only of its terms.
+        let place = |(at, form)| {
+            let terms = self.sums.get(&(0, at)).copied().unwrap_or(0);
+            self.result(form, if at < recurrence.carries { Mask::MAX } else { terms })
+        };
+        let (places, shapes): (Vec<_>, Vec<_>) = outputs.iter().enumerate().map(place).unzip();
 
         let values =
             self.repeat(recurrence, &scope.bodies[&0], operands, &[], outputs, Some(&places))?;

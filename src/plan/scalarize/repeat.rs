@@ -87,6 +87,11 @@ impl Scalarizer<'_> {
             let own = input.form.members() | input.summed | output.summed;
             (!control.is_guarded() || forms[0].members() & !own == 0).then_some(())?;
         }
+        for (at, output) in outputs.iter().enumerate().skip(*carries).filter(|_| places.is_some()) {
+            let known = self.sums.entry((number, at)).or_default();
+            is_settled &= output.summed & !*known == 0;
+            *known |= output.summed;
+        }
         (is_settled && (!control.is_guarded() || inputs[0].summed == 0)).then_some(())?;
         for (stack, output) in stacks.iter_mut().zip(&outputs[*carries..]) {
             self.copy(output, &stack.slice_at(counter, &output.form)?, output.summed)?;

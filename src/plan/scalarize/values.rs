@@ -195,31 +195,31 @@ impl Scalarizer<'_> {
         (0..self.choice.counts.len()).filter(|axis| form.members() >> axis & 1 == 0).collect()
     }
 
-    /// A new slot for `form`, with a copy for each member that shares it. It lies as `stored` does,
-    /// with that one's lacking axes last. Also returns the shape of that.
-    fn new_slot(&mut self, form: &Form, stored: &Form) -> (Value, Shape) {
+    /// A new slot for `form`, with a copy for each member that shares it along the axes `repeated`. It
+    /// lies as `stored` does, with that one's lacking axes last. Also returns the shape of that.
+    fn new_slot(&mut self, form: &Form, stored: &Form, repeated: Mask) -> (Value, Shape) {
         let (counts, bytes) = (&self.choice.counts, form.meta.bytes());
-        let all =
-            self.lacking(form).iter().map(|&axis| counts[axis]).fold(bytes, usize::saturating_mul);
+        let copies = |&axis: &usize| if repeated >> axis & 1 == 1 { counts[axis] } else { 1 };
+        let all = self.lacking(form).iter().map(copies).fold(bytes, usize::saturating_mul);
         self.repeated_bytes = self.repeated_bytes.saturating_add(all - bytes);
         self.written.push(all);
         // Sizes that are beyond all reason must not overflow before the kernel is refused.
         let added = self.lacking(stored);
-        let lengths = added.iter().map(|&axis| if self.has_room() { counts[axis] } else { 1 });
+        let lengths = added.iter().map(|axis| if self.has_room() { copies(axis) } else { 1 });
         let shape: Shape = stored.meta.shape.iter().copied().chain(lengths).collect();
         let slot = self.operands + self.written.len() - 1;
         let value = self.in_slot(slot, stored, &shape, &added, Role::Written);
         (Value { form: form.clone(), ..value }, shape)
     }
 
-    pub(super) fn result(&mut self, form: &Form) -> (Value, Shape) {
-        self.new_slot(form, form)
+    pub(super) fn result(&mut self, form: &Form, repeated: Mask) -> (Value, Shape) {
+        self.new_slot(form, form, repeated)
     }
 
     /// New memory, in which members are neighbours.
     pub(super) fn scratch(&mut self, form: &Form) -> Value {
         let (meta, shape) = (form.meta.with_shape(form.shape.clone()), form.shape.clone());
-        self.new_slot(form, &Form { meta, axes: smallvec![None; shape.len()], shape }).0
+        self.new_slot(form, &Form { meta, axes: smallvec![None; shape.len()], shape }, Mask::MAX).0
     }
 
     pub(super) fn element(&mut self, value: &Value, position: &[usize]) -> Option<Parts> {

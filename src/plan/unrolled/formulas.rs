@@ -94,7 +94,7 @@ pub(super) fn apply(routine: Routine, mut operands: Vec<Matrix<'_>>) -> Vec<Matr
         Routine::Lu => lu(first),
         Routine::Qr => qr(first),
         Routine::Solve(how) => vec![vec![solve(how, first.remove(0), &operands)]],
-        Routine::Argsort => vec![vec![argsort(&first[0])]],
+        Routine::Sort => sort(&first[0]),
         Routine::Eigh | Routine::Svd => unreachable!("these iterate, and do not unroll"),
     }
 }
@@ -193,7 +193,7 @@ fn qr(mut a: Matrix<'_>) -> Vec<Matrix<'_>> {
 }
 
 /// Each element's rank is the count of those that come before it.
-fn argsort<'b>(x: &[Number<'b>]) -> Vec<Number<'b>> {
+fn sort<'b>(x: &[Number<'b>]) -> Vec<Matrix<'b>> {
     let integer = |value| x[0].integer(value);
     let comes_first = |i: usize, j: usize| {
         let (early, late) = (x[i.min(j)], x[i.max(j)]);
@@ -203,9 +203,12 @@ fn argsort<'b>(x: &[Number<'b>]) -> Vec<Number<'b>> {
     };
     let others = |j: usize| (0..x.len()).filter(move |&i| i != j);
     let rank = |j: usize| others(j).fold(integer(0), |rank, i| rank + comes_first(i, j));
-    let position = |place: usize| {
-        let has_place = |j: usize| rank(j).is(Compare::Eq, integer(place));
-        (1..x.len()).fold(integer(0), |found, j| has_place(j).select(integer(j), found))
+    let moved = |items: &[Number<'b>]| {
+        let at = |place: usize| {
+            let has_place = |j: usize| rank(j).is(Compare::Eq, integer(place));
+            (1..x.len()).fold(items[0], |found, j| has_place(j).select(items[j], found))
+        };
+        vec![(0..x.len()).map(at).collect()]
     };
-    (0..x.len()).map(position).collect()
+    vec![moved(x), moved(&Vec::from_iter((0..x.len()).map(integer)))]
 }

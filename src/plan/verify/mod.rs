@@ -240,6 +240,13 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
                 Access { reads: accumulate, ..write(output, batch * m * n * dtype.size()) };
             vec![factor(left, m, k), factor(right, k, n), result]
         }
+        Step::Convolve(ref step) => {
+            let [a, b, result] = step.slots;
+            let fits = step.kind.fits(step.shapes.each_ref().map(|shape| &shape[..]));
+            require!(fits && result != a && result != b, "a convolution's arrays do not fit");
+            let bytes = |at: usize| count(&step.shapes[at]) * step.dtype.size();
+            vec![read(a, bytes(0)), read(b, bytes(1)), write(result, bytes(2))]
+        }
         Step::Fft(Fft { kind, dtype, batch, ref lengths, input, output }) => {
             let (whole, last) = (batch * count(lengths) * dtype.size(), lengths[lengths.len() - 1]);
             let (real, half) = (whole / 2, whole / last * (last / 2 + 1));

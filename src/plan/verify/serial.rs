@@ -14,8 +14,6 @@ pub(super) fn accesses(kernel: &Serial, device: DeviceId) -> Verdict<Vec<Access>
         Walk { kernel, known: FxHashSet::default(), lengths: FxHashMap::default(), reaches };
     walk.block(&kernel.body, &[])?;
     let access = |(port, &reach): (&Port, &usize)| {
-        let is_apart = port.strides.iter().all(|&stride| stride > 0);
-        require!(port.role != Role::Written || is_apart, "members write the same elements");
         Ok(match port.role {
             Role::Read => Access::read(port.slot, device, reach),
             Role::Number(bytes) => Access::read(port.slot, DeviceId::Cpu, reach.max(bytes)),
@@ -55,7 +53,12 @@ impl Walk<'_> {
                     require!(axis < self.kernel.members.len(), "a batch lacks an axis");
                     vec![to]
                 }
-                Statement::Load { to, from } => self.access(*to, from).map(|()| vec![*to])?,
+                Statement::Load { to, from } => {
+                    let Port { role, strides, .. } = &self.kernel.ports[from.port];
+                    let is_own = *role != Role::Written || strides.iter().all(|&stride| stride > 0);
+                    require!(is_own, "a member reads what another writes");
+                    self.access(*to, from).map(|()| vec![*to])?
+                }
                 Statement::Store { from, to } => {
                     require!(
                         self.kernel.ports[to.port].role == Role::Written,

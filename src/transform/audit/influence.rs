@@ -157,7 +157,10 @@ fn passed_on(step: &Step, masks: Derivatives, through: Through) -> Result<Terms>
         |at| is_any.then(|| Term::Dense(Array::filled(&counter(call.operand_meta(at)), 1.0)));
     let is_closed = matches!(
         call.primitive,
-        Primitive::Custom(_) | Primitive::Opaque(_) | Primitive::Routine(_)
+        Primitive::Custom(_)
+            | Primitive::Opaque(_)
+            | Primitive::Routine(_)
+            | Primitive::Convolution(_)
     );
     let (false, true, [Some(mask)]) = (is_closed, call.results[0].dtype().is_float(), &masks[..])
     else {

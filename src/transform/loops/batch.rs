@@ -94,7 +94,9 @@ pub(in crate::transform) fn neutralized(
             operands[1] = (starts, true);
         }
         // Here a cotangent of zero would not beat an infinite value.
-        Primitive::Matmul(_) => batched.for_each(|at| replace(at, &Array::zeros_like)),
+        Primitive::Matmul(_) | Primitive::Convolution(_) => {
+            batched.for_each(|at| replace(at, &Array::zeros_like))
+        }
         Primitive::Custom(_) => {
             (0..batch.operands.len()).for_each(|at| replace(at, &Array::stop_gradient))
         }

@@ -9,6 +9,7 @@ use super::record::{Operands, record, repeat};
 use super::steps::{Reporter, as_guard, joint, length, settle};
 use crate::array::Array;
 use crate::array::unasked::tentatively;
+use crate::backend;
 use crate::error::{Result, Site, ensure};
 use crate::graph::{Control, Exit, Foreign, Progress, Recurrence, Scale, UNBOUNDED};
 use crate::plan::Members;
@@ -107,13 +108,14 @@ pub fn cond<X: Tree, Y: Tree, A: IntoTree<Tree = Y>, B: IntoTree<Tree = Y>>(
     otherwise: impl FnOnce(&X) -> B,
     x: &X,
 ) -> Result<Y> {
-    let control = Loop::default().control(Site::here("cond"), 1, Exit::Guard);
+    let site = Site::here("cond");
     transform("cond", || {
         let (mask, arguments) = (as_guard(mask)?, x.leaves());
         let given = tree::metas(&arguments)?;
         let (first, y) = tentatively(|| ClosedGraph::of_tree(|x| then(x).into_tree(), x, &given))?;
         let (second, other) =
             tentatively(|| ClosedGraph::of_tree(|x| otherwise(x).into_tree(), x, &given))?;
+        let control = Loop::default().control(site, 1, Exit::Guard, &first);
         let results =
             branch::either(&control, &mask, [first, second], &arguments, &joint(&y, &other)?)?;
         refill(&y, finished(results)?)
@@ -126,13 +128,13 @@ pub fn cond<X: Tree, Y: Tree, A: IntoTree<Tree = Y>, B: IntoTree<Tree = Y>>(
 pub struct Loop {
     reverse: bool,
     limit: Option<usize>,
-    memory: usize,
+    memory: Option<usize>,
     progress: Option<Arc<Reporter>>,
 }
 
 impl Default for Loop {
     fn default() -> Self {
-        Self { reverse: false, limit: None, memory: 1 << 30, progress: None }
+        Self { reverse: false, limit: None, memory: None, progress: None }
     }
 }
 
@@ -147,12 +149,13 @@ impl Loop {
         Self { limit: Some(steps), ..self }
     }
 
-    /// The bytes that a pullback may keep of the loop's steps: 1 GiB unless set. Past that, it
-    /// keeps checkpoints and computes the steps between them again.
+    /// The bytes that a pullback may keep of the loop's steps. Past that, it keeps checkpoints and
+    /// computes the steps between them again. The default is 1 GiB, or an eighth of a card's memory if
+    /// that is more.
     ///
     /// A counted loop of n steps needs about 4·∜n carries however small this is, and a `while_loop` 2.
     pub fn memory(self, bytes: usize) -> Self {
-        Self { memory: bytes, ..self }
+        Self { memory: Some(bytes), ..self }
     }
 
     /// Has `report` told how many steps are done, while the loop runs.
@@ -213,9 +216,9 @@ impl Loop {
         init: &C,
     ) -> Result<C> {
         let site = Site::here("while_loop");
-        let control = match self.limit {
-            Some(limit) => self.control(site, limit.min(UNBOUNDED), Exit::Limit(limit)),
-            None => self.control(site, UNBOUNDED, Exit::Guard),
+        let (steps, exit) = match self.limit {
+            Some(limit) => (limit.min(UNBOUNDED), Exit::Limit(limit)),
+            None => (UNBOUNDED, Exit::Guard),
         };
         transform("while_loop", || {
             let step = |carry: &C, _: &[Array]| Ok((step(carry).into_tree()?, Vec::new()));
@@ -228,6 +231,7 @@ impl Loop {
             let operands = Operands::carrying(guarded(carries)?);
             let traced = operands
                 .trace(|step| guarded(replay(&body.graph, body.inputs(&step.carries[1..]))?))?;
+            let control = self.control(site, steps, exit, &traced);
             refill(init, run(&control, &operands, &traced)?.split_off(1))
         })
     }
@@ -248,17 +252,20 @@ impl Loop {
             output = Some(template(&y));
             Ok((next, y.leaves()))
         })?;
-        let mut last = run(&self.control(site, steps, Exit::Never), &operands, &traced)?;
+        let mut last = run(&self.control(site, steps, Exit::Never, &traced), &operands, &traced)?;
         let stacked = last.split_off(operands.carries.len());
         Ok((refill(init, last)?, refill(&output.expect("tracing runs the step"), stacked)?))
     }
 
-    fn control(&self, site: Site, steps: usize, exit: Exit) -> Control {
+    fn control(&self, site: Site, steps: usize, exit: Exit, body: &ClosedGraph) -> Control {
+        let cards = body.graph.inputs.iter().filter_map(|meta| backend::memory_bytes(meta.device));
+        let budget =
+            self.memory.unwrap_or_else(|| cards.map(|bytes| bytes / 8).fold(1 << 30, usize::max));
         let scale = Scale { first: 0, stride: 1, counts_down: false };
         let progress =
             self.progress.clone().map(|report| Progress { report: Foreign::new(report), scale });
         let reverse = self.reverse && exit == Exit::Never;
-        Control { steps, reverse, exit, budget: self.memory, progress, site }
+        Control { steps, reverse, exit, budget, progress, site }
     }
 }
 

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::blas::Product;
 use super::fault::Checks;
-use super::fft::{self, Plan, Transform};
 use super::gpu::Gpu;
 use super::kernel::{Launch, Place};
-use super::solver::{self, Factoring};
+use super::library::blas::Product;
+use super::library::dnn::Convolving;
+use super::library::fft::{self, Plan, Transform};
+use super::library::routines::{self, Factoring, Part};
 use super::{fused, product, running_sum, serial, sort, update};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::Code;
 use crate::error::Result;
-use crate::graph::Routine;
 use crate::plan::serial::Role;
 use crate::plan::{SlotId, Source, Step};
 
@@ -21,6 +21,7 @@ pub(crate) enum Call {
     Product(Product),
     Transform(Transform),
     Factoring(Factoring),
+    Convolving(Convolving),
 }
 
 /// The calls of one step, which run in order and share their scratch memory.
@@ -51,7 +52,7 @@ pub(crate) fn tasks(gpu: &Gpu, steps: &[Step]) -> Result<(Vec<Task>, Checks)> {
         Step::Fft(fft) => fft::without_unit_axis(fft),
         _ => vec![step.clone()],
     };
-    let with_code = |step: Step| (Code::of(&step, &gpu.context.name), step);
+    let with_code = |step: Step| (Code::of(&step, &gpu.context.card.name), step);
     let simple: Vec<_> = steps.iter().flat_map(simplified).map(with_code).collect();
     let functions = gpu.modules.load(simple.iter().flat_map(|(code, _)| code), &gpu.tally)?;
     let mut checks = Checks::default();
@@ -70,43 +71,54 @@ fn calls(
     own: Option<(&Code, Arc<Function>)>,
     checks: &mut Checks,
 ) -> Result<Vec<Call>> {
-    let launches = own.map_or_else(Vec::new, |(code, function)| match (step, code) {
-        (Step::Kernel(kernel), Code::Fused(signature)) => {
-            fused::launches(gpu, (kernel, signature), function, checks)
+    let (libraries, _loading) = (&gpu.libraries, gpu.context.submission.lock());
+    let launched = |launches: Vec<Launch>| launches.into_iter().map(Call::Launch).collect();
+    let calls: Vec<Call> = match (step, own) {
+        (Step::Kernel(kernel), Some((Code::Fused(signature), function))) => {
+            launched(fused::launches(gpu, (kernel, signature), function, checks))
         }
-        (Step::RunningSum(step), _) => running_sum::launches(step, &function),
-        (Step::Serial(kernel), _) => vec![serial::launch(gpu, kernel, function, checks)],
-        (Step::Update(step), _) => vec![update::launch(step, function)],
-        (Step::Fft(step), _) => vec![fft::symmetrise(step, function)],
-        (Step::Matmul(step), Code::Product(tiling)) => {
-            vec![product::launch(step, *tiling, function)]
+        (Step::RunningSum(step), Some((_, function))) => {
+            launched(running_sum::launches(step, &function))
         }
-        (Step::Routines(step), Code::Sort(_)) => sort::launches(step, &function),
-        (Step::Routines(step), _) => vec![solver::failures(step, function)],
+        (Step::Serial(kernel), Some((_, function))) => {
+            launched(vec![serial::launch(kernel, function, checks)])
+        }
+        (Step::Update(step), Some((_, function))) => launched(vec![update::launch(step, function)]),
+        (Step::Matmul(step), Some((Code::Product(tiling), function))) => {
+            launched(vec![product::launch(step, *tiling, function)])
+        }
+        (Step::Matmul(step), None) => vec![Call::Product(Product::new(libraries, step)?)],
+        (Step::Convolve(step), None) => vec![Call::Convolving(Convolving::new(libraries, step)?)],
+        (Step::Fft(step), own) => {
+            let before = own.map(|(_, function)| Call::Launch(fft::symmetrise(step, function)));
+            before
+                .into_iter()
+                .chain([Call::Transform(Transform::new(&libraries.plans, step)?)])
+                .collect()
+        }
+        (Step::Routines(step), Some((Code::Sort(_), function))) => {
+            launched(sort::launches(step, &function)?)
+        }
+        (Step::Routines(step), Some((_, chores))) => {
+            let call = |part| match part {
+                Part::Chore(launch) => Call::Launch(launch),
+                Part::Library(factoring) => Call::Factoring(factoring),
+            };
+            routines::parts(libraries, step, &chores)?.into_iter().map(call).collect()
+        }
         _ => unreachable!("a step has the code of its own kind"),
-    });
-    launches.iter().try_for_each(Launch::verify)?;
-    let _loading = gpu.context.submission.lock();
-    let library = match step {
-        Step::Matmul(step) if launches.is_empty() => {
-            Some(Call::Product(Product { handle: gpu.blas.handle()?, step: step.clone() }))
-        }
-        Step::Fft(step) => Some(Call::Transform(Transform::new(&gpu.plans, step)?)),
-        Step::Routines(step) if step.routine != Routine::Argsort => {
-            let first = Call::Factoring(Factoring::new(gpu, step)?);
-            return Ok([first].into_iter().chain(launches.into_iter().map(Call::Launch)).collect());
-        }
-        _ => None,
     };
-    Ok(launches.into_iter().map(Call::Launch).chain(library).collect())
+    calls.iter().filter_map(Call::launch).try_for_each(Launch::verify)?;
+    Ok(calls)
 }
 
 fn needs(step: &Step, calls: &[Call]) -> Needs {
     let scratch = |call: &Call| match call {
-        Call::Launch(launch) => launch.scratch_bytes,
+        Call::Launch(launch) => launch.all_scratch_bytes(),
         Call::Product(product) => product.scratch_bytes(),
         Call::Transform(transform) => transform.scratch_bytes,
         Call::Factoring(factoring) => factoring.scratch_bytes(),
+        Call::Convolving(convolving) => convolving.scratch_bytes,
     };
     let mut reads = step.reads();
     reads.retain(|&slot| match step {
@@ -122,17 +134,18 @@ fn needs(step: &Step, calls: &[Call]) -> Needs {
         writes: step.writes(),
         scratch_bytes: calls.iter().map(scratch).max().unwrap_or(0),
         takes_tickets: calls.iter().any(|call| matches!(call, Call::Launch(l) if l.takes_tickets)),
-        calls_library: matches!(step, Step::Matmul(_) | Step::Fft(_)),
+        calls_library: matches!(step, Step::Matmul(_) | Step::Fft(_) | Step::Convolve(_)),
     }
 }
 
 impl Call {
-    /// The launch that this is, if it takes numbers from the host.
-    pub fn launch_with_numbers(&self) -> Option<&Launch> {
-        match self {
-            Self::Launch(launch) if launch.arguments.has_numbers() => Some(launch),
-            _ => None,
-        }
+    pub fn launch(&self) -> Option<&Launch> {
+        if let Self::Launch(launch) = self { Some(launch) } else { None }
+    }
+
+    /// cuSOLVER may work on the host in mid-call, and spilled arguments are copied from there.
+    pub fn suits_graph(&self) -> bool {
+        !matches!(self, Self::Factoring(_)) && self.launch().and_then(Launch::spilled_at).is_none()
     }
 
     /// Returns the cuFFT plan that it used, if any.
@@ -140,14 +153,16 @@ impl Call {
     /// # Safety
     /// The context is current, the submission lock is held, and `place` has the step's memory.
     pub unsafe fn submit(&self, gpu: &Gpu, place: &Place<'_>) -> Result<Option<Arc<Plan>>> {
+        let libraries = &gpu.libraries;
         // SAFETY: the caller's promise.
         unsafe {
             match self {
                 Self::Launch(launch) => launch.submit(place).map(|()| None),
-                Self::Product(product) => product.submit(place).map(|()| None),
-                Self::Factoring(factoring) => factoring.submit(gpu, place).map(|()| None),
+                Self::Product(product) => product.submit(libraries, place).map(|()| None),
+                Self::Factoring(factoring) => factoring.submit(libraries, place).map(|()| None),
+                Self::Convolving(convolving) => convolving.submit(libraries, place).map(|()| None),
                 Self::Transform(transform) => {
-                    let plan = gpu.with_room(|| transform.plan(&gpu.plans))?;
+                    let plan = gpu.with_room(|| transform.plan(&libraries.plans))?;
                     transform.submit(&plan, place).map(|()| Some(plan))
                 }
             }

@@ -29,10 +29,10 @@ pub(super) fn launches(
     checks: &mut Checks,
 ) -> Vec<Launch> {
     let (multiprocessors, resident_blocks) =
-        (gpu.context.multiprocessors, function.resident_blocks);
+        (gpu.context.card.multiprocessors, function.resident_blocks);
     let geometry = Geometry::new(kernel, signature, Occupancy { multiprocessors, resident_blocks });
     let mut operands = Writer { arguments: Arguments::default(), wide: signature.wide };
-    operands.inputs(kernel, signature, gpu.fault.address, checks);
+    operands.inputs(kernel, signature, checks);
     let (parts, scratch_bytes) = operands.outputs(kernel, signature, &geometry);
 
     let launch = |grid: [usize; 2], stages: usize| {
@@ -77,13 +77,7 @@ struct Writer {
 }
 
 impl Writer {
-    fn inputs(
-        &mut self,
-        kernel: &Kernel,
-        signature: &Signature,
-        fault: usize,
-        checks: &mut Checks,
-    ) {
+    fn inputs(&mut self, kernel: &Kernel, signature: &Signature, checks: &mut Checks) {
         for input in &signature.operands.inputs {
             match &kernel.sources[input.fields[0]] {
                 Source::Array(view) => self.view(view, input.size),
@@ -94,9 +88,10 @@ impl Writer {
                 }
                 Source::Inside(layout) => self.layout(layout),
                 Source::Checked(check) => {
-                    let first_key = checks.add(*check, count(&kernel.dims));
+                    self.arguments.late(Late::Record);
+                    self.arguments.late(Late::Key(checks.add(*check, count(&kernel.dims))));
                     let wrap = if check.wraps { check.len } else { 0 };
-                    self.arguments.sizes(&[fault, first_key, check.len, wrap]);
+                    self.arguments.sizes(&[check.len, wrap]);
                 }
                 Source::Lookup(Table { view, stride }) => self.table(view, *stride, input.size),
                 Source::Row(_) | Source::Running { .. } => {}

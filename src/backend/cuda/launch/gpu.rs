@@ -1,12 +1,12 @@
 //! One open card, with all that its calls share.
 
-use super::blas::Blas;
-use super::fault::FaultRecord;
-use super::fft::Plans;
+use super::fault::Records;
 use super::kernel::TICKETS;
-use super::solver::Solver;
+use super::library::Libraries;
 use crate::backend::counters::Tally;
-use crate::backend::cuda::load::context::{Card, Context};
+use crate::backend::cuda::load::context::Context;
+use crate::backend::cuda::load::driver::{self, Card};
+use crate::backend::cuda::load::library::Toolkits;
 use crate::backend::cuda::load::modules::Modules;
 use crate::backend::cuda::load::nvrtc::Compiler;
 use crate::backend::pool::Pool;
@@ -22,33 +22,28 @@ pub(crate) struct Gpu {
     pub pool: Pool,
     pub tally: Tally,
     pub modules: Modules,
-    pub plans: Plans,
-    pub(super) blas: Blas,
-    pub(super) solver: Solver,
-    pub(super) fault: FaultRecord,
+    pub libraries: Libraries,
+    pub faults: Records,
     tickets: usize,
 }
 
 impl Gpu {
     pub fn open(ordinal: usize) -> Result<Self> {
         let card = Card::find(ordinal)?;
-        let compiler = Compiler::load(card.architecture()?)?;
-        compiler.check_driver(card.driver_version)?;
-        let context: &'static Context = Box::leak(Box::new(card.open()?));
-        let _bound = context.bind()?;
+        let toolkits = Toolkits::new(driver::loaded().version, card.architecture);
+        let compiler = Compiler::load(toolkits, card.architecture)?;
+        let context: &'static Context = Box::leak(Box::new(Context::open(card)?));
         let ticket_bytes = SCRATCH_SLOTS * TICKET_BYTES;
         let tickets = context.allocate(ticket_bytes)?;
-        // SAFETY: the context is current, and the memory was just allocated.
+        // SAFETY: the memory was just allocated.
         unsafe { context.clear(tickets, ticket_bytes)? };
         Ok(Self {
             context,
             pool: Pool::new(context),
             tally: Tally::default(),
             modules: Modules::new(context, compiler),
-            plans: Plans::new(context),
-            blas: Blas::default(),
-            solver: Solver::default(),
-            fault: FaultRecord::new(context)?,
+            libraries: Libraries::new(context, toolkits),
+            faults: Records::new(context)?,
             tickets,
         })
     }

@@ -1,14 +1,14 @@
 //! A kernel launch that is complete but for what each run brings: addresses and numbers.
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys;
 use smallvec::SmallVec;
 
-use crate::backend::cuda::load::context::driver;
+use super::fault::Report;
+use crate::backend::cuda::load::driver::{KernelNode, driver};
 use crate::backend::cuda::load::modules::Function;
+use crate::backend::cuda::source::MAX_BY_VALUE;
 use crate::backend::cuda::source::signature::THREADS;
 use crate::backend::interface::Frame;
 use crate::error::{Result, ensure};
@@ -21,10 +21,11 @@ pub(crate) const TICKETS: usize = 2048;
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'a> {
     pub frame: Frame<'a>,
-    pub stream: sys::CUstream,
+    pub stream: usize,
     /// Memory of the step's own, with any contents, aligned to 256 bytes.
     pub scratch: usize,
     pub tickets: usize,
+    pub report: Report,
 }
 
 /// An argument that is known only at run time.
@@ -37,6 +38,10 @@ pub(crate) enum Late {
     /// So many bytes into the scratch memory.
     Scratch(usize),
     Tickets,
+    /// The address of the record of faults.
+    Record,
+    /// The key of a check, counted from the run's first.
+    Key(usize),
 }
 
 pub(crate) type Words = SmallVec<[u64; 48]>;
@@ -73,8 +78,9 @@ impl Arguments {
         self.words.extend(&others.words);
     }
 
+    /// Whether they can change between runs on the same memory.
     pub fn has_numbers(&self) -> bool {
-        self.late.iter().any(|(_, late)| matches!(late, Late::Number(..)))
+        self.late.iter().any(|(_, late)| matches!(late, Late::Number(..) | Late::Record))
     }
 
     /// # Safety
@@ -88,6 +94,8 @@ impl Arguments {
                 }
                 Late::Scratch(bytes) => words[at] = (place.scratch + bytes) as u64,
                 Late::Tickets => words[at] = place.tickets as u64,
+                Late::Record => words[at] = place.report.record as u64,
+                Late::Key(key) => words[at] = (place.report.first_key + key) as u64,
                 Late::Number(slot, bytes) => {
                     let address = place.frame.address(slot) as *const u8;
                     // SAFETY: the caller's promise, and the slot holds at least one element.
@@ -130,35 +138,43 @@ impl Launch {
         Ok(())
     }
 
+    /// Where in its scratch memory it takes its arguments, if they are too many to pass by value.
+    pub fn spilled_at(&self) -> Option<usize> {
+        (self.function.argument_bytes > MAX_BY_VALUE)
+            .then(|| self.scratch_bytes.next_multiple_of(16))
+    }
+
+    pub fn all_scratch_bytes(&self) -> usize {
+        self.spilled_at().map_or(self.scratch_bytes, |at| at + self.function.argument_bytes)
+    }
+
     /// # Safety
     /// The context is current, and `place` has the memory that the launch was prepared for.
     pub unsafe fn submit(&self, place: &Place<'_>) -> Result<()> {
-        let [x, y] = self.grid.map(|blocks| blocks as u32);
-        let (function, threads) = (self.function.handle.0, self.function.threads as u32);
+        let ([x, y], stream) = (self.grid.map(|blocks| blocks as u32), place.stream);
+        let (function, threads) = (self.function.handle, self.function.threads as u32);
         // SAFETY: the caller's promise. The driver copies the words before it returns.
         unsafe {
             let mut words = self.arguments.fill(place);
+            if let Some(address) = self.spilled_at().map(|at| place.scratch + at) {
+                let bytes = self.function.argument_bytes;
+                driver!(cuMemcpyHtoDAsync_v2(address, words.as_ptr().cast(), bytes, stream))?;
+                words[0] = address as u64;
+            }
             let mut list = words.as_mut_ptr().cast();
-            let (stream, extra) = (place.stream, null_mut());
-            driver!(cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, &mut list, extra))
+            driver!(cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, &mut list, 0))
         }
     }
 
-    /// This launch as a node of a graph. `list` points to the address of its words.
-    pub fn as_node(&self, list: *mut *mut c_void) -> sys::CUDA_KERNEL_NODE_PARAMS {
-        sys::CUDA_KERNEL_NODE_PARAMS {
-            func: self.function.handle.0,
-            gridDimX: self.grid[0] as u32,
-            gridDimY: self.grid[1] as u32,
-            gridDimZ: 1,
-            blockDimX: self.function.threads as u32,
-            blockDimY: 1,
-            blockDimZ: 1,
-            sharedMemBytes: 0,
-            kernelParams: list,
-            extra: null_mut(),
-            kern: null_mut(),
-            ctx: null_mut(),
+    /// This launch as a node of a graph. `arguments` points to the address of its words.
+    pub fn as_node(&self, arguments: *mut *mut c_void) -> KernelNode {
+        KernelNode {
+            function: self.function.handle,
+            grid: [self.grid[0] as u32, self.grid[1] as u32, 1],
+            block: [self.function.threads as u32, 1, 1],
+            shared_bytes: 0,
+            arguments,
+            unused: [0; 3],
         }
     }
 }

@@ -3,21 +3,17 @@
 use std::sync::Arc;
 
 use super::fault::Checks;
-use super::gpu::Gpu;
 use super::kernel::{Arguments, Late, Launch};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::serial::{THREADS, Text};
 use crate::plan::serial::{Role, Serial, Statement};
 use crate::shape::count;
 
-pub(super) fn launch(
-    gpu: &Gpu,
-    kernel: &Serial,
-    function: Arc<Function>,
-    checks: &mut Checks,
-) -> Launch {
+pub(super) fn launch(kernel: &Serial, function: Arc<Function>, checks: &mut Checks) -> Launch {
     let (mut arguments, members) = (Arguments::default(), count(&kernel.members));
-    arguments.sizes(&[gpu.fault.address, checks.next_key(), members]);
+    arguments.late(Late::Record);
+    arguments.late(Late::Key(checks.next_key()));
+    arguments.sizes(&[members]);
     for statement in kernel.statements() {
         if let Statement::Check { check, .. } = statement {
             checks.add(*check, members);

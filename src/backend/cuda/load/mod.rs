@@ -2,5 +2,7 @@
 
 pub(super) mod context;
 mod disk;
+pub(super) mod driver;
+pub(super) mod library;
 pub(super) mod modules;
 pub(super) mod nvrtc;

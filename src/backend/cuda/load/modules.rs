@@ -1,21 +1,20 @@
 //! Finds kernels in memory or on disk, or else compiles them, and loads them onto the card.
 
-use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use cudarc::driver::sys;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::context::{Context, Handle, driver};
+use super::context::Context;
 use super::disk::DiskCache;
+use super::driver::driver;
 use super::nvrtc::Compiler;
 use crate::backend::counters::Tally;
 use crate::backend::cuda::source::Code;
 use crate::cache::Cache;
-use crate::error::{Result, ensure, error};
+use crate::error::Result;
 
 const MAX_MODULES: usize = 1024;
 
@@ -25,8 +24,8 @@ const COMPILER_STACK_BYTES: usize = 16 << 20;
 /// A loaded kernel.
 pub(crate) struct Function {
     context: &'static Context,
-    module: Handle<sys::CUmodule>,
-    pub handle: Handle<sys::CUfunction>,
+    module: usize,
+    pub handle: usize,
     pub threads: usize,
     /// The size of the argument that it declares.
     pub argument_bytes: usize,
@@ -39,17 +38,16 @@ impl Function {
     fn load(context: &'static Context, cubin: &[u8], code: &Code) -> Result<Self> {
         let (threads, argument_bytes) = (code.threads(), code.argument_bytes());
         let _bound = context.bind()?;
-        let (mut module, mut blocks) = (null_mut(), 0);
+        let (mut module, mut blocks) = (0, 0);
         // SAFETY: the context is current, the image is NVRTC's, and the pointers are to locals.
         unsafe {
-            driver!(cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
-            let (module, handle) = (Handle(module), Handle(null_mut()));
+            driver!(cuModuleLoadData(&mut module, cubin.as_ptr()))?;
             let mut function =
-                Self { context, module, handle, threads, argument_bytes, resident_blocks: 0 };
-            driver!(cuModuleGetFunction(&mut function.handle.0, module.0, c"run".as_ptr()))?;
-            let (handle, threads) = (function.handle.0, threads as i32);
+                Self { context, module, handle: 0, threads, argument_bytes, resident_blocks: 0 };
+            driver!(cuModuleGetFunction(&mut function.handle, module, c"run".as_ptr()))?;
+            let (handle, threads) = (function.handle, threads as i32);
             driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, handle, threads, 0))?;
-            function.resident_blocks = blocks.max(1) as usize * context.multiprocessors;
+            function.resident_blocks = blocks.max(1) as usize * context.card.multiprocessors;
             Ok(function)
         }
     }
@@ -58,7 +56,7 @@ impl Function {
 impl Drop for Function {
     fn drop(&mut self) {
         // SAFETY: the module is this value's own, and its launches have finished.
-        self.context.retire(|| unsafe { sys::cuModuleUnload(self.module.0) });
+        self.context.retire(|| unsafe { driver!(cuModuleUnload(self.module)) });
     }
 }
 
@@ -105,14 +103,15 @@ impl Modules {
         thread::scope(|scope| -> Result<()> {
             let spawn = |_| {
                 let worker = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-                worker.spawn_scoped(scope, work)
+                worker.spawn_scoped(scope, work).ok()
             };
-            for worker in (0..workers).map(spawn).collect::<Vec<_>>() {
-                let worker = worker.map_err(|cause| error!(Backend, "cannot compile: {cause}"))?;
+            for worker in (0..workers).map_while(spawn).collect::<Vec<_>>() {
                 functions.extend(worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p))?);
             }
             Ok(())
         })?;
+        // Work is left only if no thread could start.
+        functions.extend(work()?);
         if let Some(disk) = &self.disk
             && tally.compilations.load(Relaxed) != compiled_before
         {
@@ -121,20 +120,7 @@ impl Modules {
         Ok(functions)
     }
 
-    /// CUDA 12.1 raised the limit, for every card from Volta on.
-    fn max_argument_bytes(&self) -> usize {
-        let version = self.context.driver_version.min(self.compiler.version);
-        if version >= 12_010 && self.compiler.architecture >= 70 { 32_764 } else { 4096 }
-    }
-
     fn build(&self, code: &Code, tally: &Tally) -> Result<Arc<Function>> {
-        let (bytes, limit) = (code.argument_bytes(), self.max_argument_bytes());
-        ensure!(
-            bytes <= limit,
-            Backend,
-            "a kernel needs {bytes} bytes of arguments, and this CUDA takes {limit}: evaluate part \
-             of the work first"
-        );
         let text = code.text();
         let key = [self.compiler.identity.as_str(), &text];
         let cubin = match self.disk.as_ref().and_then(|disk| disk.get(&key)) {

@@ -10,13 +10,13 @@ use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::graph::{FIRST_DRIVER, Graph, Graphs, Key, Memory};
+use super::graph::{Graph, Graphs, Key, Memory};
 use super::schedule::Schedule;
 use crate::backend::cuda::launch::call::{Call, Task, tasks};
-use crate::backend::cuda::launch::fault::Checks;
+use crate::backend::cuda::launch::fault::{Checks, Ledger, Report};
 use crate::backend::cuda::launch::gpu::Gpu;
 use crate::backend::cuda::launch::kernel::Place;
-use crate::backend::interface::{Executable, Fault, Frame};
+use crate::backend::interface::{Executable, Fault, Frame, Pending};
 use crate::error::Result;
 use crate::graph::Buffer;
 use crate::plan::Step;
@@ -36,7 +36,7 @@ pub(super) struct PreparedSteps {
     tasks: Arc<[Task]>,
     scratch_bytes: usize,
     suits_graph: bool,
-    checks: Checks,
+    checks: Arc<Checks>,
     schedule: OnceLock<Schedule>,
     history: Mutex<History>,
 }
@@ -49,9 +49,7 @@ impl PreparedSteps {
         let library_calls = tasks.iter().filter(|task| task.needs.calls_library).count();
         let suits_graph = tasks.len() + library_calls >= MIN_GRAPH_LAUNCHES
             && tasks.len() <= MAX_GRAPH_TASKS
-            // cuSOLVER may work on the host in mid-call, which a capture forbids.
-            && !tasks.iter().any(|task| matches!(task.calls[..], [Call::Factoring(_), ..]))
-            && gpu.context.driver_version >= FIRST_DRIVER;
+            && tasks.iter().flat_map(|task| &task.calls).all(Call::suits_graph);
         Ok(Self {
             gpu,
             graphs,
@@ -60,7 +58,7 @@ impl PreparedSteps {
             scratch_bytes: tasks.iter().map(|task| task.needs.scratch_bytes).max().unwrap_or(0),
             suits_graph,
             tasks: tasks.into(),
-            checks,
+            checks: checks.into(),
             schedule: OnceLock::new(),
             history: Mutex::default(),
         })
@@ -72,11 +70,12 @@ impl PreparedSteps {
 
     /// # Safety
     /// As for `run`, with the context current and the submission lock held.
-    unsafe fn submit_each(&self, frame: Frame<'_>) -> Result<()> {
+    unsafe fn submit_each(&self, frame: Frame<'_>, report: Report) -> Result<()> {
         let gpu = self.gpu;
         let block = self.borrow(self.scratch_bytes)?;
         let scratch = block.as_ref().map_or(0, |block| block.address);
-        let place = Place { frame, stream: gpu.context.stream.0, scratch, tickets: gpu.tickets(0) };
+        let place =
+            Place { frame, stream: gpu.context.stream, scratch, tickets: gpu.tickets(0), report };
         let mut calls = self.tasks.iter().flat_map(|task| &task.calls);
         // SAFETY: the caller's promise. Calls on one stream do not overlap, so they share scratch.
         calls.try_for_each(|call| unsafe { call.submit(gpu, &place).map(drop) })
@@ -87,7 +86,7 @@ impl PreparedSteps {
     ///
     /// # Safety
     /// As for `submit_each`.
-    unsafe fn submit_graph(&self, frame: Frame<'_>) -> Result<bool> {
+    unsafe fn submit_graph(&self, frame: Frame<'_>, report: Report) -> Result<bool> {
         let gpu = self.gpu;
         if !self.suits_graph {
             return Ok(false);
@@ -104,7 +103,7 @@ impl PreparedSteps {
         let Ok(work) = self.borrow(schedule.work_bytes) else { return Ok(false) };
         let mut bases = SmallVec::<[usize; 32]>::from_slice(frame.bases);
         bases.push(work.as_ref().map_or(0, |block| block.address));
-        let memory = Memory { schedule, bases: &bases, stream: self.graphs.capture_stream.0 };
+        let memory = Memory { schedule, bases: &bases, stream: self.graphs.capture_stream, report };
         let addresses = schedule.bases.iter().map(|&base| bases[base]);
         let key: Key = [self.number].into_iter().chain(addresses).collect();
 
@@ -112,8 +111,8 @@ impl PreparedSteps {
             Some(graph) => graph,
             None if history.earns_capture(FxBuildHasher.hash_one(&key)) => {
                 // SAFETY: the caller's promise, and the work block has the schedule's size.
-                let captured = unsafe { Graph::capture(gpu, &self.tasks, memory) };
-                let Ok(graph) = captured.map(Arc::new) else { return Ok(false) };
+                let made = unsafe { Graph::new(gpu, &self.tasks, memory) };
+                let Ok(graph) = made.map(Arc::new) else { return Ok(false) };
                 self.graphs.insert(key, graph.clone());
                 graph
             }
@@ -128,22 +127,25 @@ impl PreparedSteps {
 }
 
 impl Executable for PreparedSteps {
-    unsafe fn run(&self, frame: Frame<'_>) -> Result<(), Fault> {
-        let gpu = self.gpu;
-        let _bound = gpu.context.bind()?;
+    unsafe fn run(&self, frame: Frame<'_>, pending: &mut Pending) -> Result<(), Fault> {
+        let (gpu, _bound) = (self.gpu, self.gpu.context.bind()?);
+        if !pending.get::<Ledger>().is_some_and(|ledger| ledger.has_room(&gpu.faults)) {
+            pending.wait()?;
+            if !self.checks.is_empty() {
+                pending.0 = Some(Box::new(gpu.faults.open()?));
+            }
+        }
+        let report =
+            pending.get::<Ledger>().map(|ledger| ledger.enter(&self.checks)).unwrap_or_default();
         let _submitting = gpu.context.submission.lock();
         // SAFETY: the caller's promise, the context is current, and the lock is held.
         unsafe {
-            let submitted = match self.submit_graph(frame) {
-                Ok(false) => self.submit_each(frame),
-                outcome => outcome.map(drop),
-            };
-            // Even a run that stopped part-way must leave no fault for the next to find.
-            let checked = self.checks.outcome(gpu);
-            submitted?;
-            gpu.tally.launches.fetch_add(self.steps as u64, Relaxed);
-            checked
+            if !self.submit_graph(frame, report)? {
+                self.submit_each(frame, report)?;
+            }
         }
+        gpu.tally.launches.fetch_add(self.steps as u64, Relaxed);
+        Ok(())
     }
 }
 

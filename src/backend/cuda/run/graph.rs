@@ -1,24 +1,27 @@
-//! CUDA graphs: an executable's tasks, captured at one set of addresses and submitted at once.
+//! CUDA graphs: an executable's tasks at one set of addresses, which are submitted at once.
+//!
+//! A graph of kernels alone is built node by node. A library's calls can only be captured, and any wait
+//! for the whole card during a capture fails and ends it. So nothing is captured on a card that other
+//! code is known to use.
 
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use cudarc::driver::sys;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::schedule::Schedule;
-use crate::backend::cuda::launch::call::Task;
-use crate::backend::cuda::launch::fft::Plan;
+use crate::backend::cuda::launch::call::{Call, Task};
+use crate::backend::cuda::launch::fault::Report;
 use crate::backend::cuda::launch::gpu::Gpu;
 use crate::backend::cuda::launch::kernel::{Place, Words};
-use crate::backend::cuda::load::context::{Context, Handle, driver};
+use crate::backend::cuda::launch::library::fft::Plan;
+use crate::backend::cuda::load::context::Context;
+use crate::backend::cuda::load::driver::{Capturing, check, driver, loaded};
 use crate::backend::interface::Frame;
 use crate::cache::Cache;
-use crate::error::{Result, error};
-
-/// The first driver with the calls that set a captured node's dependencies here: CUDA 12.3.
-pub(super) const FIRST_DRIVER: i32 = 12030;
+use crate::error::{Result, ensure, error};
 
 /// How many tasks all cached graphs may hold together.
 const MAX_CACHED_TASKS: usize = 1 << 17;
@@ -32,7 +35,7 @@ pub(super) type Key = SmallVec<[usize; 16]>;
 /// The graphs of one card.
 pub(super) struct Graphs {
     /// Nothing ever runs on it.
-    pub capture_stream: Handle<sys::CUstream>,
+    pub capture_stream: usize,
     cache: Cache<Key, Arc<Graph>>,
 }
 
@@ -62,7 +65,8 @@ pub(super) struct Memory<'a> {
     /// The plan's bases, then the work block.
     pub bases: &'a [usize],
     /// The stream that takes captures.
-    pub stream: sys::CUstream,
+    pub stream: usize,
+    pub report: Report,
 }
 
 impl<'a> Memory<'a> {
@@ -73,15 +77,16 @@ impl<'a> Memory<'a> {
             stream: self.stream,
             scratch: self.bases[self.bases.len() - 1] + self.schedule.scratch_offsets[scratch_slot],
             tickets: gpu.tickets(scratch_slot),
+            report: self.report,
         }
     }
 }
 
 pub(super) struct Graph {
     context: &'static Context,
-    /// The captured graph, whose nodes name those of `instance`.
-    template: Handle<sys::CUgraph>,
-    instance: Handle<sys::CUgraphExec>,
+    /// Its nodes name those of `instance`.
+    template: usize,
+    instance: usize,
     numbered: Mutex<Vec<Numbered>>,
     /// With the plans, these keep the code and tables that the nodes refer to.
     tasks: Arc<[Task]>,
@@ -92,118 +97,138 @@ pub(super) struct Graph {
 struct Numbered {
     task: usize,
     call: usize,
-    node: Handle<sys::CUgraphNode>,
+    node: usize,
     words: Words,
 }
+
+/// Adds a call's nodes behind some others, and returns those that finish it.
+type Add<'a> = &'a mut dyn FnMut(&Call, &Place<'_>, &[usize]) -> Result<Vec<usize>>;
 
 impl Graph {
     /// Runs nothing.
     ///
     /// # Safety
     /// The context is current, the submission lock is held, and `memory` is that of `tasks`.
-    pub unsafe fn capture(gpu: &Gpu, tasks: &Arc<[Task]>, memory: Memory<'_>) -> Result<Self> {
-        let stream = memory.stream;
-        let mut graph = Self {
-            context: gpu.context,
-            template: Handle(null_mut()),
-            instance: Handle(null_mut()),
-            numbered: Mutex::default(),
-            tasks: tasks.clone(),
-            plans: Vec::new(),
-        };
-        // The relaxed mode leaves this and other threads free to allocate and to load code.
-        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the caller's promise. The capture is ended whether or not it failed.
+    pub unsafe fn new(gpu: &Gpu, tasks: &Arc<[Task]>, memory: Memory<'_>) -> Result<Self> {
+        let (context, tasks, numbered) = (gpu.context, tasks.clone(), Mutex::default());
+        let mut graph =
+            Self { context, template: 0, instance: 0, numbered, tasks, plans: Vec::new() };
+        // SAFETY: the caller's promise.
         unsafe {
-            driver!(cuStreamBeginCapture_v2(stream, mode))?;
-            let recorded = graph.record(gpu, memory);
-            let ended = driver!(cuStreamEndCapture(stream, &mut graph.template.0));
-            recorded.and(ended)?;
-            driver!(cuGraphInstantiateWithFlags(&mut graph.instance.0, graph.template.0, 0))?;
+            match graph
+                .tasks
+                .iter()
+                .flat_map(|task| &task.calls)
+                .all(|call| call.launch().is_some())
+            {
+                true => graph.build(gpu, memory)?,
+                false => graph.capture(gpu, memory)?,
+            }
+            driver!(cuGraphInstantiateWithFlags(&mut graph.instance, graph.template, 0))?;
         }
         Ok(graph)
     }
 
     /// # Safety
-    /// As for `capture`, and the capture has begun.
-    unsafe fn record(&mut self, gpu: &Gpu, memory: Memory<'_>) -> Result<()> {
-        let replace =
-            sys::CUstreamUpdateCaptureDependencies_flags::CU_STREAM_SET_CAPTURE_DEPENDENCIES;
+    /// As for `new`.
+    unsafe fn build(&mut self, gpu: &Gpu, memory: Memory<'_>) -> Result<()> {
+        // SAFETY: the caller's promise. The driver copies the words before it returns.
+        unsafe {
+            driver!(cuGraphCreate(&mut self.template, 0))?;
+            let graph = self.template;
+            self.record(gpu, memory, &mut |call, place, after| {
+                let launch = call.launch().expect("the graph has only kernels");
+                let (mut words, mut node) = (launch.arguments.fill(place), 0);
+                let mut list = words.as_mut_ptr().cast();
+                let (own, earlier) = (launch.as_node(&mut list), nodes(after));
+                driver!(cuGraphAddKernelNode_v2(&mut node, graph, earlier, after.len(), &own))?;
+                Ok(vec![node])
+            })
+        }
+    }
+
+    /// # Safety
+    /// As for `new`.
+    unsafe fn capture(&mut self, gpu: &Gpu, memory: Memory<'_>) -> Result<()> {
+        // This mode leaves this and other threads free to allocate and to load code.
+        const RELAXED: i32 = 2;
+        const REPLACE: u32 = 1;
+        let functions =
+            loaded().capturing.as_ref().filter(|_| !gpu.context.is_shared.load(Relaxed));
+        let functions = functions.ok_or_else(|| error!(Backend, "this card takes no capture"))?;
+        let (stream, mut plans) = (memory.stream, Vec::new());
+        // SAFETY: the caller's promise. The capture is ended whether or not it failed.
+        unsafe {
+            driver!(cuStreamBeginCapture_v2(stream, RELAXED))?;
+            let recorded = self.record(gpu, memory, &mut |call, place, after| {
+                let follow = functions.cuStreamUpdateCaptureDependencies_v2;
+                check(follow(stream, nodes(after), 0, after.len(), REPLACE), "a capture")?;
+                plans.extend(call.submit(gpu, place)?);
+                latest_nodes(functions, stream)
+            });
+            self.plans = plans;
+            recorded.and(driver!(cuStreamEndCapture(stream, &mut self.template)))
+        }
+    }
+
+    /// # Safety
+    /// As for `new`.
+    unsafe fn record(&mut self, gpu: &Gpu, memory: Memory<'_>, add: Add<'_>) -> Result<()> {
         // For each task, the nodes that finish it.
-        let mut ends = vec![Vec::<sys::CUgraphNode>::new(); self.tasks.len()];
-        for &number in &memory.schedule.sequence {
-            let (task, turn) = (&self.tasks[number], &memory.schedule.turns[number]);
-            let place = memory.place(gpu, number);
-            let mut after: Vec<_> =
-                turn.after.iter().flat_map(|&task| &ends[task]).copied().collect();
-            let nodes = if after.is_empty() { null_mut() } else { after.as_mut_ptr() };
-            // SAFETY: the caller's promise, and the nodes are of this capture.
-            unsafe {
-                let (stream, count, flags) = (place.stream, after.len(), replace as u32);
-                driver!(cuStreamUpdateCaptureDependencies_v2(stream, nodes, null(), count, flags))?;
-                for (position, call) in task.calls.iter().enumerate() {
-                    self.plans.extend(call.submit(gpu, &place)?);
-                    let Some(launch) = call.launch_with_numbers() else { continue };
-                    let [node] = latest_nodes(stream)?[..] else {
-                        return Err(error!(Backend, "a launch was not captured as one node"));
-                    };
-                    let (node, words) = (Handle(node), launch.arguments.fill(&place));
-                    self.numbered.get_mut().push(Numbered {
-                        task: number,
-                        call: position,
-                        node,
-                        words,
-                    });
+        let mut ends = vec![Vec::new(); self.tasks.len()];
+        for &task in &memory.schedule.sequence {
+            let (place, after) = (memory.place(gpu, task), &memory.schedule.turns[task].after);
+            let mut latest: Vec<usize> =
+                after.iter().flat_map(|&task| &ends[task]).copied().collect();
+            for (call, own) in self.tasks[task].calls.iter().enumerate() {
+                latest = add(own, &place, &latest)?;
+                if let Some(launch) = own.launch().filter(|launch| launch.arguments.has_numbers()) {
+                    ensure!(latest.len() == 1, Backend, "a launch did not become one node");
+                    // SAFETY: the caller's promise.
+                    let words = unsafe { launch.arguments.fill(&place) };
+                    self.numbered.get_mut().push(Numbered { task, call, node: latest[0], words });
                 }
-                ends[number] = latest_nodes(stream)?;
             }
+            ends[task] = latest;
         }
         Ok(())
     }
 
     /// # Safety
-    /// The context is current, the submission lock is held, and `memory` has the device addresses
-    /// that were captured.
+    /// The context is current, the submission lock is held, and `memory` has the graph's addresses.
     pub unsafe fn replay(&self, gpu: &Gpu, memory: Memory<'_>) -> Result<()> {
-        let instance = self.instance.0;
         // SAFETY: the caller's promise. New arguments are copied, and reach later launches only.
         unsafe {
             for Numbered { task, call, node, words } in self.numbered.lock().iter_mut() {
-                let Some(launch) = self.tasks[*task].calls[*call].launch_with_numbers() else {
-                    continue;
-                };
+                let Some(launch) = self.tasks[*task].calls[*call].launch() else { continue };
                 let mut current = launch.arguments.fill(&memory.place(gpu, *task));
                 if current != *words {
                     let mut list = current.as_mut_ptr().cast();
                     let parameters = launch.as_node(&mut list);
-                    driver!(cuGraphExecKernelNodeSetParams_v2(instance, node.0, &parameters))?;
+                    driver!(cuGraphExecKernelNodeSetParams_v2(self.instance, *node, &parameters))?;
                     *words = current;
                 }
             }
-            driver!(cuGraphLaunch(instance, self.context.stream.0))
+            driver!(cuGraphLaunch(self.instance, self.context.stream))
         }
     }
+}
+
+/// The driver takes no list as null.
+fn nodes(list: &[usize]) -> *const usize {
+    if list.is_empty() { null() } else { list.as_ptr() }
 }
 
 /// The nodes that the next one captured on `stream` would wait for.
 ///
 /// # Safety
 /// `stream` is being captured, by this thread alone.
-unsafe fn latest_nodes(stream: sys::CUstream) -> Result<Vec<sys::CUgraphNode>> {
-    let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-    let (mut nodes, mut edges, mut count) = (null(), null(), 0);
-    // SAFETY: the pointers are to locals, and the driver's list is valid until the next call.
+unsafe fn latest_nodes(functions: &Capturing, stream: usize) -> Result<Vec<usize>> {
+    let (mut status, mut nodes, mut edges, mut count) = (0, null(), 0, 0);
+    // SAFETY: the caller's promise, and the driver's list is valid until the next call.
     unsafe {
-        let (id, graph) = (null_mut(), null_mut());
-        driver!(cuStreamGetCaptureInfo_v3(
-            stream,
-            &mut status,
-            id,
-            graph,
-            &mut nodes,
-            &mut edges,
-            &mut count
-        ))?;
+        let ask = functions.cuStreamGetCaptureInfo_v3;
+        check(ask(stream, &mut status, 0, 0, &mut nodes, &mut edges, &mut count), "a capture")?;
         Ok(if count == 0 { Vec::new() } else { std::slice::from_raw_parts(nodes, count).to_vec() })
     }
 }
@@ -213,11 +238,11 @@ impl Drop for Graph {
         let Ok(_bound) = self.context.bind() else { return };
         // SAFETY: both handles are this value's own. A launch in flight keeps what it needs.
         unsafe {
-            if !self.instance.0.is_null() {
-                sys::cuGraphExecDestroy(self.instance.0);
+            if self.instance != 0 {
+                _ = driver!(cuGraphExecDestroy(self.instance));
             }
-            if !self.template.0.is_null() {
-                sys::cuGraphDestroy(self.template.0);
+            if self.template != 0 {
+                _ = driver!(cuGraphDestroy(self.template));
             }
         }
     }

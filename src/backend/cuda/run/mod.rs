@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use self::executable::PreparedSteps;
 use self::graph::Graphs;
 use super::launch::gpu::Gpu;
-use super::load::context::driver;
+use super::load::driver::driver;
 use crate::backend::counters::Tally;
 use crate::backend::interface::{Backend, Executable, Sharing};
 use crate::backend::pool::Pool;
@@ -41,7 +41,7 @@ impl Cuda {
 
 impl Backend for Cuda {
     fn name(&self) -> &str {
-        &self.gpu.context.name
+        &self.gpu.context.card.name
     }
 
     fn pool(&self) -> &Pool {
@@ -76,9 +76,19 @@ impl Backend for Cuda {
     }
 
     unsafe fn copy(&self, from: usize, to: usize, bytes: usize) -> Result<()> {
-        let (_bound, stream) = (self.gpu.context.bind()?, self.gpu.context.stream.0);
+        let (_bound, stream) = (self.gpu.context.bind()?, self.gpu.context.stream);
         // SAFETY: the caller's promise, and the context is current.
-        unsafe { driver!(cuMemcpyDtoDAsync_v2(to as u64, from as u64, bytes, stream)) }
+        unsafe { driver!(cuMemcpyDtoDAsync_v2(to, from, bytes, stream)) }
+    }
+
+    fn memory_bytes(&self) -> Option<usize> {
+        Some(self.gpu.context.card.memory_bytes)
+    }
+
+    fn can_convolve(&self) -> bool {
+        let context = self.gpu.context;
+        let (bound, _loading) = (context.bind(), context.submission.lock());
+        bound.is_ok() && self.gpu.libraries.dnn().is_some()
     }
 
     fn sharing(&self) -> Option<&dyn Sharing> {
@@ -91,7 +101,7 @@ impl Backend for Cuda {
 
     fn release_caches(&self) {
         self.graphs.clear();
-        self.gpu.plans.clear();
+        self.gpu.libraries.plans.clear();
         self.gpu.modules.clear();
     }
 }

@@ -1,48 +1,42 @@
 //! Orders a card's stream against other code's streams, and checks other code's addresses.
 
-use std::ptr::null_mut;
-
-use cudarc::driver::sys::{self, CUresult};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::backend::cuda::launch::gpu::Gpu;
-use crate::backend::cuda::load::context::{check, driver};
+use crate::backend::cuda::load::driver::{INVALID_VALUE, check, driver, loaded};
 use crate::backend::interface::Sharing;
 use crate::error::Result;
 
 impl Sharing for Gpu {
     fn stream(&self) -> usize {
-        self.context.stream.0 as usize
+        self.context.is_shared.store(true, Relaxed);
+        self.context.stream
     }
 
     unsafe fn order(&self, earlier: usize, later: usize) -> Result<()> {
+        const NO_TIMING: u32 = 2;
         if earlier == later {
             return Ok(());
         }
-        let _bound = self.context.bind()?;
-        let mut event = null_mut();
+        let (_bound, mut event) = (self.context.bind()?, 0);
         // SAFETY: the caller's promise, and the context is current. A wait outlives its event.
         unsafe {
-            driver!(cuEventCreate(&mut event, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
-            let ordered = driver!(cuEventRecord(event, earlier as sys::CUstream))
-                .and_then(|()| driver!(cuStreamWaitEvent(later as sys::CUstream, event, 0)));
-            sys::cuEventDestroy_v2(event);
-            ordered
+            driver!(cuEventCreate(&mut event, NO_TIMING))?;
+            let ordered = driver!(cuEventRecord(event, earlier))
+                .and_then(|()| driver!(cuStreamWaitEvent(later, event, 0)));
+            ordered.and(driver!(cuEventDestroy_v2(event)))
         }
     }
 
     fn can_read(&self, address: usize) -> Result<bool> {
-        let _bound = self.context.bind()?;
-        let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
-        let mut mapped = 0u64;
+        const DEVICE_POINTER: i32 = 3;
+        let (_bound, mut mapped) = (self.context.bind()?, 0_usize);
+        let ask = loaded().functions.cuPointerGetAttribute;
         // SAFETY: the context is current, the attribute is an address, and any may be asked about.
-        let status = unsafe {
-            sys::cuPointerGetAttribute((&raw mut mapped).cast(), attribute, address as u64)
-        };
-        if status == CUresult::CUDA_ERROR_INVALID_VALUE {
-            return Ok(false);
+        match unsafe { ask((&raw mut mapped).cast(), DEVICE_POINTER, address) } {
+            INVALID_VALUE => Ok(false),
+            status => check(status, "cuPointerGetAttribute").map(|()| mapped == address),
         }
-        check(status, "cuPointerGetAttribute")?;
-        Ok(mapped == address as u64)
     }
 
     fn synchronize_all(&self) -> Result<()> {

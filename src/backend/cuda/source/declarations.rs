@@ -94,7 +94,21 @@ fn input(signature: &Signature, number: usize, input: &Operand<InputKind>) -> De
         InputKind::Running { reverse } => (format!("Running<{t}, {reverse}>"), None),
     };
     let more = if input.kind == InputKind::Check { ", a.domain" } else { "" };
-    operand(format!("in{number}"), &kind, argument, more)
+    let mut own = operand(format!("in{number}"), &kind, argument, more);
+    if let (Some((layout, _)), aliases @ [_, ..]) = (&own.argument, &signature.aliases[number][..])
+    {
+        let is_view =
+            |at: usize| matches!(signature.operands.inputs[at].kind, InputKind::Load { .. });
+        let spell = |&(at, place): &(usize, usize)| {
+            format!("a.in{at}{}.numbers[{place}]", if is_view(at) { ".layout" } else { "" })
+        };
+        let numbers = Vec::from_iter(aliases.iter().map(spell)).join(", ");
+        let data = if is_view(number) { format!("a.in{number}.data, ") } else { String::new() };
+        own.definition = Some(format!(
+            "const {layout} map{number} = {{{data}{numbers}}}; {kind} in{number}(map{number});"
+        ));
+    }
+    own
 }
 
 fn output(signature: &Signature, number: usize, output: &Operand<OutputKind>) -> Declaration {

@@ -2,6 +2,7 @@
 
 use super::DUAL_HEADER;
 use super::spelling::expression;
+use crate::backend::cuda::load::library::Toolkits;
 use crate::backend::cuda::load::nvrtc::Compiler;
 use crate::dtype::DType::{self, F32, F64};
 use crate::scalar::builder::{Builder, Traced};
@@ -228,5 +229,6 @@ fn nvrtc_compiles_every_function_of_the_header_for_every_kind_of_number() {
          __global__ void k(Dual<float, 2>* a, Dual<double, 1>* b, Dual<Dual<float, 1>, 1>* c) {{\n\
          all(*a), all(*b), all(*c); }}"
     );
-    assert!(Compiler::load(90).unwrap().compile(&text).unwrap().starts_with(b"\x7fELF"));
+    let compiler = Compiler::load(Toolkits::new(13_000, 90), 90).unwrap();
+    assert!(compiler.compile(&text).unwrap().starts_with(b"\x7fELF"));
 }

@@ -39,7 +39,8 @@ pub(super) fn entry(signature: &Signature) -> String {
         Some(blocks) => format!("__launch_bounds__(THREADS, {blocks})"),
         None => "__launch_bounds__(THREADS)".to_owned(),
     };
-    w.line(format!("extern \"C\" __global__ void {bounds} run(const IN_PLACE Arguments a) {{"));
+    let bytes = all.iter().flat_map(|each| &each.argument).map(|(_, bytes)| bytes).sum();
+    w.line(format!("extern \"C\" __global__ void {bounds} run({}) {{", super::parameter(bytes)));
     if signature.rows.is_some() {
         w.line("const Rows rows = {a.domain, a.schedule};");
     }

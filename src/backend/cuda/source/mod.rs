@@ -4,6 +4,7 @@
 //! A fused kernel's `signature` holds its `operands` and, if it has rows, its `phases` and its
 //! `row_shape`. Its `declarations` and its `entry` are written from that alone.
 
+mod aliases;
 mod declarations;
 #[cfg(test)]
 mod dual_header;
@@ -34,6 +35,18 @@ macro_rules! headers {
     };
 }
 
+/// The most bytes of arguments that every card and driver take. More are passed in memory.
+pub(super) const MAX_BY_VALUE: usize = 4096;
+
+/// How a generated entry point declares its arguments.
+fn parameter(bytes: usize) -> &'static str {
+    if bytes > MAX_BY_VALUE {
+        "const Arguments& __restrict__ a"
+    } else {
+        "const IN_PLACE Arguments a"
+    }
+}
+
 pub(crate) const DUAL_HEADER: &str = include_str!("../../../../kernels/dual.cuh");
 
 /// The struct alone. Generated kernels bring their own arithmetic, and need not parse the header's.
@@ -50,7 +63,7 @@ pub(crate) enum Code {
     RunningSum(DType),
     Hermitian(DType),
     Sort(DType),
-    Failures(DType),
+    Chores,
     Product(Tiling),
 }
 
@@ -66,11 +79,8 @@ impl Code {
                 Self::Hermitian(fft.dtype)
             }
             Step::Routines(step) => match step.routine {
-                Routine::Argsort => Self::Sort(step.dtype),
-                Routine::Cholesky | Routine::Eigh | Routine::Svd => {
-                    Self::Failures(step.dtype.real())
-                }
-                Routine::Lu | Routine::Qr | Routine::Solve(_) => return None,
+                Routine::Sort => Self::Sort(step.dtype),
+                _ => Self::Chores,
             },
             Step::Matmul(step) if tiling::suits(card) => Self::Product(Tiling::of(step)?),
             _ => return None,
@@ -97,9 +107,8 @@ impl Code {
             Self::RunningSum(_) | Self::Product(_) => 88,
             Self::Serial(text) => text.argument_bytes,
             Self::Update(_) => 64,
-            Self::Sort(_) => 56,
-            Self::Hermitian(_) => 48,
-            Self::Failures(_) => 32,
+            Self::Sort(_) => 80,
+            Self::Hermitian(_) | Self::Chores => 48,
         }
     }
 
@@ -115,7 +124,7 @@ impl Code {
             Self::Update(dtype) => (of(dtype), headers!("update.cuh").to_owned()),
             Self::Hermitian(dtype) => (of(dtype), headers!("hermitian.cuh").to_owned()),
             Self::Sort(dtype) => (of(dtype), headers!("sort.cuh").to_owned()),
-            Self::Failures(dtype) => (of(dtype), headers!("failures.cuh").to_owned()),
+            Self::Chores => (String::new(), headers!("chores.cuh").to_owned()),
             Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
         };
         let stage_bytes = match self {

@@ -51,8 +51,9 @@ impl Text {
         };
         let source = format!(
             "struct Arguments {{\n    Fault* fault;\n    u64 first_key, members;\n{fields}    i64 sizes[{}];\n}};\n\n\
-             extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run(const Arguments a) {{\n{}}}\n",
+             extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run({}) {{\n{}}}\n",
             sizes.len(),
+            super::parameter(argument_bytes),
             lines.into_iter().map(indented).collect::<String>(),
         );
         (Self { source, argument_bytes }, sizes)
@@ -135,7 +136,13 @@ impl Writer<'_> {
                 Statement::Load { to, from } => {
                     format!("const {} = {};", self.declared(*to), self.element(from))
                 }
-                Statement::Store { from, to } => format!("{} = v{};", self.element(to), from.0),
+                Statement::Store { from, to } => {
+                    let strides = self.kernel.ports[to.port].strides.iter().enumerate();
+                    let shared = strides.filter(|(_, stride)| **stride == 0);
+                    let test: String =
+                        shared.map(|(axis, _)| format!("if (position{axis} == 0) ")).collect();
+                    format!("{test}{} = v{};", self.element(to), from.0)
+                }
                 &Statement::Check { to: Id(to), from: Id(from), check } => {
                     let (len, key) = (self.size(check.len as isize), self.checks);
                     let wrap = if check.wraps {

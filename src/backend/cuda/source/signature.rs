@@ -1,8 +1,9 @@
 //! All that a fused kernel's text depends on. Numbers' values are not in it. Nor are sizes and
-//! alignment, but for the class that a row's length falls in.
+//! alignment, but for the class that a row's length falls in, and which strides of a stencil are equal.
 
 use std::sync::Arc;
 
+use super::aliases::{Aliases, aliases};
 use super::operands::{InputKind, MAX_LANES, Operands, Stride, jumps};
 use super::phases::Phases;
 use super::row_shape::RowShape;
@@ -29,6 +30,7 @@ pub(crate) struct Signature {
     /// Whether offsets need 64 bits.
     pub wide: bool,
     pub operands: Operands,
+    pub(super) aliases: Vec<Aliases>,
     /// How many positions make up a pack.
     pub lanes: usize,
     pub rows: Option<(RowShape, Phases)>,
@@ -54,6 +56,7 @@ impl Signature {
             rank: kernel.dims.len(),
             reduced: kernel.reduced.iter().rev().fold(0, |bits, &on| bits << 1 | u32::from(on)),
             wide: spans.fold(count(&kernel.dims), usize::max) >= NARROW_LIMIT,
+            aliases: aliases(kernel, &operands),
             operands,
             lanes,
             rows,

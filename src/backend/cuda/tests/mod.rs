@@ -6,7 +6,7 @@ mod kernels;
 mod steps;
 mod text;
 
-use crate::backend::interface::{Backend, Frame};
+use crate::backend::interface::{Backend, Frame, Pending};
 use crate::dtype::DType;
 use crate::plan::{Layout, Slot, SlotId, Source, Step, View};
 use crate::scalar::program::Kind;
@@ -96,11 +96,14 @@ fn run(
         for (to, bytes) in buffers.iter().zip(&contents) {
             backend.write(to.address, bytes).unwrap();
         }
+        let pending = &mut Pending::default();
         for number in numbers {
             let bases: Vec<_> =
                 (0..arrays.len()).map(address).chain([&raw const *number as usize]).collect();
-            let outcome = executable.run(Frame { slots: &slots, bases: &bases });
-            outcome.map_err(|fault| (fault.call, fault.error.message().to_owned()))?;
+            let outcome = executable.run(Frame { slots: &slots, bases: &bases }, pending);
+            outcome
+                .and(pending.wait())
+                .map_err(|fault| (fault.call, fault.error.message().to_owned()))?;
         }
         for (from, bytes) in buffers.iter().zip(&mut contents) {
             backend.read(from.address, bytes).unwrap();

@@ -6,6 +6,7 @@ use smallvec::smallvec;
 
 use super::kernels::{FAMILIES, kernels};
 use crate::backend::cuda::cuda_source;
+use crate::backend::cuda::load::library::Toolkits;
 use crate::backend::cuda::load::nvrtc::Compiler;
 use crate::backend::cuda::source::Code;
 use crate::backend::cuda::source::tiling::Tiling;
@@ -127,13 +128,13 @@ fn nvrtc_compiles_every_kind_of_kernel() {
         texts.extend([Code::RunningSum(dtype).text(), Code::Update(dtype).text()]);
     }
     texts.extend([F32, F64, I64].map(|dtype| Code::Sort(dtype).text()));
-    texts.extend([F32, F64].map(|dtype| Code::Failures(dtype).text()));
+    texts.push(Code::Chores.text());
     for (down, left_along_k, right_along_k) in
         [(1, false, false), (2, true, false), (4, true, true)]
     {
         texts.push(Code::Product(Tiling { down, left_along_k, right_along_k }).text());
     }
-    let compiler = Compiler::load(90).unwrap();
+    let compiler = Compiler::load(Toolkits::new(13_000, 90), 90).unwrap();
     for text in texts {
         assert!(compiler.compile(&text).unwrap().starts_with(b"\x7fELF"));
     }
@@ -141,8 +142,8 @@ fn nvrtc_compiles_every_kind_of_kernel() {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn nvrtc_refuses_a_driver_older_than_itself() {
-    let compiler = Compiler::load(90).unwrap();
-    assert!(compiler.check_driver(11_080).unwrap_err().message().contains("supports CUDA 11 only"));
-    compiler.check_driver(99_000).unwrap();
+fn a_card_that_is_newer_than_nvrtc_gets_ptx() {
+    let compiler = Compiler::load(Toolkits::new(13_000, 990), 990).unwrap();
+    let text = String::from_utf8(compiler.compile(&Code::Chores.text()).unwrap()).unwrap();
+    assert!(text.contains(".entry run") && text.ends_with('\0'));
 }

@@ -8,6 +8,7 @@ use crate::backend::cpu::memory::{CACHE_LINE, prefetch, with_scratch};
 use crate::backend::cpu::{threads, vectorized};
 use crate::backend::interface::{Fault, Frame};
 use crate::plan::Check;
+use crate::plan::serial::Role;
 use crate::scalar::program::Kind;
 use crate::shape::{self, count};
 
@@ -38,6 +39,8 @@ struct Parts<const W: usize> {
     addresses: [usize; W],
     is_shared: bool,
     is_dense: bool,
+    /// Which lanes write to it.
+    writes: [bool; W],
 }
 
 /// `W` members. In the last group, spare lanes repeat the last member, and store nothing.
@@ -116,12 +119,15 @@ impl<'l, const W: usize> Group<'l, W> {
         self.parts.clear();
         for port in &self.launch.ports {
             let (size, mut addresses) = (port.kind.dtype().size(), [frame.address(port.slot); W]);
+            let mut writes = from_fn(|lane| lane < self.live);
             for (own, &stride) in positions.iter().zip(&port.strides) {
+                (0..W).for_each(|lane| writes[lane] &= stride != 0 || own[lane] == 0);
                 (0..W).for_each(|lane| addresses[lane] += own[lane] * stride as usize * size);
             }
             let has_step =
                 |step: usize| (0..W).all(|lane| addresses[lane] == addresses[0] + lane * step);
-            self.parts.push(Parts { addresses, is_shared: has_step(0), is_dense: has_step(size) });
+            let is_dense = has_step(size) && (port.role != Role::Written || writes == [true; W]);
+            self.parts.push(Parts { addresses, is_shared: has_step(0), is_dense, writes });
         }
     }
 
@@ -262,8 +268,9 @@ impl<'l, const W: usize> Group<'l, W> {
 
     #[inline(always)]
     unsafe fn store<T: Element>(&self, to: &Transfer) {
-        let is_dense = to.indices.is_empty() && self.parts[to.port].is_dense;
-        // SAFETY: the caller's promise, and no other member has these elements.
+        let Parts { is_dense, writes, .. } = &self.parts[to.port];
+        let is_dense = to.indices.is_empty() && *is_dense;
+        // SAFETY: the caller's promise, and no other member writes these elements.
         unsafe {
             let addresses = self.addresses(to);
             let at =
@@ -273,7 +280,8 @@ impl<'l, const W: usize> Group<'l, W> {
                 if is_dense {
                     at(0, offset).cast::<[T; W]>().write(from_fn(own));
                 } else {
-                    (0..self.live.min(W)).for_each(|lane| at(lane, offset).write(own(lane)));
+                    let lanes = (0..self.live.min(W)).filter(|&lane| writes[lane]);
+                    lanes.for_each(|lane| at(lane, offset).write(own(lane)));
                 }
             }
         }

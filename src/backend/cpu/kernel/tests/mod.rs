@@ -72,7 +72,8 @@ fn run(kernel: &Kernel, slots: &mut [Memory]) -> Result<(), Fault> {
     let executable =
         crate::backend::cpu::open().prepare(&[Step::Kernel(kernel.clone())], &places)?;
     // SAFETY: each test sizes its memory for its kernel.
-    let outcome = unsafe { executable.run(Frame { slots: &places, bases: &bases }) };
+    let outcome =
+        unsafe { executable.run(Frame { slots: &places, bases: &bases }, &mut Default::default()) };
     for (words, slot) in memory.iter_mut().zip(slots) {
         convert!(words, slot, |element, number| *number = *element as _);
     }

@@ -1,13 +1,12 @@
 //! Fourier transforms by cuFFT, and the steps around it that give NumPy's results.
 
-use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
 
-use cudarc::cufft::sys::{self, cufftResult as Status, cufftType as Type};
 use smallvec::smallvec;
 
-use super::kernel::{Arguments, Late, Launch, Place};
-use crate::backend::cuda::load::context::{Context, missing_library};
+use crate::backend::cuda::launch::kernel::{Arguments, Late, Launch, Place};
+use crate::backend::cuda::load::context::Context;
+use crate::backend::cuda::load::library::{Status, Toolkits, functions};
 use crate::backend::cuda::load::modules::Function;
 use crate::cache::Cache;
 use crate::dtype::DType;
@@ -72,67 +71,54 @@ pub(crate) fn symmetrise(fft: &Fft, function: Arc<Function>) -> Launch {
     Launch::over(items, function, arguments)
 }
 
+functions!(Cufft {
+    cufftCreate(&mut i32);
+    cufftDestroy(i32);
+    cufftSetAutoAllocation(i32, i32);
+    cufftMakePlanMany64(i32, i32, *mut i64, usize, i64, i64, usize, i64, i64, i32, i64, &mut usize);
+    cufftSetStream(i32, usize);
+    cufftSetWorkArea(i32, usize);
+    cufftXtExec(i32, usize, usize, i32);
+});
+
 fn check(status: Status) -> Result<()> {
-    ensure!(status != Status::CUFFT_ALLOC_FAILED, OutOfMemory, "out of memory in cuFFT");
-    ensure!(status == Status::CUFFT_SUCCESS, Backend, "cuFFT failed with status {}", status as u32);
-    Ok(())
+    super::check("cuFFT", 2, status)
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
-    of: Type,
+    /// A `cufftType`.
+    of: i32,
     lengths: Shape,
     batch: usize,
 }
 
-/// A plan without a work area. It is used under the submission lock only.
+/// A plan without a work area.
 pub(crate) struct Plan {
     context: &'static Context,
-    handle: sys::cufftHandle,
+    cufft: Arc<Cufft>,
+    handle: i32,
     work_bytes: usize,
-}
-
-impl Plan {
-    /// The context must be current.
-    fn new(context: &'static Context, key: &Key) -> Result<Self> {
-        static PRESENT: OnceLock<bool> = OnceLock::new();
-        let mut lengths: Vec<_> = key.lengths.iter().map(|&length| length as i64).collect();
-        let (rank, lengths, packed) = (lengths.len() as i32, lengths.as_mut_ptr(), null_mut());
-        let mut handle = 0;
-        // SAFETY: no function is called unless the library is there. The pointers are to locals,
-        // and null layouts stand for packed row-major data.
-        unsafe {
-            if !PRESENT.get_or_init(|| sys::is_culib_present()) {
-                return Err(missing_library("cuFFT", "cufft", "nvidia-cufft"));
-            }
-            check(sys::cufftCreate(&mut handle))?;
-            let mut plan = Self { context, handle, work_bytes: 0 };
-            check(sys::cufftSetAutoAllocation(handle, 0))?;
-            let (batch, bytes) = (key.batch as i64, &mut plan.work_bytes);
-            check(sys::cufftMakePlanMany64(
-                handle, rank, lengths, packed, 1, 0, packed, 1, 0, key.of, batch, bytes,
-            ))?;
-            Ok(plan)
-        }
-    }
 }
 
 impl Drop for Plan {
     fn drop(&mut self) {
         // SAFETY: the handle is this value's own, and its transforms have finished.
-        self.context.retire(|| unsafe { sys::cufftDestroy(self.handle) });
+        self.context.retire(|| unsafe { (self.cufft.cufftDestroy)(self.handle) });
     }
 }
 
 /// Plans hold device memory, so executables look them up at each run and keep none.
 pub(crate) struct Plans {
     context: &'static Context,
+    toolkits: Toolkits,
+    cufft: OnceLock<Arc<Cufft>>,
     cache: Cache<Key, Arc<Plan>>,
 }
 
 impl Plans {
-    pub fn new(context: &'static Context) -> Self {
-        Self { context, cache: Cache::new(MAX_PLANS) }
+    pub fn new(context: &'static Context, toolkits: Toolkits) -> Self {
+        Self { context, toolkits, cufft: OnceLock::new(), cache: Cache::new(MAX_PLANS) }
     }
 
     pub fn clear(&self) {
@@ -140,7 +126,38 @@ impl Plans {
     }
 
     fn get(&self, key: &Key) -> Result<Arc<Plan>> {
-        self.cache.get_or_make(key.clone(), |key| Plan::new(self.context, key).map(Arc::new))
+        self.cache.get_or_make(key.clone(), |key| self.make(key).map(Arc::new))
+    }
+
+    fn make(&self, key: &Key) -> Result<Plan> {
+        let table = |library: &_| Cufft::of(library, str::to_owned).map(Arc::new);
+        let cufft =
+            super::loaded(&self.cufft, || self.toolkits.load(("cuFFT", "cufft", 1), table))?;
+        let mut lengths: Vec<_> = key.lengths.iter().map(|&length| length as i64).collect();
+        let (rank, lengths, mut handle) = (lengths.len() as i32, lengths.as_mut_ptr(), 0);
+        // SAFETY: the list has that many lengths, and null layouts stand for packed row-major data.
+        unsafe {
+            check((cufft.cufftCreate)(&mut handle))?;
+            let mut plan =
+                Plan { context: self.context, cufft: cufft.clone(), handle, work_bytes: 0 };
+            check((cufft.cufftSetAutoAllocation)(handle, 0))?;
+            let (make, batch) = (cufft.cufftMakePlanMany64, key.batch as i64);
+            check(make(
+                handle,
+                rank,
+                lengths,
+                0,
+                1,
+                0,
+                0,
+                1,
+                0,
+                key.of,
+                batch,
+                &mut plan.work_bytes,
+            ))?;
+            Ok(plan)
+        }
     }
 }
 
@@ -154,49 +171,40 @@ pub(crate) struct Transform {
 }
 
 impl Transform {
-    /// The context must be current, and the last axis longer than 1.
+    /// The last axis must be longer than 1.
     pub fn new(plans: &Plans, fft: &Fft) -> Result<Self> {
         let [single, double] = match fft.kind {
-            FftKind::Forward | FftKind::Inverse => [Type::CUFFT_C2C, Type::CUFFT_Z2Z],
-            FftKind::RealToComplex => [Type::CUFFT_R2C, Type::CUFFT_D2Z],
-            FftKind::ComplexToReal => [Type::CUFFT_C2R, Type::CUFFT_Z2D],
+            FftKind::Forward | FftKind::Inverse => [0x29, 0x69],
+            FftKind::RealToComplex => [0x2a, 0x6a],
+            FftKind::ComplexToReal => [0x2c, 0x6c],
         };
         let key = Key {
             of: if fft.dtype == DType::C64 { single } else { double },
             lengths: fft.lengths.iter().copied().filter(|&length| length > 1).collect(),
             batch: fft.batch,
         };
-        let sign = if fft.kind == FftKind::Forward { -1 } else { 1 };
+        let sign = if let FftKind::Forward | FftKind::RealToComplex = fft.kind { -1 } else { 1 };
         let scratch_bytes = plans.get(&key)?.work_bytes;
         Ok(Self { key, sign, input: fft.input, output: fft.output, scratch_bytes })
     }
 
-    /// The context must be current.
     pub fn plan(&self, plans: &Plans) -> Result<Arc<Plan>> {
         plans.get(&self.key)
     }
 
     /// # Safety
-    /// The context is current, the submission lock is held, `plan` is this transform's, and
-    /// `place` has the step's memory.
+    /// `plan` is this transform's, and `place` has the step's memory.
     pub unsafe fn submit(&self, plan: &Plan, place: &Place<'_>) -> Result<()> {
         ensure!(plan.work_bytes <= self.scratch_bytes, Backend, "a cuFFT plan's work area grew");
         let (from, to) = (place.frame.address(self.input), place.frame.address(self.output));
-        let handle = plan.handle;
+        let Plan { handle, ref cufft, .. } = *plan;
         // SAFETY: the caller's promise, and the work area is large enough.
         unsafe {
-            check(sys::cufftSetStream(handle, place.stream.cast()))?;
+            check((cufft.cufftSetStream)(handle, place.stream))?;
             if plan.work_bytes > 0 {
-                check(sys::cufftSetWorkArea(handle, place.scratch as _))?;
+                check((cufft.cufftSetWorkArea)(handle, place.scratch))?;
             }
-            check(match self.key.of {
-                Type::CUFFT_C2C => sys::cufftExecC2C(handle, from as _, to as _, self.sign),
-                Type::CUFFT_Z2Z => sys::cufftExecZ2Z(handle, from as _, to as _, self.sign),
-                Type::CUFFT_R2C => sys::cufftExecR2C(handle, from as _, to as _),
-                Type::CUFFT_D2Z => sys::cufftExecD2Z(handle, from as _, to as _),
-                Type::CUFFT_C2R => sys::cufftExecC2R(handle, from as _, to as _),
-                Type::CUFFT_Z2D => sys::cufftExecZ2D(handle, from as _, to as _),
-            })
+            check((cufft.cufftXtExec)(handle, from, to, self.sign))
         }
     }
 }

@@ -1,0 +1,124 @@
+//! Matrix products, triangular solves and batches of LU factors, by cuBLAS.
+
+use super::{Factor, LETTERS, Libraries, data_type, float_number};
+use crate::backend::cuda::launch::kernel::Place;
+use crate::backend::cuda::load::library::{Status, Toolkits, Verdict, functions};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::graph::Precision;
+use crate::plan::{Matmul, Matrices};
+
+functions!(Common {
+    cublasCreate_v2(&mut usize);
+    cublasSetStream_v2(usize, usize);
+    cublasSetWorkspace_v2(usize, usize, usize);
+    cublasGemmEx_64(
+        usize, i32, i32, i64, i64, i64, &Factor, usize, i32, i64, usize, i32, i64, &Factor, usize,
+        i32, i64, i32, i32
+    );
+    cublasGemmStridedBatchedEx_64(
+        usize, i32, i32, i64, i64, i64, &Factor, usize, i32, i64, i64, usize, i32, i64, i64, &Factor,
+        usize, i32, i64, i64, i64, i32, i32
+    );
+});
+
+functions!(
+    /// `T` stands for the letter of a type. A batch is a table of its members' addresses.
+    Typed {
+        cublasTtrsm_v2(usize, i32, i32, i32, i32, i32, i32, &Factor, usize, i32, usize, i32);
+        cublasTtrsmBatched(usize, i32, i32, i32, i32, i32, i32, &Factor, usize, i32, usize, i32, i32);
+        cublasTgetrfBatched(usize, i32, usize, i32, usize, usize, i32);
+        cublasTgetrsBatched(usize, i32, i32, i32, usize, i32, usize, usize, i32, &mut i32, i32);
+    }
+);
+
+pub(super) struct Blas {
+    common: Common,
+    typed: Vec<Typed>,
+    handle: usize,
+}
+
+pub(super) fn check(status: Status) -> Result<()> {
+    super::check("cuBLAS", 3, status)
+}
+
+impl Blas {
+    pub fn load(toolkits: Toolkits) -> Result<Self> {
+        let mut blas = toolkits.load(("cuBLAS", "cublas", 0), |library| {
+            let typed = |letter| Typed::of(library, |name| name.replacen('T', letter, 1));
+            let typed = LETTERS.into_iter().map(typed).collect::<Verdict<_>>()?;
+            Ok(Self { common: Common::of(library, str::to_owned)?, typed, handle: 0 })
+        })?;
+        // SAFETY: the context is current.
+        check(unsafe { (blas.common.cublasCreate_v2)(&mut blas.handle) })?;
+        Ok(blas)
+    }
+
+    /// The functions for a type, and a handle that works in `stream`.
+    ///
+    /// # Safety
+    /// The stream is live.
+    pub unsafe fn on(&self, stream: usize, dtype: DType) -> Result<(&Typed, usize)> {
+        // SAFETY: the caller's promise.
+        check(unsafe { (self.common.cublasSetStream_v2)(self.handle, stream) })?;
+        Ok((&self.typed[float_number(dtype)], self.handle))
+    }
+}
+
+pub(crate) struct Product(Matmul);
+
+impl Product {
+    pub fn new(libraries: &Libraries, step: &Matmul) -> Result<Self> {
+        libraries.blas().map(|_| Self(step.clone()))
+    }
+
+    /// Room for partial products along k, up to the 32 MiB that NVIDIA recommends. The size steers
+    /// cuBLAS's choice of algorithm, so it depends on the step alone.
+    pub fn scratch_bytes(&self) -> usize {
+        let Matmul { dtype, batch, m, n, k, .. } = self.0;
+        (batch * m * n * dtype.size()).saturating_mul(k.div_ceil(16)).clamp(64 << 10, 32 << 20)
+    }
+
+    /// # Safety
+    /// `place` has the step's memory.
+    pub unsafe fn submit(&self, libraries: &Libraries, place: &Place<'_>) -> Result<()> {
+        const DEFAULT_ALGORITHM: i32 = -1;
+        let Matmul { dtype, precision, batch, m, n, k, left, right, output, accumulate } = self.0;
+        // Its `cublasComputeType_t`.
+        let compute = match (dtype.real(), precision) {
+            (DType::F32, Precision::Full) => 68,
+            (DType::F32, Precision::Bf16) => 75,
+            (DType::F32, Precision::Tf32) => 77,
+            _ => 70,
+        };
+        let (alpha, beta) = (&Factor::new(true, dtype), &Factor::new(accumulate, dtype));
+        // cuBLAS is column-major, so it is asked for outputᵀ = rightᵀ · leftᵀ.
+        let operand = |matrices: Matrices, columns: usize| {
+            let Matrices { slot, offset, batch_stride, row_stride, column_stride } = matrices;
+            let is_turned = column_stride != 1 || row_stride < columns;
+            let leading = if is_turned { column_stride } else { row_stride };
+            let address = place.frame.address(slot) + offset * dtype.size();
+            (i32::from(is_turned), address, leading as i64, batch_stride as i64)
+        };
+        let (op_a, a, lda, stride_a) = operand(right, n);
+        let (op_b, b, ldb, stride_b) = operand(left, k);
+        let (c, t, blas) = (place.frame.address(output), data_type(dtype), libraries.blas()?);
+        let [batch, m, n, k] = [batch, m, n, k].map(|length| length as i64);
+        // SAFETY: the caller's promise. The factors are read before the call returns.
+        #[rustfmt::skip]
+        return unsafe {
+            let (handle, common) = (blas.on(place.stream, dtype)?.1, &blas.common);
+            check((common.cublasSetWorkspace_v2)(handle, place.scratch, self.scratch_bytes()))?;
+            check(match batch {
+                1 => (common.cublasGemmEx_64)(
+                    handle, op_a, op_b, n, m, k, alpha, a, t, lda, b, t, ldb, beta, c, t, n, compute,
+                    DEFAULT_ALGORITHM,
+                ),
+                _ => (common.cublasGemmStridedBatchedEx_64)(
+                    handle, op_a, op_b, n, m, k, alpha, a, t, lda, stride_a, b, t, ldb, stride_b,
+                    beta, c, t, n, m * n, batch, compute, DEFAULT_ALGORITHM,
+                ),
+            })
+        };
+    }
+}
