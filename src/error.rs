@@ -49,6 +49,8 @@ pub enum ErrorKind {
     User,
     /// A solver failed.
     Unsolved,
+    /// Another rank has failed or ended, or the ranks disagree about a collective.
+    Collective,
 }
 
 /// An operation's name and the place in the user's code that asked for it.
@@ -69,8 +71,18 @@ impl Site {
 
     /// Whether the line is outside this crate's own layers.
     pub fn is_users(self) -> bool {
-        const LAYERS: [&str; 9] =
-            ["array", "ops", "transform", "linalg", "foreign", "io", "nn", "optim", "solve"];
+        const LAYERS: [&str; 10] = [
+            "array",
+            "ops",
+            "transform",
+            "linalg",
+            "foreign",
+            "io",
+            "nn",
+            "optim",
+            "solve",
+            "ranks",
+        ];
         let own =
             Path::new(self.location.file()).strip_prefix(Path::new(file!()).with_file_name(""));
         !own.is_ok_and(|own| LAYERS.iter().any(|layer| own.starts_with(layer)))

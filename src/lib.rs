@@ -22,6 +22,7 @@
 //! | speed and memory | [`compile`], [`vmap`], [`checkpoint`], [`plan()`] |
 //! | your own rules and code | [`Custom`], [`Opaque`], [`foreign`] |
 //! | derivatives of plain scalar code | [`scalar`] |
+//! | several processes | [`ranks`] |
 //! | training and files | [`nn`], [`optim`], [`io`] |
 
 #![deny(unsafe_code)]
@@ -45,6 +46,7 @@ pub mod nn;
 mod ops;
 pub mod optim;
 mod plan;
+pub mod ranks;
 pub mod scalar;
 mod scoped;
 mod shape;

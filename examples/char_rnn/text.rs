@@ -21,6 +21,7 @@ impl Text {
     pub fn read(path: &Path) -> Result<Self> {
         let refuse = |cause: String| Error::user(format!("{}: {cause}", path.display()));
         let text = std::fs::read_to_string(path).map_err(|error| refuse(error.to_string()))?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
         let alphabet = Vec::from_iter(BTreeSet::from_iter(text.chars()));
         if alphabet.len() < 2 {
             return Err(refuse("a text needs at least two different characters".into()));

@@ -1,5 +1,7 @@
 //! Maps of wave speed: the one to recover, the one to start from, and their picture.
 
+use std::fmt::Display;
+use std::fs;
 use std::path::Path;
 
 use dualcast::{Array, DType, Device, Error, Result};
@@ -65,7 +67,14 @@ pub fn write(path: &Path, left: &Array, right: &Array) -> Result<()> {
         ink.map(|ink| (255.0 * (1.0 + contrast.abs() * (ink - 1.0))) as u8).into()
     };
     let [height, width] = [shape[0], shape[1]].map(|cells| (cells * PIXELS_PER_CELL) as u32);
-    RgbImage::from_fn(width, height, colour).save_with_format(path, ImageFormat::Png).map_err(
-        |cause| Error::user(format!("cannot write the picture {}: {cause}", path.display())),
-    )
+    let refuse = |cause: &dyn Display| {
+        Error::user(format!("cannot write the picture {}: {cause}", path.display()))
+    };
+    if path.exists() && !path.is_file() {
+        return Err(refuse(&"it is not a file"));
+    }
+    // A job that is killed now keeps its last picture.
+    let (picture, draft) = (RgbImage::from_fn(width, height, colour), path.with_extension("draft"));
+    picture.save_with_format(&draft, ImageFormat::Png).map_err(|cause| refuse(&cause))?;
+    fs::rename(draft, path).map_err(|cause| refuse(&cause))
 }

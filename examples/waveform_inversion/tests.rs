@@ -45,3 +45,19 @@ fn an_unwritable_picture_fails_before_the_descent() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn split_shots_give_the_loss_gradient_and_curvature_of_one_process() -> Result<()> {
+    let device = std::env::var("DUALCAST_TEST_DEVICE").unwrap_or_else(|_| "cpu".into()).parse()?;
+    let (world, survey, sources) =
+        (World::join()?, Survey::new(16, &device), survey::ring(7, 16, &device));
+    let truth = maps::phantom(16, &device).cast(DType::F64);
+    let whole = misfit(&survey, sources.clone(), &truth)?;
+    let own = misfit(&survey, sources.slice(world.share(7)), &truth)?;
+    let expected = jvp(|map| value_and_grad(&whole, map), &(0.5 * &truth), &truth.cos())?;
+    let found = jvp(|map| world.value_and_grad(&own, map), &(0.5 * &truth), &truth.cos())?;
+    for (found, expected) in found.leaves().iter().zip(expected.leaves()) {
+        assert!(((found - &expected).norm() / expected.norm()).item::<f64>()? < 1e-12);
+    }
+    Ok(())
+}

@@ -10,7 +10,7 @@ by DLPack, without a copy.
 from typing import Any
 
 import numpy as np
-from dualcast import Array, from_dlpack, lib, scope, value_and_grad
+from dualcast import Array, from_dlpack, scope, value_and_grad
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
@@ -28,8 +28,7 @@ def main() -> None:
     matrix, observed = from_dlpack(blur), from_dlpack(spectrum)
 
     def loss(x: Array) -> Array:
-        predicted = lib.dc_rfft(lib.dc_matmul(matrix, lib.dc_swish(x)), -1)
-        mean: Array = lib.dc_mean(lib.dc_abs2(lib.dc_sub(predicted, observed)))
+        mean: Array = ((matrix @ x.swish()).rfft(-1) - observed).abs2().mean()
         return mean
 
     both = value_and_grad(loss)
@@ -38,7 +37,7 @@ def main() -> None:
         # SciPy changes x in place, but not before this scope has closed.
         with scope():
             value, gradient = both(from_dlpack(x))
-            return float(np.from_dlpack(value)), np.from_dlpack(gradient)
+            return float(value), np.asarray(gradient)
 
     start = np.ones(LENGTH)
     result = minimize(objective, start, jac=True, method="L-BFGS-B", tol=1e-14)

@@ -10,7 +10,7 @@ ordered, each input is still being computed when it is handed over.
 from collections.abc import Callable
 
 import torch
-from dualcast import Array, from_dlpack, lib, scope, value_and_grad
+from dualcast import Array, from_dlpack, scope, value_and_grad
 
 VIEWS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "dense": lambda x: x,
@@ -22,7 +22,7 @@ TOLERANCES = {torch.float32: 1e-5, torch.float64: 1e-13}
 
 
 def loss(x: Array) -> Array:
-    total: Array = lib.dc_sum(lib.dc_abs2(lib.dc_rfft(lib.dc_swish(x), -1)))
+    total: Array = x.swish().rfft(-1).abs2().sum()
     return total
 
 

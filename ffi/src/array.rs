@@ -238,16 +238,27 @@ pub(crate) fn operation(name: &'static str, body: impl FnOnce() -> Result<Array>
     dc_array::new(guard(name, || Value::of(body()?)))
 }
 
-/// Exports a function for each `name(parameters) => array;` row. Those take no pointers.
-/// tests/header declares the same rows.
+/// Exports a function for each `name(parameters) => array;` row. One that takes pointers starts with
+/// `unsafe`, and may read them by the pointer rule. tests/header declares the same rows.
 macro_rules! operations {
-    ($($(#[$doc:meta])* $name:ident($($parameter:ident: $type:ty),*) => $result:expr;)*) => {$(
+    () => {};
+    ($(#[$doc:meta])* unsafe $name:ident($($parameter:ident: $type:ty),*) => $result:expr; $($rest:tt)*) => {
+        $(#[$doc])*
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name($($parameter: $type),*) -> dc_array {
+            // SAFETY: the pointer rule.
+            $crate::array::operation(stringify!($name), || Ok(unsafe { $result }))
+        }
+        $crate::array::operations! { $($rest)* }
+    };
+    ($(#[$doc:meta])* $name:ident($($parameter:ident: $type:ty),*) => $result:expr; $($rest:tt)*) => {
         $(#[$doc])*
         #[unsafe(no_mangle)]
         pub extern "C" fn $name($($parameter: $type),*) -> dc_array {
             $crate::array::operation(stringify!($name), || Ok($result))
         }
-    )*};
+        $crate::array::operations! { $($rest)* }
+    };
 }
 pub(crate) use operations;
 

@@ -1,11 +1,14 @@
 //! DLPack
 //!
-//! Trades arrays with other libraries, without copying them, as the versioned tensors of DLPack 1.
-//! Include dlpack.h for their fields. A tensor changes owner as it passes, unlike any other pointer.
+//! Trades arrays with other libraries, as the versioned tensors of DLPack 1, or as the unversioned ones
+//! that JAX uses. Include dlpack.h for their fields. A tensor changes owner as it passes, unlike any
+//! other pointer.
 //!
 //! A `stream` is the other side's `cudaStream_t`, in the card's primary context. Null is the legacy
 //! default stream, and on the CPU it is ignored. An event orders the two sides, and the host goes on.
 
+mod export;
+mod import;
 mod layout;
 #[cfg(test)]
 mod tests;
@@ -13,15 +16,16 @@ mod tests;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use dualcast::foreign::{Loan, Memory, Stream};
+use dualcast::foreign::Stream;
 use dualcast::{Array, Result};
 
-use self::layout::{DLManagedTensorVersioned, READ_ONLY, Tensor, VERSION};
+use self::import::Taken;
+use self::layout::{DLManagedTensor, DLManagedTensorVersioned, IS_COPIED, READ_ONLY};
 use crate::argument;
 use crate::array::operation;
 use crate::device::dc_device;
 use crate::handle::dc_array;
-use crate::status::{dc_status, ensure, guard, status};
+use crate::status::{dc_status, status};
 
 /// An array that reads `tensor` in place, under any strides, after the work that `stream` has been
 /// given so far. Booleans, and elements whose address is no multiple of their size, are copied.
@@ -36,8 +40,8 @@ pub unsafe extern "C" fn dc_from_dlpack(
 ) -> dc_array {
     // SAFETY: the pointer rule, and the caller leaves the elements alone until the deleter runs.
     operation("dc_from_dlpack", || unsafe {
-        let taken = Taken::new(tensor)?;
-        Ok(taken.memory(stream)?.import(taken))
+        argument::check(tensor, 1, "tensor")?;
+        Taken::Versioned(tensor).array(stream, false)
     })
 }
 
@@ -49,8 +53,22 @@ pub unsafe extern "C" fn dc_from_dlpack_copy(
 ) -> dc_array {
     // SAFETY: the pointer rule, and the deleter runs after the copy.
     operation("dc_from_dlpack_copy", || unsafe {
-        let taken = Taken::new(tensor)?;
-        Ok(taken.memory(stream)?.copy())
+        argument::check(tensor, 1, "tensor")?;
+        Taken::Versioned(tensor).array(stream, true)
+    })
+}
+
+/// `dc_from_dlpack`, or with `copy` `dc_from_dlpack_copy`, for an unversioned tensor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_from_dlpack_unversioned(
+    tensor: *mut DLManagedTensor,
+    stream: *mut c_void,
+    copy: bool,
+) -> dc_array {
+    // SAFETY: as for those two.
+    operation("dc_from_dlpack_unversioned", || unsafe {
+        argument::check(tensor, 1, "tensor")?;
+        Taken::Unversioned(tensor).array(stream, copy)
     })
 }
 
@@ -59,15 +77,54 @@ pub unsafe extern "C" fn dc_from_dlpack_copy(
 /// given from now on.
 ///
 /// They last until you call the tensor's deleter, from any thread, whatever becomes of the handle.
-/// The deleter first waits for all work on the card, in any stream.
+/// The deleter returns at once. The card's next export or `dc_wait` then waits for all work on it, in
+/// any stream, and frees the memory.
+///
+/// PyTorch ignores the flag, and a write would change the array and all that is computed from it. Give
+/// `dc_to_dlpack_copy` to a consumer that may write.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_to_dlpack(
     x: dc_array,
     stream: *mut c_void,
     tensor: *mut *mut DLManagedTensorVersioned,
 ) -> dc_status {
-    // SAFETY: the pointer rule, which for a stream says that it is live.
-    status("dc_to_dlpack", || unsafe {
+    let export = |x: &Array, stream| export::versioned(x, x.lend(stream)?, READ_ONLY);
+    // SAFETY: the pointer rule.
+    unsafe { exporting("dc_to_dlpack", (x, stream, tensor), export) }
+}
+
+/// `dc_to_dlpack` for a copy, which the consumer may overwrite.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_to_dlpack_copy(
+    x: dc_array,
+    stream: *mut c_void,
+    tensor: *mut *mut DLManagedTensorVersioned,
+) -> dc_status {
+    let export = |x: &Array, stream| export::versioned(x, x.lend_copy(stream)?, IS_COPIED);
+    // SAFETY: the pointer rule.
+    unsafe { exporting("dc_to_dlpack_copy", (x, stream, tensor), export) }
+}
+
+/// `dc_to_dlpack_copy` for an unversioned tensor. It is always a copy, since it cannot be read-only.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_to_dlpack_unversioned(
+    x: dc_array,
+    stream: *mut c_void,
+    tensor: *mut *mut DLManagedTensor,
+) -> dc_status {
+    let export = |x: &Array, stream| export::unversioned(x, x.lend_copy(stream)?);
+    // SAFETY: the pointer rule.
+    unsafe { exporting("dc_to_dlpack_unversioned", (x, stream, tensor), export) }
+}
+
+/// The frame of an export, by the pointer rule, which for a stream says that it is live.
+unsafe fn exporting<T>(
+    name: &'static str,
+    (x, stream, tensor): (dc_array, *mut c_void, *mut *mut T),
+    export: impl FnOnce(&Array, Stream) -> Result<*mut T>,
+) -> dc_status {
+    // SAFETY: the pointer rule.
+    status(name, || unsafe {
         argument::write(tensor, null_mut(), "tensor")?;
         argument::write(tensor, export(&x.get()?, Stream::from_raw(stream))?, "tensor")
     })
@@ -86,100 +143,4 @@ pub unsafe extern "C" fn dc_device_stream(
     status("dc_device_stream", || unsafe {
         argument::write(stream, Stream::of(&device.get()?).as_raw(), "stream")
     })
-}
-
-/// A tensor that a producer has given up. Dropping this calls its deleter.
-struct Taken(*mut DLManagedTensorVersioned);
-
-// SAFETY: the header says that the deleter is called on any thread.
-unsafe impl Send for Taken {}
-
-impl Taken {
-    /// The tensor is valid until its deleter is called.
-    unsafe fn new(tensor: *mut DLManagedTensorVersioned) -> Result<Self> {
-        argument::check(tensor, 1, "tensor")?;
-        Ok(Self(tensor))
-    }
-
-    /// The stream is live for as long as the result is used.
-    unsafe fn memory(&self, stream: *mut c_void) -> Result<Memory> {
-        // SAFETY: every version starts with these numbers, and the rest is read only if it is ours.
-        let tensor = unsafe {
-            let [major, minor] = (*self.0).version;
-            ensure!(major == VERSION[0], Argument, "takes DLPack 1, but this is {major}.{minor}");
-            &(*self.0).tensor
-        };
-        let (device, dtype) = (tensor.device.get()?, tensor.dtype.get()?);
-        let rank = argument::length(tensor.rank.into(), "shape")?;
-        // SAFETY: a tensor has that many lengths.
-        let shape = unsafe { argument::lengths(tensor.shape, rank, "shape") }?;
-        // A null pointer stays null under any offset, so that it is refused unless nothing is read.
-        let offset = if tensor.data.is_null() { 0 } else { tensor.byte_offset };
-        let fits =
-            usize::try_from(offset).is_ok_and(|n| tensor.data.addr().checked_add(n).is_some());
-        ensure!(fits, Limit, "the byte offset {offset} reaches beyond any address");
-        let first = tensor.data.wrapping_byte_add(offset as usize);
-        // SAFETY: the caller's promise.
-        let memory =
-            Memory::new(first, shape, dtype, &device).stream(unsafe { Stream::from_raw(stream) });
-        if tensor.strides.is_null() {
-            return Ok(memory);
-        }
-        // SAFETY: a tensor that has strides has that many.
-        let strides = unsafe { argument::list(tensor.strides, rank, "strides") }?;
-        Ok(memory.strides(strides.into_iter().map(argument::position).collect::<Vec<_>>()))
-    }
-}
-
-impl Drop for Taken {
-    fn drop(&mut self) {
-        // SAFETY: the tensor is this value's own, and every version has its deleter in this place.
-        unsafe {
-            if let Some(deleter) = (*self.0).deleter {
-                deleter(self.0);
-            }
-        }
-    }
-}
-
-/// An exported tensor, in front of all that it points to.
-#[repr(C)]
-struct Exported {
-    managed: DLManagedTensorVersioned,
-    shape: Vec<i64>,
-    strides: Vec<i64>,
-    loan: Loan,
-}
-
-fn export(x: &Array, stream: Stream) -> Result<*mut DLManagedTensorVersioned> {
-    let shape: Vec<i64> = x.shape()?.iter().map(|&length| length as i64).collect();
-    let strides: Vec<i64> = (1..=shape.len()).map(|axis| shape[axis..].iter().product()).collect();
-    let loan = x.lend(stream)?;
-    let tensor = Tensor {
-        data: if x.size()? == 0 { null_mut() } else { loan.address().cast_mut() },
-        device: x.device()?.into(),
-        rank: shape.len() as i32,
-        dtype: x.dtype()?.try_into()?,
-        shape: shape.as_ptr(),
-        strides: strides.as_ptr(),
-        byte_offset: 0,
-    };
-    let managed = DLManagedTensorVersioned {
-        version: VERSION,
-        context: null_mut(),
-        deleter: Some(delete),
-        flags: READ_ONLY,
-        tensor,
-    };
-    Ok(Box::into_raw(Box::new(Exported { managed, shape, strides, loan })).cast())
-}
-
-unsafe extern "C" fn delete(tensor: *mut DLManagedTensorVersioned) {
-    // A deleter has no way to report.
-    _ = guard("deleter", || {
-        argument::check(tensor, 1, "tensor")?;
-        // SAFETY: `export` made this tensor, whose consumer deletes it once.
-        drop(unsafe { Box::from_raw(tensor.cast::<Exported>()) });
-        Ok(())
-    });
 }

@@ -1,6 +1,6 @@
 //! What an array handle stands for: an array, or one element of each inside a fused function.
 //!
-//! Operations on elements are written on a tape, which is then replayed inside `broadcast_slice`.
+//! Operations on elements are written in a formula, which is then replayed inside `broadcast_slice`.
 //! So no `Var` outlives its closure in C's hands, and the arrays that a callback captures are known
 //! before the broadcast begins. Numbers are such arrays, just as they are for Rust's closures.
 
@@ -14,7 +14,7 @@ use crate::status::{ensure, error};
 #[derive(Clone)]
 pub(crate) enum Value {
     Array(Array),
-    Element(Arc<Mutex<Tape>>, Place),
+    Element(Arc<Mutex<Formula>>, Place),
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub(crate) enum Place {
 type Rule = Box<dyn for<'t> Fn(&[Var<'t>]) -> Var<'t> + Send>;
 
 #[derive(Default)]
-pub(crate) struct Tape {
+pub(crate) struct Formula {
     /// The inputs, and then whatever was captured.
     arrays: Vec<Array>,
     steps: Vec<(Rule, Vec<Place>)>,
@@ -57,7 +57,7 @@ impl Value {
         on_elements: impl for<'t> Fn([Var<'t>; N]) -> Var<'t> + Send + 'static,
     ) -> Result<Self> {
         let shared = operands.iter().find_map(|operand| match operand {
-            Self::Element(tape, _) => Some(tape.clone()),
+            Self::Element(formula, _) => Some(formula.clone()),
             Self::Array(_) => None,
         });
         let Some(shared) = shared else {
@@ -67,22 +67,22 @@ impl Value {
         };
         let places = places(&shared, operands)?;
         let rule: Rule = Box::new(move |vars| on_elements(std::array::from_fn(|n| vars[n])));
-        let mut tape = shared.lock();
-        tape.steps.push((rule, places));
-        Ok(Self::Element(shared.clone(), Place::Step(tape.steps.len() - 1)))
+        let mut formula = shared.lock();
+        formula.steps.push((rule, places));
+        Ok(Self::Element(shared.clone(), Place::Step(formula.steps.len() - 1)))
     }
 }
 
-/// Where `values` are on a tape, which takes in the arrays among them.
-fn places(shared: &Arc<Mutex<Tape>>, values: Vec<Value>) -> Result<Vec<Place>> {
-    let mut tape = shared.lock();
-    ensure!(!tape.is_finished, Tracing, "an element was used after its fused function returned");
+/// Where `values` are in a formula, which takes in the arrays among them.
+fn places(shared: &Arc<Mutex<Formula>>, values: Vec<Value>) -> Result<Vec<Place>> {
+    let mut formula = shared.lock();
+    ensure!(!formula.is_finished, Tracing, "an element was used after its fused function returned");
     let place = |value| match value {
         Value::Element(own, place) if Arc::ptr_eq(&own, shared) => Ok(place),
         Value::Element(..) => Err(error!(Tracing, "elements of two fused calls cannot meet")),
         Value::Array(array) => {
-            tape.arrays.push(array);
-            Ok(Place::Array(tape.arrays.len() - 1))
+            formula.arrays.push(array);
+            Ok(Place::Array(formula.arrays.len() - 1))
         }
     };
     values.into_iter().map(place).collect()
@@ -93,13 +93,13 @@ pub(crate) fn fuse(
     arrays: &[Array],
     body: impl FnOnce(Vec<Value>) -> Result<Vec<Value>>,
 ) -> Result<Vec<Array>> {
-    let shared = Arc::new(Mutex::new(Tape { arrays: arrays.to_vec(), ..Tape::default() }));
+    let shared = Arc::new(Mutex::new(Formula { arrays: arrays.to_vec(), ..Formula::default() }));
     let inputs = (0..arrays.len()).map(|input| Value::Element(shared.clone(), Place::Array(input)));
     let outputs = body(inputs.collect()).and_then(|outputs| places(&shared, outputs));
-    let tape =
-        std::mem::replace(&mut *shared.lock(), Tape { is_finished: true, ..Tape::default() });
+    let formula =
+        std::mem::replace(&mut *shared.lock(), Formula { is_finished: true, ..Formula::default() });
     let outputs = outputs?;
-    broadcast_slice(&tape.arrays, |elements| {
+    broadcast_slice(&formula.arrays, |elements| {
         let find = |places: &[Place], results: &[_]| {
             let var = |place: &Place| match *place {
                 Place::Array(array) => elements[array],
@@ -108,7 +108,7 @@ pub(crate) fn fuse(
             places.iter().map(var).collect::<Vec<_>>()
         };
         let mut results = Vec::new();
-        for (rule, operands) in &tape.steps {
+        for (rule, operands) in &formula.steps {
             results.push(rule(&find(operands, &results)));
         }
         find(&outputs, &results)

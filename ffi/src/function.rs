@@ -1,14 +1,16 @@
 //! Your own functions
 
 use std::ffi::{c_char, c_void};
+use std::sync::Arc;
 
-use dualcast::{Array, Result};
+use dualcast::{Array, Error, ErrorKind, Result};
 
+use crate::argument;
 use crate::array::{self, operation, operation_many};
 use crate::element::{self, Value};
 use crate::handle::{dc_array, dc_function};
+use crate::registry::{self, Object};
 use crate::status::{self, DC_OK, dc_status, ensure, error, guard, guard_run, status};
-use crate::{argument, registry};
 
 /// Computes `outputs` from `inputs`, in the numbers given to `dc_function_new`.
 ///
@@ -22,6 +24,15 @@ pub type dc_callback = Option<
         payload: *mut c_void,
     ) -> dc_status,
 >;
+
+/// Fails a callback with a message of your own: `return dc_fail("no convergence");`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_fail(message: *const c_char) -> dc_status {
+    status("dc_fail", || {
+        // SAFETY: the pointer rule.
+        Err(Error::new(ErrorKind::User, unsafe { argument::text(message, "message") }?))
+    })
+}
 
 /// Frees a payload.
 pub type dc_destructor = Option<unsafe extern "C" fn(payload: *mut c_void)>;
@@ -256,6 +267,20 @@ impl Drop for Payload {
         if let Some(destructor) = self.destructor {
             // SAFETY: the payload is the destructor's own, and nothing will use it again.
             unsafe { destructor(self.pointer) };
+        }
+    }
+}
+
+impl dc_function {
+    pub(crate) fn new(function: Result<Function>) -> Self {
+        let object = function.map_or_else(Object::Failed, |own| Object::Function(Arc::new(own)));
+        Self { id: registry::insert(object) }
+    }
+
+    pub(crate) fn get(self) -> Result<Arc<Function>> {
+        match registry::get(self.id)? {
+            Object::Function(function) => Ok(function.downcast().expect("`new` stored it")),
+            other => Err(other.given_for("a function")),
         }
     }
 }

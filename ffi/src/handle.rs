@@ -1,11 +1,8 @@
 //! Handles and scopes
 
-use std::sync::Arc;
-
 use dualcast::{Array, Result};
 
 use crate::element::Value;
-use crate::function::Function;
 use crate::registry::{self, Object};
 use crate::status::{dc_status, guard, status};
 
@@ -80,14 +77,13 @@ pub extern "C" fn dc_free(x: dc_array) -> dc_status {
 /// `dc_check` for a function.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_function_check(f: dc_function) -> dc_status {
-    status("dc_function_check", || f.get().map(drop))
+    status("dc_function_check", || f.object().map(drop))
 }
 
 /// `dc_keep` for a function.
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_function_keep(f: dc_function) -> dc_function {
-    let object =
-        guard("dc_function_keep", || f.get()).map_or_else(Object::Failed, Object::Function);
+    let object = guard("dc_function_keep", || f.object()).unwrap_or_else(Object::Failed);
     dc_function { id: registry::insert_unscoped(object) }
 }
 
@@ -126,14 +122,9 @@ impl dc_array {
 }
 
 impl dc_function {
-    pub(crate) fn new(function: Result<Function>) -> Self {
-        let object = function.map(Arc::new).map_or_else(Object::Failed, Object::Function);
-        Self { id: registry::insert(object) }
-    }
-
-    pub(crate) fn get(self) -> Result<Arc<Function>> {
+    fn object(self) -> Result<Object> {
         match registry::get(self.id)? {
-            Object::Function(function) => Ok(function),
+            function @ Object::Function(_) => Ok(function),
             other => Err(other.given_for("a function")),
         }
     }

@@ -33,6 +33,7 @@ mod loops;
 mod optim;
 mod order;
 mod random;
+mod ranks;
 mod reduce;
 mod registry;
 mod sampling;

@@ -4,6 +4,7 @@
 //! an object may run a caller's destructor, which may call back in: so objects are dropped only
 //! after the table's lock and the stack's borrow have ended.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -13,19 +14,21 @@ use parking_lot::Mutex;
 use slotmap::{DefaultKey, Key, KeyData, SlotMap};
 
 use crate::element::Value;
-use crate::function::Function;
-use crate::solver_options::Options;
 use crate::status::error;
 
 #[derive(Clone)]
 pub(crate) enum Object {
     Value(Value),
-    Function(Arc<Function>),
+    /// A `Function`, which makes handles itself and so lies above this module.
+    Function(Opaque),
     Loop(Loop),
-    Solver(Arc<Options>),
+    /// A solver's `Options`, likewise.
+    Solver(Opaque),
     /// The result of a call that failed, of whichever type.
     Failed(Error),
 }
+
+type Opaque = Arc<dyn Any + Send + Sync>;
 
 impl Object {
     /// The error that this carries, or else that of passing it in the place of `wanted`.

@@ -175,7 +175,7 @@ impl dc_solver {
             return Ok(Arc::default());
         }
         match registry::get(self.id)? {
-            Object::Solver(options) => Ok(options),
+            Object::Solver(options) => Ok(options.downcast().expect("`setter` stored them")),
             other => Err(other.given_for("solver options")),
         }
     }
@@ -199,9 +199,9 @@ fn setter(
         let mut all = Options::clone(&*options.get()?);
         let solvers = change(&mut all)?;
         all.special.extend(solvers.map(|solvers| (name, solvers)));
-        Ok(Arc::new(all))
+        Ok(Object::Solver(Arc::new(all)))
     });
-    dc_solver { id: registry::insert(changed.map_or_else(Object::Failed, Object::Solver)) }
+    dc_solver { id: registry::insert(changed.unwrap_or_else(Object::Failed)) }
 }
 
 fn for_ode(name: &'static str, options: dc_solver, change: impl FnOnce(Ode) -> Ode) -> dc_solver {

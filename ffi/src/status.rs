@@ -8,8 +8,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use dualcast::{Error, ErrorKind, Result};
 
-use crate::argument;
-
 /// `DC_OK`, or what sort of thing went wrong. Later versions may add codes.
 pub type dc_status = i32;
 
@@ -47,6 +45,8 @@ pub const DC_ERROR_INTERNAL: dc_status = 14;
 pub const DC_ERROR_IO: dc_status = 15;
 /// A file is damaged, or of another format.
 pub const DC_ERROR_FORMAT: dc_status = 16;
+/// Another rank has failed or ended, or the ranks disagree about a collective.
+pub const DC_ERROR_COLLECTIVE: dc_status = 17;
 
 /// Why this thread's latest status other than `DC_OK` was returned, in UTF-8; or "" before any.
 /// The text stays valid until the thread's next such status.
@@ -55,16 +55,7 @@ pub extern "C" fn dc_message() -> *const c_char {
     LATEST.try_with(|latest| latest.borrow().text.as_ptr()).unwrap_or(c"".as_ptr())
 }
 
-/// Fails a callback with a message of your own: `return dc_fail("no convergence");`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_fail(message: *const c_char) -> dc_status {
-    status("dc_fail", || {
-        // SAFETY: the pointer rule.
-        Err(Error::new(ErrorKind::User, unsafe { argument::text(message, "message") }?))
-    })
-}
-
-/// The library's version, such as "0.1.0".
+/// The library's version, such as "0.1.1".
 #[unsafe(no_mangle)]
 pub extern "C" fn dc_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
@@ -142,6 +133,7 @@ pub(crate) fn code(error: &Error) -> dc_status {
         ErrorKind::Limit => DC_ERROR_LIMIT,
         ErrorKind::OutOfMemory => DC_ERROR_OUT_OF_MEMORY,
         ErrorKind::Unavailable => DC_ERROR_UNAVAILABLE,
+        ErrorKind::Collective => DC_ERROR_COLLECTIVE,
         ErrorKind::Io => DC_ERROR_IO,
         ErrorKind::Format => DC_ERROR_FORMAT,
         ErrorKind::Backend => DC_ERROR_BACKEND,

@@ -359,26 +359,29 @@ fn mode(mode: dc_mode) -> Result<Mode> {
 }
 
 /// A function seen as one of its first few inputs.
-struct Partial {
-    whole: Arc<Function>,
+pub(crate) struct Partial {
+    pub whole: Arc<Function>,
     active: usize,
 }
 
 impl Partial {
-    fn new(f: dc_function, active: usize) -> Result<Self> {
+    pub fn new(f: dc_function, active: usize) -> Result<Self> {
         let whole = f.get()?;
         let inputs = whole.inputs;
         ensure!(active <= inputs, Argument, "cannot take the first {active} of {inputs} inputs");
         Ok(Self { whole, active })
     }
 
-    fn with_loss(self) -> Result<Self> {
+    pub fn with_loss(self) -> Result<Self> {
         ensure!(self.whole.outputs > 0, Argument, "the function has no output to be its loss");
         Ok(self)
     }
 
     /// The active inputs, and the function of them that has the others fixed.
-    fn bind(&self, inputs: &[Array]) -> (Vec<Array>, impl Fn(&Vec<Array>) -> Result<Vec<Array>>) {
+    pub fn bind(
+        &self,
+        inputs: &[Array],
+    ) -> (Vec<Array>, impl Fn(&Vec<Array>) -> Result<Vec<Array>>) {
         let (active, rest) = inputs.split_at(self.active);
         (active.to_vec(), move |active| self.whole.call(&[active, rest].concat()))
     }

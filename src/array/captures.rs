@@ -37,3 +37,7 @@ pub(crate) fn check<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<()>
     );
     Ok(())
 }
+
+pub(crate) fn is_in_opaque_function() -> bool {
+    RECORDED.get().is_some()
+}

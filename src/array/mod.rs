@@ -1,6 +1,7 @@
 //! The array handle: making, reading and printing it, and deciding when its work runs.
 
 pub(crate) mod captures;
+pub(crate) mod collectives;
 pub(crate) mod evaluate;
 mod keep;
 mod print;
@@ -195,6 +196,9 @@ impl Array {
         let operands: Nodes =
             operands.into_iter().map(|operand| operand.0.clone()).collect::<Result<_>>()?;
         results.iter().try_for_each(|meta| shape::check(&meta.shape, meta.dtype()))?;
+        if primitive.communicates() {
+            return collectives::record(primitive, operands, results);
+        }
         if results.is_empty() {
             return Ok(Nodes::new());
         }

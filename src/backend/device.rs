@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::counters::Counters;
-use super::interface::Backend;
-use super::{cpu, cuda, memory};
+use super::dispatch::backend;
+use super::{cuda, memory};
 use crate::device_id::DeviceId;
 use crate::error::{Error, Result, error};
 
@@ -25,14 +25,6 @@ use crate::error::{Error, Result, error};
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Device(pub(crate) DeviceId);
-
-/// The back end of a device that a [`Device`] has opened.
-pub(super) fn backend(device: DeviceId) -> &'static dyn Backend {
-    match device {
-        DeviceId::Cpu => cpu::open(),
-        DeviceId::Cuda(ordinal) => cuda::open(ordinal.into()).expect("a device stays open"),
-    }
-}
 
 fn first_card() -> &'static Result<Device> {
     static FIRST: OnceLock<Result<Device>> = OnceLock::new();

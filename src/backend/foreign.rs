@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::device::backend;
-use super::{memory, pool};
+use super::dispatch::backend;
+use super::pool;
 use crate::device_id::DeviceId;
 use crate::error::{Result, ensure};
 use crate::graph::Buffer;
@@ -51,27 +51,12 @@ pub(crate) unsafe fn import(
     Ok(Buffer { address: address - address % ALIGNMENT, owner })
 }
 
-/// A new buffer that starts with `bytes` bytes from `offset` in `source`, and ends on a whole word.
-///
-/// # Safety
-/// `source` has those bytes.
-pub(crate) unsafe fn copy(
-    device: DeviceId,
-    source: &Buffer,
-    offset: usize,
-    bytes: usize,
-) -> Result<Buffer> {
-    let target = memory::allocate(device, bytes.next_multiple_of(size_of::<u64>()))?;
-    // SAFETY: the caller's promise, and the target is new.
-    unsafe { backend(device).copy(source.address + offset, target.address, bytes)? };
-    Ok(target)
-}
-
 /// Lets what `stream` is given from now on read `buffer`, which is then never reused.
 ///
 /// # Safety
 /// `stream` is live.
 pub(crate) unsafe fn lend(device: DeviceId, buffer: &Buffer, stream: usize) -> Result<()> {
+    reclaim(device);
     pool::mark_lent(buffer);
     let Some(sharing) = backend(device).sharing() else { return Ok(()) };
     // SAFETY: the caller's promise.
@@ -91,6 +76,25 @@ pub(crate) unsafe fn follow(device: DeviceId, stream: usize) -> Result<()> {
 /// Waits for everyone's work on the device.
 pub(crate) fn synchronize_all(device: DeviceId) -> Result<()> {
     backend(device).sharing().map_or(Ok(()), |sharing| sharing.synchronize_all())
+}
+
+/// Buffers whose loans have ended, and that other code's work may still be reading.
+static RETURNED: Mutex<Vec<(DeviceId, Buffer)>> = Mutex::new(Vec::new());
+
+/// Keeps a buffer until the next [`reclaim`], if its device works on its own. This calls no driver.
+pub(crate) fn put_back(device: DeviceId, buffer: Buffer) {
+    if backend(device).sharing().is_some() {
+        RETURNED.lock().push((device, buffer));
+    }
+}
+
+/// Drops the buffers that were put back, once everyone's work has ended.
+pub(super) fn reclaim(device: DeviceId) {
+    let returned = Vec::from_iter(RETURNED.lock().extract_if(.., |own| own.0 == device));
+    if !returned.is_empty() {
+        // After a failure the card runs nothing any more.
+        _ = synchronize_all(device);
+    }
 }
 
 /// The stream that takes the device's work, or 0 if it has none.

@@ -4,6 +4,7 @@ use std::any::Any;
 
 use super::counters::Tally;
 use super::pool::Pool;
+use crate::dtype::DType;
 use crate::error::{Error, ErrorKind, Result, Site, error};
 use crate::plan::{Bound, Check, Slot, SlotId, Step};
 
@@ -56,6 +57,16 @@ pub(crate) trait Backend: Send + Sync {
         false
     }
 
+    /// A name under which ranks can meet, if it can be linked to their devices at all.
+    fn new_link_id(&self) -> Option<LinkId> {
+        None
+    }
+
+    /// Meets the other ranks, which all call this with one `id`.
+    fn link(&'static self, _id: LinkId, _rank: usize, _size: usize) -> Option<Box<dyn Link>> {
+        None
+    }
+
     /// How to share memory with other code, or `None` if work here ends before its call returns.
     fn sharing(&self) -> Option<&dyn Sharing> {
         None
@@ -82,6 +93,30 @@ pub(crate) trait Sharing {
     /// Waits for submitted work, and drops `owner` where the driver can be called.
     fn retire(&self, owner: Box<dyn Send>);
 }
+
+/// Moves one kind of memory between the ranks of a job, as work in its device's order.
+pub(crate) trait Link: Send {
+    /// Sums so many real numbers over all ranks.
+    ///
+    /// # Safety
+    /// Both addresses have room for them, and every rank makes this call.
+    unsafe fn sum(&self, from: usize, to: usize, count: usize, dtype: DType) -> Result<()>;
+
+    /// # Safety
+    /// Each piece is live memory, and its rank names one as long, in the same order.
+    unsafe fn route(&self, sends: &[Piece], receives: &[Piece]) -> Result<()>;
+}
+
+pub(crate) struct Piece {
+    pub rank: usize,
+    pub address: usize,
+    pub bytes: usize,
+}
+
+/// NCCL's `ncclUniqueId`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct LinkId(pub [u8; 128]);
 
 /// Steps that are ready to run, any number of times and from several threads at once.
 pub(crate) trait Executable: Send + Sync {

@@ -1,10 +1,10 @@
 //! Allocates buffers on any device, and copies bytes in and out of them.
 
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
+use std::sync::{LazyLock, OnceLock};
 
-use super::device::backend;
-use super::{pool, run};
+use super::dispatch::backend;
+use super::{foreign, pool};
 use crate::cache::Cache;
 use crate::device_id::DeviceId;
 use crate::dtype::{DType, Element};
@@ -24,10 +24,14 @@ pub(crate) struct ConstantKey {
 pub(crate) static CONSTANTS: LazyLock<Cache<ConstantKey, Node>> =
     LazyLock::new(|| Cache::new(64 << 20));
 
+/// Empties the cache of plans, once there is one. Plans hold memory too.
+pub(super) static FORGET_PLANS: OnceLock<fn()> = OnceLock::new();
+
 /// Empties the caches that hold memory, and then the pool.
 pub(super) fn release(device: DeviceId) {
+    foreign::reclaim(device);
     CONSTANTS.clear();
-    run::forget_plans();
+    FORGET_PLANS.get().inspect(|forget| forget());
     backend(device).release_caches();
     backend(device).pool().release();
 }
@@ -52,7 +56,7 @@ pub(super) fn allocate(device: DeviceId, bytes: usize) -> Result<Buffer> {
 }
 
 /// A new buffer with the first `bytes` bytes of another on the same device.
-pub(super) fn copy(device: DeviceId, from: &Buffer, bytes: usize) -> Result<Buffer> {
+pub(crate) fn copy(device: DeviceId, from: &Buffer, bytes: usize) -> Result<Buffer> {
     let buffer = allocate(device, bytes)?;
     if bytes > 0 {
         // SAFETY: both have that many bytes, and the new one is no array's yet.
@@ -60,6 +64,22 @@ pub(super) fn copy(device: DeviceId, from: &Buffer, bytes: usize) -> Result<Buff
         backend(device).tally().launches.fetch_add(1, Ordering::Relaxed);
     }
     Ok(buffer)
+}
+
+/// A new buffer that starts with `bytes` bytes from `offset` in `source`, and ends on a whole word.
+///
+/// # Safety
+/// `source` has those bytes.
+pub(crate) unsafe fn copy_part(
+    device: DeviceId,
+    source: &Buffer,
+    offset: usize,
+    bytes: usize,
+) -> Result<Buffer> {
+    let target = allocate(device, bytes.next_multiple_of(size_of::<u64>()))?;
+    // SAFETY: the caller's promise, and the target is new.
+    unsafe { backend(device).copy(source.address + offset, target.address, bytes)? };
+    Ok(target)
 }
 
 /// A buffer that may be overwritten: the given one, if nobody else has it, or else a copy.
@@ -94,5 +114,6 @@ pub(crate) fn download<T: Element>(node: &Node) -> Result<Vec<T>> {
 
 /// Waits until `device` has finished all the work submitted to it.
 pub(crate) fn synchronize(device: DeviceId) -> Result<()> {
+    foreign::reclaim(device);
     backend(device).synchronize()
 }

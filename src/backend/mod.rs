@@ -4,17 +4,18 @@ mod counters;
 mod cpu;
 mod cuda;
 mod device;
+mod dispatch;
 pub(crate) mod foreign;
 mod interface;
 pub(crate) mod memory;
 mod pool;
-mod replay;
+pub(crate) mod ranks;
 mod run;
 #[cfg(test)]
 mod testing;
 
 pub use counters::Counters;
-pub(crate) use cuda::{DUAL_HEADER, cuda_source};
+pub(crate) use cuda::{DUAL_HEADER, card_count, cuda_source};
 pub use device::Device;
 pub(crate) use interface::Fault;
 pub(crate) use run::Prepared;
@@ -22,9 +23,9 @@ pub(crate) use run::Prepared;
 use crate::device_id::DeviceId;
 
 pub(crate) fn can_convolve(device: DeviceId) -> bool {
-    device::backend(device).can_convolve()
+    dispatch::backend(device).can_convolve()
 }
 
 pub(crate) fn memory_bytes(device: DeviceId) -> Option<usize> {
-    device::backend(device).memory_bytes()
+    dispatch::backend(device).memory_bytes()
 }

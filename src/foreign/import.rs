@@ -122,7 +122,8 @@ impl Memory {
         let (is_bool, is_dense) = (meta.dtype() == DType::Bool, layout == dense(&meta.shape));
         if is_bool || !address.is_multiple_of(size) || must_not_share && is_dense {
             // SAFETY: the span lies that far into the buffer.
-            buffer = unsafe { foreign::copy(meta.device, &buffer, skipped, bytes)? };
+            buffer =
+                unsafe { crate::backend::memory::copy_part(meta.device, &buffer, skipped, bytes)? };
             skipped = 0;
         }
         if is_bool {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::Stream;
 use crate::array::{Array, evaluate};
-use crate::backend::foreign;
+use crate::backend::{foreign, memory};
 use crate::device_id::DeviceId;
 use crate::error::{Result, during};
 use crate::graph::Buffer;
@@ -16,20 +16,30 @@ use crate::graph::Buffer;
 pub struct Loan {
     device: DeviceId,
     buffer: Buffer,
+    waits: bool,
 }
 
 impl Loan {
     /// The first element, in the memory of the array's device. The rest follow in row-major order.
-    /// It is aligned to 16 bytes, and nothing may be written there.
+    /// It is aligned to 16 bytes, and nothing may be written there unless it is a [copy](Array::lend_copy).
     pub fn address(&self) -> *const c_void {
         self.buffer.address as *const c_void
+    }
+
+    /// Ends the loan without a call of the driver, so that another library's graph capture survives it.
+    /// The wait comes with the card's next loan, [`wait`](crate::wait) or lack of memory.
+    pub fn end_later(mut self) {
+        self.waits = false;
+        foreign::put_back(self.device, self.buffer.clone());
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        // After a failure the card runs nothing any more.
-        _ = foreign::synchronize_all(self.device);
+        if self.waits {
+            // After a failure the card runs nothing any more.
+            _ = foreign::synchronize_all(self.device);
+        }
     }
 }
 
@@ -57,7 +67,19 @@ impl Array {
     #[track_caller]
     pub fn lend(&self, stream: Stream) -> Result<Loan> {
         let (device, buffer) = during("lend", || self.lent(stream))?;
-        Ok(Loan { device, buffer })
+        Ok(Loan { device, buffer, waits: true })
+    }
+
+    /// [`lend`](Self::lend) for a copy of the elements, which the other code may overwrite.
+    #[track_caller]
+    pub fn lend_copy(&self, stream: Stream) -> Result<Loan> {
+        during("lend_copy", || {
+            let (meta, own) = (self.meta()?, evaluate::buffer(self.node()?)?);
+            let buffer = memory::copy(meta.device, own, meta.bytes())?;
+            // SAFETY: whoever made the stream vouched for it.
+            unsafe { foreign::lend(meta.device, &buffer, stream.0)? };
+            Ok(Loan { device: meta.device, buffer, waits: true })
+        })
     }
 
     pub(super) fn lent(&self, stream: Stream) -> Result<(DeviceId, Buffer)> {

@@ -41,7 +41,13 @@ impl Graph {
         self.calls.iter().zip(numbers).collect()
     }
 
-    /// For each value, whether it depends on the inputs that are flagged.
+    /// The first result of each call that communicates. These are needed even if no output is.
+    pub fn exchanges(&self) -> Vec<usize> {
+        let calls = self.numbered_calls().into_iter();
+        calls.filter(|(call, _)| call.primitive.communicates()).map(|(_, own)| own.start).collect()
+    }
+
+    /// For each value, whether it depends on the inputs that are flagged, here or on another rank.
     pub fn reached(&self, inputs: &[bool], through: Through, loops: Loops) -> Vec<bool> {
         let mut values = inputs.to_vec();
         for Call { primitive, operands, results, .. } in &self.calls {
@@ -52,6 +58,12 @@ impl Graph {
                 results[result].dtype().is_float() && (0..given.len()).any(links)
             };
             match (primitive, through) {
+                (_, Through::Values) if primitive.communicates() => {
+                    values.extend(results.iter().map(|_| true))
+                }
+                (_, Through::Derivatives) if primitive.has_followed_collective() => {
+                    values.extend(results.iter().map(|meta| meta.dtype().is_float()));
+                }
                 _ if !given.contains(&true) => values.extend(results.iter().map(|_| false)),
                 (Primitive::Loop(inner), _) if loops == Loops::Pruned => {
                     values.extend(inner.reached(&given, through).1);
@@ -94,6 +106,19 @@ impl Graph {
             }];
         }
         Some(value)
+    }
+
+    /// An [excerpt](Self::excerpt) that also makes these [exchanges](Self::exchanges).
+    pub fn excerpt_with(
+        &self,
+        inputs: &[usize],
+        outputs: &[usize],
+        exchanges: &[usize],
+        loops: Loops,
+    ) -> Self {
+        let mut graph = self.excerpt(inputs, &[outputs, exchanges].concat(), loops);
+        graph.outputs.truncate(outputs.len());
+        graph
     }
 
     /// The function from some values to others, which they must suffice to compute.

@@ -21,7 +21,8 @@ impl Recurrence {
         let mut outside: Vec<bool> = stays.iter().map(|stays| !stays).collect();
         for (call, results) in body.numbered_calls() {
             let varies = call.operands.iter().any(|&operand| stays[operand]);
-            let must_stay = varies || !self.may_lead(call, is_differentiated);
+            let must_stay =
+                varies || call.primitive.communicates() || !self.may_lead(call, is_differentiated);
             let gains = match call.primitive.traits().cost {
                 Cost::View | Cost::Excerpt => false,
                 Cost::Formula | Cost::Cheap => is_open[results.start],
@@ -32,12 +33,13 @@ impl Recurrence {
         }
 
         let mut outside = places(&outside);
-        let needed = body.needed(&body.outputs, &outside, Loops::Whole);
+        let exchanges = body.exchanges();
+        let needed = body.needed(&[&body.outputs[..], &exchanges].concat(), &outside, Loops::Whole);
         outside.retain(|&value| needed[value]);
         let before =
             body.excerpt(&Vec::from_iter(moving..body.inputs.len()), &outside, Loops::Whole);
         let inputs = [Vec::from_iter(0..moving), outside].concat();
-        let body = Arc::new(body.excerpt(&inputs, &body.outputs, Loops::Whole));
+        let body = Arc::new(body.excerpt_with(&inputs, &body.outputs, &exchanges, Loops::Whole));
         (before, Self { body, ..self.clone() })
     }
 

@@ -24,6 +24,15 @@ pub(crate) enum Purpose {
 /// One running transform. Dropping it, even by a panic, closes the level.
 pub(crate) struct Level(Arc<Shared>);
 
+/// What puts a level on a node, without keeping that level open.
+pub(crate) struct Mark(Arc<Shared>);
+
+impl Mark {
+    pub fn purpose(&self) -> Purpose {
+        self.0.purpose
+    }
+}
+
 struct Shared {
     purpose: Purpose,
     /// The serial numbers of the first operations after it opened, and after it closed.
@@ -45,6 +54,10 @@ impl Level {
         Self(Arc::new(Shared { purpose, opened, closed, retaining: Mutex::default() }))
     }
 
+    pub fn mark(&self) -> Mark {
+        Mark(self.0.clone())
+    }
+
     pub(super) fn opened(&self) -> u64 {
         self.0.opened
     }
@@ -63,8 +76,10 @@ impl Drop for Level {
 pub(super) struct Levels(SmallVec<[Arc<Shared>; 2]>);
 
 impl Levels {
-    pub fn add(&mut self, level: &Level) {
-        self.0.push(level.0.clone());
+    pub fn add(&mut self, Mark(level): &Mark) {
+        if !self.0.iter().any(|known| Arc::ptr_eq(known, level)) {
+            self.0.push(level.clone());
+        }
     }
 
     /// Adds the open levels of `other`. Where no derivative can follow, only traces are inherited.

@@ -22,7 +22,7 @@ mod walk;
 pub(crate) use buffer::Buffer;
 pub(crate) use convolution::{Convolution, Role, Sweep};
 pub(crate) use dataflow::{Loops, Through};
-pub(crate) use level::{Level, Purpose};
+pub(crate) use level::{Level, Mark, Purpose};
 pub(crate) use node::{Meta, Node, Nodes, Operation, WeakNode};
 pub use precision::Precision;
 pub(crate) use primitive::*;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::buffer::Buffer;
-use super::level::{Level, Levels, Purpose};
+use super::level::{Level, Levels, Mark, Purpose};
 use super::notes;
 use super::primitive::Primitive;
 use crate::device_id::DeviceId;
@@ -140,39 +140,40 @@ impl Node {
     /// A node without a value, which carries `level` if one is given.
     pub fn placeholder(meta: Meta, level: Option<&Level>) -> Self {
         let mut levels = Levels::default();
-        level.into_iter().for_each(|level| levels.add(level));
+        level.into_iter().for_each(|level| levels.add(&level.mark()));
         Self::leaf(meta, levels, OnceLock::new())
     }
 
     /// A fresh node with this one's value, which also carries `level`.
     pub fn marked(&self, level: &Level) -> Self {
         let results = [self.meta().clone()].into();
-        Self::record(
+        Self::apply_within(
             Primitive::Identity,
             [self.clone()].into_iter().collect(),
             results,
-            Some(level),
+            &[&level.mark()],
         )
         .remove(0)
     }
 
     /// Records an operation whose operands have been checked.
     pub fn apply(primitive: Primitive, operands: Nodes, results: SmallVec<[Meta; 1]>) -> Nodes {
-        Self::record(primitive, operands, results, None)
+        Self::apply_within(primitive, operands, results, &[])
     }
 
-    fn record(
+    /// The same, and the results also carry these levels. Only floats carry a derivative's.
+    pub fn apply_within(
         primitive: Primitive,
         operands: Nodes,
         results: SmallVec<[Meta; 1]>,
-        mark: Option<&Level>,
+        marks: &[&Mark],
     ) -> Nodes {
         let depth = operands.iter().map(Self::depth).max().unwrap_or(0);
         for operand in &operands {
             operand.0.consumers.fetch_add(1, Ordering::Relaxed);
         }
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        let opaque_until = if primitive.has_effects() {
+        let opaque_until = if primitive.calls_users_code() {
             serial + 1
         } else {
             operands.iter().map(|node| node.0.opaque_until).max().unwrap_or(0)
@@ -188,7 +189,9 @@ impl Node {
                 let differentiable = flow.links(place, index) && meta.dtype().is_float();
                 levels.inherit(&operand.0.levels, differentiable);
             }
-            mark.into_iter().for_each(|level| levels.add(level));
+            let applies =
+                |mark: &&&Mark| mark.purpose() != Purpose::Derivative || meta.dtype().is_float();
+            marks.iter().filter(applies).for_each(|mark| levels.add(mark));
             let depth = AtomicUsize::new(depth + usize::from(levels.purposes().next().is_none()));
             Self(Arc::new(State {
                 meta: meta.clone(),
@@ -290,7 +293,7 @@ impl Node {
         }
     }
 
-    /// Lets go of what an evaluated node was computed from, if no transform needs it any more.
+    /// Releases what an evaluated node was computed from, if no transform needs it any more.
     pub(super) fn release_operands(&self) {
         if !self.is_watched() {
             let origin = self.0.origin.lock().take();

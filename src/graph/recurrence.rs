@@ -81,7 +81,6 @@ impl Control {
 }
 
 impl Recurrence {
-    /// The places of the sequences among the operands.
     /// Whether this loop, or one within it, runs until a condition fails. A branch does not count.
     pub fn has_while(&self) -> bool {
         let has_one =
@@ -89,6 +88,7 @@ impl Recurrence {
         self.control.is_guarded() && self.control.steps > 1 || self.body.calls.iter().any(has_one)
     }
 
+    /// The places of the sequences among the operands.
     pub fn sequence_places(&self) -> Range<usize> {
         self.carries..self.carries + self.sequences
     }
@@ -116,7 +116,7 @@ impl Recurrence {
         let mut results = used.to_vec();
         results[0] |= self.control.is_guarded();
         loop {
-            let outputs = chosen(&self.body.outputs, &results);
+            let outputs = [chosen(&self.body.outputs, &results), self.body.exchanges()].concat();
             let mut operands = self.body.needed(&outputs, &[], Loops::Pruned);
             operands.truncate(self.body.inputs.len());
             let mut has_grown = false;
@@ -143,7 +143,12 @@ impl Recurrence {
         let (operands, results) = (places(&operands), places(&results));
         let below = |end: usize| operands.partition_point(|&place| place < end);
         let pruned = Self {
-            body: Arc::new(self.body.excerpt(&operands, &outputs, Loops::Pruned)),
+            body: Arc::new(self.body.excerpt_with(
+                &operands,
+                &outputs,
+                &self.body.exchanges(),
+                Loops::Pruned,
+            )),
             carries: below(self.carries),
             sequences: below(self.sequence_places().end) - below(self.carries),
             control: self.control.clone(),

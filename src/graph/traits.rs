@@ -49,7 +49,7 @@ pub(crate) struct Traits<'p> {
     pub flow: Flow,
     /// The graphs that it runs.
     pub bodies: &'p [Arc<Graph>],
-    /// The user's function that it calls itself. Such calls are never merged.
+    /// The user's function or the exchange that it calls itself. Such calls are never merged.
     pub opaque: Option<&'p Foreign<dyn OpaqueFunction>>,
 }
 
@@ -88,7 +88,9 @@ impl Primitive {
                 opaque: inner.control.progress.as_ref().map(|progress| &progress.report),
                 ..plain(Cost::Costly)
             },
-            Self::Opaque(function) => Traits { opaque: Some(function), ..plain(Cost::Costly) },
+            Self::Opaque(function) | Self::Collective { call: function, .. } => {
+                Traits { opaque: Some(function), ..plain(Cost::Costly) }
+            }
         }
     }
 
@@ -97,18 +99,47 @@ impl Primitive {
         matches!(self, Self::Broadcast(program) if program.inputs.is_empty() && program.outputs.len() == 1)
     }
 
-    /// Whether this calls an opaque function, itself or in a body.
+    /// Whether `test` holds for this, or for a call in its bodies.
+    fn any(&self, test: fn(&Self) -> bool) -> bool {
+        let mut calls = self.traits().bodies.iter().flat_map(|body| &body.calls);
+        test(self) || calls.any(|call| call.primitive.any(test))
+    }
+
     pub fn has_effects(&self) -> bool {
-        let Traits { bodies, opaque, .. } = self.traits();
-        let mut calls = bodies.iter().flat_map(|body| &body.calls);
-        opaque.is_some() || calls.any(|call| call.primitive.has_effects())
+        self.any(|own| own.traits().opaque.is_some())
+    }
+
+    pub fn calls_users_code(&self) -> bool {
+        self.any(|own| own.traits().opaque.is_some() && !matches!(own, Self::Collective { .. }))
+    }
+
+    /// Such a call is never dropped, merged, moved past another, or run again by a retry.
+    pub fn communicates(&self) -> bool {
+        self.any(|own| matches!(own, Self::Collective { .. }))
+    }
+
+    pub fn has_followed_collective(&self) -> bool {
+        self.any(|own| matches!(own, Self::Collective { is_followed: true, .. }))
+    }
+
+    /// Makes its collectives ordinary calls to derivatives.
+    pub fn bypass_collectives(&mut self) {
+        let body = match self {
+            Self::Collective { is_followed, .. } => return *is_followed = false,
+            Self::Checkpoint(body) => body,
+            Self::Loop(inner) => &mut Arc::make_mut(inner).body,
+            _ => return,
+        };
+        Arc::make_mut(body).calls.iter_mut().for_each(|call| call.primitive.bypass_collectives());
     }
 
     /// Drops a user's closures, here and in the bodies, and gives each opaque function a `number`.
     pub(super) fn drop_foreign_code(&mut self, number: &mut dyn FnMut() -> usize) {
         match self {
             Self::Custom(rules) => *rules = Foreign::numbered(0),
-            Self::Opaque(function) => *function = Foreign::numbered(number()),
+            Self::Opaque(function) | Self::Collective { call: function, .. } => {
+                *function = Foreign::numbered(number())
+            }
             Self::Checkpoint(body) => Arc::make_mut(body).drop_foreign_code(number),
             Self::Loop(inner) => {
                 let Recurrence { body, control, .. } = Arc::make_mut(inner);

@@ -25,6 +25,19 @@ pub(super) enum Stored {
     C128,
 }
 
+impl Stored {
+    /// In bytes.
+    pub fn size(self) -> usize {
+        match self {
+            Stored::Bool | Stored::I8 | Stored::U8 => 1,
+            Stored::I16 | Stored::U16 | Stored::F16 | Stored::Bf16 => 2,
+            Stored::I32 | Stored::U32 | Stored::F32 => 4,
+            Stored::I64 | Stored::U64 | Stored::F64 | Stored::C64 => 8,
+            Stored::C128 => 16,
+        }
+    }
+}
+
 /// A CPU array of the elements in `bytes`, widened to a type that arrays have.
 pub(super) fn decode(
     bytes: &[u8],

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -15,14 +15,17 @@ pub(super) fn read<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Re
 /// Has `write` fill a new file, which takes the place of `path` only once it is whole and on disk.
 pub(super) fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
     let attempt = || {
-        // Following links keeps them: it is the file behind a link that is replaced.
-        let target = fs::canonicalize(path).or_else(|_| path::absolute(path))?;
+        let target = behind_links(path)?;
         let old = fs::metadata(&target).ok();
         if old.as_ref().is_some_and(|old| !old.is_file() || old.permissions().readonly()) {
             return Err(io::Error::other("it is not a file that can be written"));
         }
         let folder = target.parent().unwrap_or(&target);
-        let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        let draft = match old {
+            // Only its owner can read this one, until it gets the old file's permissions.
+            Some(_) => tempfile::NamedTempFile::new_in(folder)?,
+            None => tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?,
+        };
         let permissions = old.map_or_else(|| draft.as_file().metadata(), Ok)?.permissions();
         let draft = draft.into_temp_path();
         write(&draft)?;
@@ -31,6 +34,18 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) 
         Ok(draft.persist(&target)?)
     };
     attempt().map_err(|error| naming(path, &of_system(error)))
+}
+
+/// The file that a path leads to, which may not exist yet. Replacing that one keeps the links.
+fn behind_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path::absolute(path)?;
+    // Linux follows as many.
+    for _ in 0..40 {
+        let Ok(next) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(next);
+    }
+    Err(io::Error::other("its links lead in a circle"))
 }
 
 fn of_system(error: io::Error) -> Error {
@@ -47,4 +62,20 @@ pub(super) fn within(name: &str, error: &Error) -> Error {
 
 fn naming(path: &Path, error: &Error) -> Error {
     Error::new(error.kind(), format!("{}: {}", path.display(), error.message()))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn the_draft_of_a_private_file_is_private() -> Result<()> {
+        let private = tempfile::NamedTempFile::new()?;
+        replace(private.path(), |draft| {
+            assert_eq!(fs::metadata(draft)?.permissions().mode() & 0o077, 0);
+            Ok(())
+        })
+    }
 }

@@ -1,10 +1,9 @@
 //! Single arrays in NumPy's `.npy` format.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
-
-use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
 use super::elements::{self, Stored};
 use super::file;
@@ -43,12 +42,16 @@ pub(super) fn encode(
         DType::I64 => "<i8",
         DType::Bool => "|b1",
     };
-    let dtype = npyz::DType::Plain(code.parse().expect("the codes are NumPy's"));
-    let shape: Vec<u64> = array.shape()?.iter().map(|&len| len as u64).collect();
+    let shape: String = array.shape()?.iter().map(|len| format!("{len}, ")).collect();
+    let header = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape}), }}");
+    // The elements start at a multiple of 64, after ten bytes, the header and a newline.
+    let width = (header.len() + 11).next_multiple_of(64) - 11;
+    let len = u16::try_from(width + 1).map_err(|_| error!(Limit, "the array has too many axes"))?;
     let bytes = elements::encode(array)?;
     Ok(move |sink: &mut dyn Write| {
-        let header = WriteOptions::new_header_only().dtype(dtype).shape(&shape);
-        header.writer(sink).write_header_only()?.write_all(&bytes)
+        sink.write_all(&[&b"\x93NUMPY\x01\x00"[..], &len.to_le_bytes()].concat())?;
+        sink.write_all(format!("{header:width$}\n").as_bytes())?;
+        sink.write_all(&bytes)
     })
 }
 
@@ -58,26 +61,19 @@ pub fn load_npy(path: impl AsRef<Path>) -> Result<Array> {
     during("io::load_npy", || file::read(path.as_ref(), parse))
 }
 
-pub(super) fn parse(mut bytes: &[u8]) -> Result<Array> {
-    screen_header(bytes)?;
-    let header = NpyHeader::from_reader(&mut bytes).map_err(|error| {
-        // The parser goes on to quote the header, over several lines.
-        let cause = error.to_string();
-        error!(Format, "the header is damaged: {}", cause.lines().next().unwrap_or_default())
-    })?;
-    let npyz::DType::Plain(code) = header.dtype() else {
-        return Err(error!(Format, "{RECORDS}"));
-    };
-    let stored = stored(&code)?;
-    let mut shape: Vec<usize> = header.shape().iter().map(|&len| len as usize).collect();
-    let (needed, held) = (u128::from(header.len()) * u128::from(code.size_field()), bytes.len());
+pub(super) fn parse(bytes: &[u8]) -> Result<Array> {
+    let (text, bytes) = split(bytes)?;
+    let Header { code, stored, is_big_endian, is_fortran, mut shape } = Header::parse(&text)?;
+    let count = shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)));
+    ensure!(count.is_some(), Format, "the header claims an impossible shape");
+    let needed = shape.iter().product::<usize>() as u128 * stored.size() as u128;
     ensure!(
-        needed == held as u128,
+        needed == bytes.len() as u128,
         Format,
-        "shape {shape:?} of `{code}` takes {needed} bytes, but the file holds {held} after its header"
+        "shape {shape:?} of `{code}` takes {needed} bytes, but the file holds {} after its header",
+        bytes.len()
     );
-    let is_big_endian = code.endianness() == Endianness::Big;
-    if header.order() == Order::C {
+    if !is_fortran {
         return elements::decode(bytes, stored, is_big_endian, &shape);
     }
     shape.reverse();
@@ -85,47 +81,95 @@ pub(super) fn parse(mut bytes: &[u8]) -> Result<Array> {
     Ok(elements::decode(bytes, stored, is_big_endian, &shape)?.permute(axes))
 }
 
-const RECORDS: &str = "the elements are records, not numbers: save each field as an array";
-
-/// Refuses the headers that `npyz` would trust too far. It allocates as many bytes as a header
-/// claims to have, recurses into brackets, and multiplies lengths without a check.
-fn screen_header(bytes: &[u8]) -> Result<()> {
+/// The header's text, and the elements.
+fn split(bytes: &[u8]) -> Result<(Cow<'_, str>, &[u8])> {
     formats::expect(bytes, Format::Npy)?;
     let (claimed, rest) = match bytes.strip_prefix(b"\x93NUMPY") {
         Some([1, _, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
-        Some([_, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
-        _ => return Err(error!(Format, "this does not start as a .npy file does")),
+        Some([2 | 3, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        _ => {
+            return Err(error!(
+                Format,
+                "this does not start as a .npy file of version 1 to 3 does"
+            ));
+        }
     };
-    let text = rest.get(..claimed as usize).ok_or_else(|| {
+    let (text, elements) = rest.split_at_checked(claimed as usize).ok_or_else(|| {
         error!(Format, "the header claims {claimed} bytes, but the file holds {}", rest.len())
     })?;
-    let text = String::from_utf8_lossy(text);
-    // An array of numbers has the header's braces and the shape's parentheses.
-    ensure!(text.matches(['{', '(', '[']).count() <= 2, Format, "{RECORDS}");
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let count = words
-        .filter(|word| word.starts_with(|c: char| c.is_ascii_digit()))
-        .try_fold(1_usize, |count, len| count.checked_mul(len.parse::<usize>().ok()?.max(1)));
-    ensure!(count.is_some(), Format, "the header claims an impossible shape");
-    Ok(())
+    Ok((String::from_utf8_lossy(text), elements))
 }
 
-fn stored(code: &TypeStr) -> Result<Stored> {
-    Ok(match (code.type_char(), code.size_field()) {
-        (TypeChar::Bool, 1) => Stored::Bool,
-        (TypeChar::Int, 1) => Stored::I8,
-        (TypeChar::Int, 2) => Stored::I16,
-        (TypeChar::Int, 4) => Stored::I32,
-        (TypeChar::Int, 8) => Stored::I64,
-        (TypeChar::Uint, 1) => Stored::U8,
-        (TypeChar::Uint, 2) => Stored::U16,
-        (TypeChar::Uint, 4) => Stored::U32,
-        (TypeChar::Uint, 8) => Stored::U64,
-        (TypeChar::Float, 2) => Stored::F16,
-        (TypeChar::Float, 4) => Stored::F32,
-        (TypeChar::Float, 8) => Stored::F64,
-        (TypeChar::Complex, 8) => Stored::C64,
-        (TypeChar::Complex, 16) => Stored::C128,
-        _ => return Err(error!(Type, "no array holds NumPy's type `{code}`: use astype first")),
+/// A header is a Python dictionary, with more spellings than the `npyz` crate reads.
+struct Header<'a> {
+    code: &'a str,
+    stored: Stored,
+    is_big_endian: bool,
+    is_fortran: bool,
+    shape: Vec<usize>,
+}
+
+impl<'a> Header<'a> {
+    fn parse(text: &'a str) -> Result<Self> {
+        let damaged = |key| error!(Format, "the header is damaged: `{key}` cannot be read");
+        let after = |key| {
+            let rest = text.split_once(key).and_then(|(_, rest)| rest.strip_prefix(QUOTES));
+            let value = rest.and_then(|rest| rest.trim_start().strip_prefix(':'));
+            value.map(str::trim_start).ok_or_else(|| damaged(key))
+        };
+        let records = "the elements are records, not numbers: save each field as an array";
+        ensure!(!after("descr")?.starts_with(['[', '(']), Format, "{records}");
+        let code = after("descr")?.split(QUOTES).nth(1).ok_or_else(|| damaged("descr"))?;
+        let is_fortran = match after("fortran_order")?.split([',', '}']).next().map(str::trim) {
+            Some("True") => true,
+            Some("False") => false,
+            _ => return Err(damaged("fortran_order")),
+        };
+        let lengths = after("shape")?.strip_prefix(['(', '[']);
+        let lengths = lengths.and_then(|rest| rest.split_once([')', ']']));
+        let lengths = lengths.ok_or_else(|| damaged("shape"))?.0.trim().split_terminator(',');
+        Ok(Header {
+            code,
+            stored: stored(code)?,
+            is_big_endian: code.starts_with('>'),
+            is_fortran,
+            shape: lengths.map(length).collect::<Result<_>>()?,
+        })
+    }
+}
+
+const QUOTES: [char; 2] = ['\'', '"'];
+
+/// Python 2 wrote an `L` after a long integer.
+fn length(text: &str) -> Result<usize> {
+    let digits = text.trim().trim_end_matches('L');
+    ensure!(!digits.starts_with('-'), Format, "the header claims a negative length");
+    digits.parse().map_err(|_| error!(Format, "the header claims an impossible length `{digits}`"))
+}
+
+fn stored(code: &str) -> Result<Stored> {
+    let refuse = |what| Err(error!(Type, "no array holds NumPy's type `{code}`: {what}"));
+    Ok(match code.trim_start_matches(['<', '>', '=', '|']) {
+        "b1" | "?" | "bool" => Stored::Bool,
+        "i1" | "b" | "int8" => Stored::I8,
+        "i2" | "h" | "int16" => Stored::I16,
+        "i4" | "i" | "int32" => Stored::I32,
+        "i8" | "q" | "int64" => Stored::I64,
+        "u1" | "B" | "uint8" => Stored::U8,
+        "u2" | "H" | "uint16" => Stored::U16,
+        "u4" | "I" | "uint32" => Stored::U32,
+        "u8" | "Q" | "uint64" => Stored::U64,
+        "f2" | "e" | "float16" => Stored::F16,
+        "f4" | "f" | "float32" => Stored::F32,
+        "f8" | "d" | "float64" => Stored::F64,
+        "c8" | "F" | "complex64" => Stored::C64,
+        "c16" | "D" | "complex128" => Stored::C128,
+        kind if kind.starts_with(['M', 'm']) => {
+            return refuse("these are dates or durations, so use astype('int64') first");
+        }
+        kind if kind.starts_with('O') => {
+            return refuse("these are pickled Python objects, so save each as an array");
+        }
+        _ => return refuse("use astype first"),
     })
 }

@@ -3,9 +3,9 @@
 use crate::error::Result;
 use crate::shape::{self, Shape, Strides};
 
-/// One integer, or an array, slice or `Vec` of them; `()` is none. The trait is sealed.
+/// One integer, or an array, slice, `Vec` or tuple of them; `()` is none. The trait is sealed.
 ///
-/// The integers may be `i32`, `i64`, `isize` or `usize`.
+/// The integers may be `i32`, `i64`, `isize` or `usize`. A tuple of up to six may mix those.
 pub trait Integers: sealed::Integers {}
 
 impl<T: sealed::Integers> Integers for T {}
@@ -100,6 +100,21 @@ pub(super) mod sealed {
             Strides::new()
         }
     }
+
+    macro_rules! tuples {
+        ($last:ident) => {};
+        ($first:ident $($rest:ident)+) => {
+            impl<$first: Integer, $($rest: Integer),+> Integers for ($first, $($rest),+) {
+                #[expect(non_snake_case, reason = "each field has its type's name")]
+                fn into_list(self) -> Strides {
+                    let ($first, $($rest),+) = self;
+                    [$first.widen(), $($rest.widen()),+].into_list()
+                }
+            }
+            tuples!($($rest)+);
+        };
+    }
+    tuples!(A B C D E F);
 
     impl<T: Integer> Integers for &[T] {
         fn into_list(self) -> Strides {

@@ -17,6 +17,7 @@ fn meeting(metas: &[&Meta]) -> Result<Meta> {
 
 impl Array {
     /// Joins arrays along `axis`, the only one in whose length they may differ. Their types promote.
+    /// For `[&a, &b]`, use [`concat_iter`](Self::concat_iter).
     ///
     /// ```
     /// use dualcast::*;
@@ -42,7 +43,29 @@ impl Array {
         })
     }
 
-    /// Joins arrays of one shape along a new axis, which is `axis` in the result.
+    /// [`concat`](Self::concat) for references, or for an iterator.
+    #[track_caller]
+    pub fn concat_iter(arrays: impl IntoIterator<Item: Into<Self>>, axis: isize) -> Self {
+        Self::concat(&Vec::from_iter(arrays.into_iter().map(Into::into)), axis)
+    }
+
+    /// [`stack`](Self::stack) for references, or for an iterator.
+    ///
+    /// ```
+    /// use dualcast::*;
+    ///
+    /// let (a, b) = (Array::scalar(1.0), Array::scalar(2.0));
+    /// assert_eq!(Array::stack_iter([&a, &b], 0).to_vec::<f64>()?, [1.0, 2.0]);
+    /// assert_eq!([a, b].iter().sum::<Array>().item::<f64>()?, 3.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn stack_iter(arrays: impl IntoIterator<Item: Into<Self>>, axis: isize) -> Self {
+        Self::stack(&Vec::from_iter(arrays.into_iter().map(Into::into)), axis)
+    }
+
+    /// Joins arrays of one shape along a new axis, which is `axis` in the result. For `[&a, &b]`, use
+    /// [`stack_iter`](Self::stack_iter).
     ///
     /// ```
     /// use dualcast::*;

@@ -104,6 +104,9 @@ impl Array {
     pub fn quantile(&self, axis: isize, fractions: impl Into<Self>) -> Self {
         let fractions = fractions.into();
         Self::operation("quantile", [self, &fractions], |[meta, given]| {
+            // With axes, a number would no longer join an array on a card.
+            let fractions =
+                if given.is_number() { fractions.moved(meta.device) } else { fractions.clone() };
             let (place, shape) = (ordered_axis(axis, meta)?, &meta.shape);
             let len = shape[place];
             ensure!(len > 0, Shape, "there is no quantile along an empty axis of shape {shape:?}");

@@ -11,13 +11,15 @@ use crate::shape::{self, Shape};
 
 impl Array {
     /// The same elements, in row-major order, under another shape. One length may be −1, for
-    /// whatever is left.
+    /// whatever is left. Beside a `usize`, that takes a tuple.
     ///
     /// ```
     /// use dualcast::*;
     ///
     /// let x = Array::new([1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [6]);
     /// assert_eq!(x.reshape([-1, 2]).shape()?, [3, 2]);
+    /// let rows: usize = 2;
+    /// assert_eq!(x.reshape((rows, -1)).shape()?, [2, 3]);
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]

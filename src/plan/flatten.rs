@@ -57,7 +57,7 @@ pub(super) fn simplified(recurrence: &Recurrence) -> Recurrence {
     }
     let outputs: Vec<usize> = outputs.into_iter().map(|value| names[value]).collect();
     let body = Graph { inputs: recurrence.body.inputs.clone(), calls, outputs: outputs.clone() };
-    let body = body.excerpt(&names[..inputs], &outputs, Loops::Whole);
+    let body = body.excerpt_with(&names[..inputs], &outputs, &body.exchanges(), Loops::Whole);
     Recurrence { body: Arc::new(body), ..recurrence.clone() }
 }
 

@@ -66,6 +66,8 @@ pub(super) struct Schedule {
     clock: usize,
     extents: Vec<Extent>,
     writers: Vec<Vec<TaskId>>,
+    /// Slots whose work must run though nothing reads them.
+    pub kept: Vec<SlotId>,
 }
 
 impl Schedule {
@@ -185,7 +187,7 @@ impl Schedule {
     /// The work that `outputs` need, in order, and every slot's extent.
     pub fn finish(self, outputs: &[SlotId]) -> (Vec<Work>, Vec<Extent>) {
         let mut needed = vec![false; self.extents.len()];
-        outputs.iter().for_each(|&slot| needed[slot] = true);
+        outputs.iter().chain(&self.kept).for_each(|&slot| needed[slot] = true);
         let order = self.order();
         let mut contents: Vec<_> = self.tasks.into_iter().map(|task| Some(task.content)).collect();
         let mut kept = Vec::new();

@@ -53,7 +53,9 @@ fn replace(flat: &mut Flat, early: usize, late: usize) -> bool {
             moved.insert(*first);
         }
     }
-    if moved.contains(&early) {
+    let overtakes =
+        |entry: &Entry| moved.contains(&entry.first) && entry.call.primitive.communicates();
+    if moved.contains(&early) || flat.entries[start..=end].iter().any(overtakes) {
         return false;
     }
     flat.entries[start..=end].sort_by_key(|entry| !moved.contains(&entry.first));

@@ -66,6 +66,7 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
     }
     for Entry { call, first, .. } in entries.iter().rev() {
         let results = *first..first + call.results.len();
+        usage[*first].uses += usize::from(call.primitive.communicates());
         if usage[results.clone()].iter().all(|result| result.uses == 0) {
             continue;
         }
@@ -151,6 +152,7 @@ fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool
         | Primitive::Barrier
         | Primitive::Loop(_)
         | Primitive::Update(_)
+        | Primitive::Collective { .. }
         | Primitive::Opaque(_) => true,
         _ => false,
     }

@@ -34,15 +34,15 @@ pub struct Var<'t> {
 
 #[derive(Clone, Copy)]
 enum State<'t> {
-    /// Computed from numbers alone, so it belongs to no tape yet.
+    /// Computed from numbers alone, so it belongs to no recording yet.
     Constant(Constant, Type),
-    Traced(&'t Tape, Typed),
+    Traced(&'t Recording, Typed),
     Failed(Site),
 }
 
 /// What a closure has done so far.
 #[derive(Default)]
-struct Tape {
+struct Recording {
     builder: Builder,
     /// The numbers that it used. They are the inputs that follow the arrays.
     numbers: RefCell<Vec<Constant>>,
@@ -50,7 +50,7 @@ struct Tape {
     error: OnceCell<Error>,
 }
 
-impl Tape {
+impl Recording {
     fn adopt(&self, var: Var<'_>) -> Result<Typed> {
         match var.state {
             State::Traced(_, typed) => Ok(typed),
@@ -79,20 +79,21 @@ pub(crate) fn trace(
     types: &[Type],
     body: impl for<'t> FnOnce(&[Var<'t>]) -> Vec<Var<'t>>,
 ) -> Result<Trace> {
-    let tape = Tape { arrays: types.len(), ..Tape::default() };
-    let input =
-        |(index, &ty)| Var::new(State::Traced(&tape, Typed::input(&tape.builder, index, ty)));
+    let recording = Recording { arrays: types.len(), ..Recording::default() };
+    let input = |(index, &ty)| {
+        Var::new(State::Traced(&recording, Typed::input(&recording.builder, index, ty)))
+    };
     let results = body(&types.iter().enumerate().map(input).collect::<Vec<_>>());
-    if let Some(error) = tape.error.get() {
+    if let Some(error) = recording.error.get() {
         return Err(error.clone());
     }
     let results: Vec<Typed> =
-        results.into_iter().map(|var| tape.adopt(var)).collect::<Result<_>>()?;
-    let numbers = tape.numbers.take();
+        results.into_iter().map(|var| recording.adopt(var)).collect::<Result<_>>()?;
+    let numbers = recording.numbers.take();
     let all = types.iter().copied().chain(numbers.iter().map(|number| number.ty()));
     let all: Vec<DType> = all.map(|ty| ty.dtype).collect();
     let (program, inputs) =
-        tape.builder.finish(&all, results.iter().map(|typed| typed.output()).collect());
+        recording.builder.finish(&all, results.iter().map(|typed| typed.output()).collect());
     Ok(Trace { program, inputs, numbers, types: results.iter().map(|typed| typed.ty).collect() })
 }
 
@@ -140,11 +141,11 @@ impl<'t> Var<'t> {
         operands: [Self; N],
     ) -> Self {
         let site = Site::here(name);
-        let tape = operands.iter().find_map(|operand| match operand.state {
-            State::Traced(tape, _) => Some(tape),
+        let recording = operands.iter().find_map(|operand| match operand.state {
+            State::Traced(recording, _) => Some(recording),
             _ => None,
         });
-        let Some(tape) = tape else {
+        let Some(recording) = recording else {
             let failed =
                 operands.into_iter().find(|operand| matches!(operand.state, State::Failed(_)));
             return failed.unwrap_or_else(|| {
@@ -152,14 +153,16 @@ impl<'t> Var<'t> {
             });
         };
         let operands: Result<Vec<Typed>> =
-            operands.into_iter().map(|operand| tape.adopt(operand)).collect();
-        Self::new(match operands.and_then(|operands| function.apply(&tape.builder, &operands)) {
-            Ok(typed) => State::Traced(tape, typed),
-            Err(error) => {
-                tape.error.get_or_init(|| error.at(site));
-                State::Failed(site)
-            }
-        })
+            operands.into_iter().map(|operand| recording.adopt(operand)).collect();
+        Self::new(
+            match operands.and_then(|operands| function.apply(&recording.builder, &operands)) {
+                Ok(typed) => State::Traced(recording, typed),
+                Err(error) => {
+                    recording.error.get_or_init(|| error.at(site));
+                    State::Failed(site)
+                }
+            },
+        )
     }
 
     elementwise_methods!(Self);

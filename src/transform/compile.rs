@@ -12,8 +12,8 @@ use super::nesting::transform;
 use super::recent::Recent;
 use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill};
-use crate::array::{Array, captures, unasked};
-use crate::backend::Prepared;
+use crate::array::{Array, captures, collectives, unasked};
+use crate::backend::{Prepared, ranks};
 use crate::error::Result;
 use crate::graph::{Buffer, Graph, Meta, Node, OpaqueFunction, Precision, Primitive, notes};
 use crate::plan::Fusion;
@@ -73,6 +73,7 @@ struct Trace<Y> {
     is_used: Vec<bool>,
     opaque: Vec<Arc<dyn OpaqueFunction>>,
     /// Made by the first call that runs it.
+    communicates: bool,
     prepared: std::sync::OnceLock<Arc<Prepared>>,
 }
 
@@ -90,8 +91,20 @@ impl<Y: Tree> Trace<Y> {
         };
         let (results, opaque) =
             (outputs.iter().map(describe).collect(), traced.graph.opaque_functions());
+        let communicates = !traced.graph.exchanges().is_empty();
         let (precision, prepared) = (Precision::allowed(), Default::default());
-        Self { structure, arguments, precision, traced, result, results, is_used, opaque, prepared }
+        Self {
+            structure,
+            arguments,
+            precision,
+            traced,
+            result,
+            results,
+            is_used,
+            opaque,
+            communicates,
+            prepared,
+        }
     }
 
     /// The graph with only the outputs that its plan computes.
@@ -123,13 +136,17 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
             let trace = self.trace(x, structure, &leaves)?;
             let inputs = leaves.iter().chain(&trace.traced.captured).map(Array::node);
             let inputs: SmallVec<[&Node; 8]> = inputs.collect::<Result<_>>()?;
-            if !unasked::may_start(inputs.iter().copied()) {
+            let is_part = trace.communicates
+                && (collectives::depth() > 0 || captures::is_in_opaque_function());
+            if is_part || !unasked::may_start(inputs.iter().copied()) {
                 return refill(
                     &trace.result,
                     replay(&trace.traced.graph, trace.traced.inputs(&leaves))?,
                 );
             }
-            let mut buffers = self.run(&trace, &inputs)?.into_iter();
+            let outcome = self.run(&trace, &inputs);
+            outcome.as_ref().err().filter(|_| trace.communicates).map(ranks::announce);
+            let mut buffers = outcome?.into_iter();
             let result = |(meta, fill): &(Meta, Option<Primitive>)| match fill {
                 Some(fill) => Array::record(fill.clone(), [], meta.clone()),
                 None => {

@@ -17,7 +17,7 @@ use super::tape::Tape;
 use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use super::vmap::map_active;
-use crate::array::Array;
+use crate::array::{Array, collectives};
 use crate::error::{Error, ErrorKind, Result, Site, ensure, error};
 use crate::graph::{Foreign, Graph, Level, Meta, Node, Primitive, Purpose, Walk};
 use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms, dense};
@@ -58,6 +58,19 @@ type Rule<Context, From, To> = Arc<dyn Fn(&Context, &From) -> Result<To> + Send 
 /// let round = Custom::new(|x: &Array| x.round()).adjoint(|_, cotangent| cotangent.clone());
 /// let (y, slope) = value_and_grad(|x| Ok(3.0 * round.call(x)?), &Array::scalar(1.4))?;
 /// assert_eq!((y.item::<f64>()?, slope.item::<f64>()?), (3.0, 3.0));
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// Rules may run long after the call, so no closure here can borrow. `move` a clone of an array into
+/// it, which is cheap. Code that must borrow can be traced into a [`Closure`](crate::Closure) first:
+///
+/// ```
+/// use dualcast::*;
+///
+/// let (scale, x) = (Array::scalar(4.0), Array::scalar(0.3));
+/// let traced = Closure::new(|x: &Array| (x * &scale).round(), &x)?;
+/// let round = Custom::new(move |x| traced.call(x)).adjoint(|_, cotangent| cotangent.clone());
+/// assert_eq!(grad(|x| round.call(x), &x)?.item::<f64>()?, 1.0);
 /// # Ok::<(), Error>(())
 /// ```
 #[must_use]
@@ -120,8 +133,9 @@ where
             // A mark keeps all that is built on it, and a constant cannot pass for a capture.
             let mark = |node: Node| if node.is_watched() { node.marked(&level) } else { node };
             let marked: Vec<Node> = tree::nodes(&arguments)?.into_iter().map(mark).collect();
-            let (y, residuals) =
-                (self.function)(&refill(x, marked.iter().cloned().map(Array::of))?)?;
+            let given = refill(x, marked.iter().cloned().map(Array::of))?;
+            let (y, residuals) = collectives::bypassed(|| (self.function)(&given))?;
+            drop(given);
             let (results, saved) = (y.leaves(), residuals.leaves());
             let captured = captured(&tree::nodes(&results)?, &marked, &level);
             drop(level);

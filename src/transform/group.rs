@@ -122,5 +122,10 @@ fn merge(mut members: Vec<Entry>) -> Entry {
         kept.iter().map(|&input| (inputs[input].0.clone(), inputs[input].1)).unzip();
     let primitive = Primitive::Broadcast(Arc::new(program));
     let call = Applied { primitive, operands, results, kept: Vec::new() };
-    Entry { call, sources, targets: members.pop().expect("a group has members").targets }
+    Entry {
+        call,
+        sources,
+        targets: members.pop().expect("a group has members").targets,
+        is_followed: false,
+    }
 }

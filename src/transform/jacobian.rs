@@ -153,6 +153,7 @@ impl Mode {
                 && !tape.entries.iter().any(|entry| has_adjoint_rule(&entry.call.primitive))
         };
         let matrix = match way {
+            _ if tape.communicates() => rows(),
             Way::Columns => columns(),
             // A tangent rule may itself call a function that only a pullback gets through.
             Way::Shorter if suits_columns() => columns().or_else(|_| rows()),

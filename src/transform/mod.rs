@@ -8,6 +8,7 @@
 mod audit;
 mod checkpoint;
 mod closure;
+mod collective;
 mod compile;
 mod cotangent;
 mod custom;
@@ -32,6 +33,7 @@ mod vmap;
 pub use audit::{Finding, FindingKind, audit};
 pub use checkpoint::checkpoint;
 pub use closure::Closure;
+pub(crate) use collective::Collective;
 pub use compile::{Compiled, compile};
 pub use custom::{Custom, Saved};
 pub use derivative::{Pullback, grad, jvp, value_and_grad, value_and_grad_with_aux, vjp};

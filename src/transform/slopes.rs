@@ -67,7 +67,7 @@ impl Tape {
             let entry = entry.borrow();
             let tangents: Derivatives =
                 entry.sources.iter().map(|&source| consume(&mut known, source?)).collect();
-            if tangents.iter().any(Option::is_some) {
+            if entry.is_followed || tangents.iter().any(Option::is_some) {
                 let results = Precision::Full.allow(|| {
                     rules(&entry.call.primitive).tangents(&entry.call, self.mode, tangents)
                 })?;
@@ -83,7 +83,7 @@ impl Tape {
 
     /// The arguments' cotangents, from the results'.
     pub fn pull(&self, cotangents: Derivatives) -> Result<Derivatives> {
-        if self.mode == Mode::Forward {
+        if self.mode == Mode::Forward && !self.communicates() {
             return self.pull_by_tangents(&cotangents);
         }
         let sums = (0..self.values).map(|_| Cotangent::default()).collect();
@@ -102,7 +102,7 @@ impl Tape {
         for entry in self.entries.iter().rev() {
             let cotangents: Derivatives =
                 entry.targets.iter().map(|&value| sums[value].take()).collect();
-            if cotangents.iter().all(Option::is_none) {
+            if !entry.is_followed && cotangents.iter().all(Option::is_none) {
                 continue;
             }
             let (call, mut taken) = (&entry.call, Vec::new());

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::rules::rules;
 use super::{group, tree};
-use crate::array::Array;
+use crate::array::{Array, collectives};
 use crate::error::Result;
 use crate::graph::{Level, Meta, Node, Primitive, Purpose, Visit, Walk};
 use crate::ops::elementwise;
@@ -17,6 +17,8 @@ pub(super) struct Entry {
     /// For each operand, its number if derivatives flow through it.
     pub sources: SmallVec<[Option<usize>; 3]>,
     pub targets: SmallVec<[usize; 1]>,
+    /// Whether other ranks need its rules to run, even on derivatives that are all zero.
+    pub is_followed: bool,
 }
 
 impl Entry {
@@ -64,14 +66,16 @@ impl Tape {
         let mark =
             |(node, &is_active): (Node, &bool)| if is_active { node.marked(&level) } else { node };
         let inputs: Vec<Node> = tree::nodes(arguments)?.into_iter().zip(active).map(mark).collect();
-        let results = body(inputs.iter().cloned().map(Array::of).collect())?;
+        let run = || body(inputs.iter().cloned().map(Array::of).collect());
+        let (results, exchanges) = collectives::gathered(&level, run);
+        let results = results?;
         let outputs = tree::nodes(&results)?;
 
         let opaque_results = outputs.iter().filter(|node| node.has_opaque_call_in(&level));
         let opaque_results = opaque_results.cloned().map(Array::of).collect();
 
         let marks: FxHashSet<usize> = inputs.iter().map(Node::key).collect();
-        let walk = Walk::new(inputs.iter().chain(&outputs), |node| {
+        let walk = Walk::new(inputs.iter().chain(&outputs).chain(&exchanges), |node| {
             node.has_level(&level) && !marks.contains(&node.key())
         });
         let number = |node: &Node| node.has_level(&level).then(|| walk.number(node));
@@ -80,7 +84,9 @@ impl Tape {
             values: nodes.iter().map(number).collect(),
         };
         let (arguments, outputs, values) = (ends(&inputs), ends(&outputs), walk.nodes().count());
-        let entries = live_entries(&walk, number, &outputs, values)?;
+        let exchanges: Vec<usize> =
+            exchanges.into_iter().filter_map(|node| number(&node)).collect();
+        let entries = live_entries(&walk, number, &outputs, &exchanges, values)?;
         // Closing the level lets what follows count as constants, and frees what no entry needs.
         drop((walk, level));
 
@@ -96,6 +102,12 @@ impl Tape {
         Ok((results, tape))
     }
 
+    /// Whether it has collectives. A gradient then needs a pullback, since a tangent would be that of a
+    /// change on all ranks at once.
+    pub fn communicates(&self) -> bool {
+        self.entries.iter().any(|entry| entry.is_followed)
+    }
+
     /// Drops the entries, so that evaluating keeps no intermediate value for them.
     pub fn into_opaque_results(self) -> Vec<Array> {
         self.opaque_results
@@ -109,6 +121,7 @@ impl Tape {
                 call: stored.linear,
                 sources: stored.operands.iter().map(|&operand| entry.sources[operand?]).collect(),
                 targets: stored.results.iter().map(|&result| entry.targets[result]).collect(),
+                is_followed: false,
             };
             self.duals.extend(stored.duals);
         }
@@ -116,15 +129,17 @@ impl Tape {
     }
 }
 
-/// The walk's operations that some result's derivative depends on.
+/// The walk's operations that some result's derivative depends on, here or on another rank.
 fn live_entries(
     walk: &Walk,
     number: impl Fn(&Node) -> Option<usize>,
     results: &Boundary,
+    exchanges: &[usize],
     values: usize,
 ) -> Result<Vec<Entry>> {
     let mut is_live = vec![false; values];
-    results.values.iter().flatten().for_each(|&value| is_live[value] = true);
+    results.values.iter().flatten().chain(exchanges).for_each(|&value| is_live[value] = true);
+    let followed: FxHashSet<usize> = exchanges.iter().copied().collect();
     let (mut entries, mut end) = (Vec::with_capacity(walk.visits.len()), values);
     for Visit { operation, results } in walk.visits.iter().rev() {
         let targets = end - operation.results.len()..end;
@@ -160,7 +175,8 @@ fn live_entries(
             results: operation.results.clone(),
             kept,
         };
-        entries.push(Entry { call, sources, targets: targets.collect() });
+        let is_followed = targets.clone().any(|value| followed.contains(&value));
+        entries.push(Entry { call, sources, targets: targets.collect(), is_followed });
     }
     entries.reverse();
     Ok(entries)

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::tree::{self, Tree, refill, template};
-use crate::array::Array;
+use crate::array::{Array, collectives};
 use crate::backend::memory;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -26,7 +26,9 @@ impl ClosedGraph {
         let (start, level) = (Operation::next_serial(), Level::open(Purpose::Trace));
         let inputs: Vec<Node> =
             arguments.iter().map(|meta| Node::placeholder(meta.clone(), Some(&level))).collect();
-        let outputs = tree::nodes(&body(inputs.iter().cloned().map(Array::of).collect())?)?;
+        let run = || body(inputs.iter().cloned().map(Array::of).collect());
+        let (outputs, exchanges) = collectives::gathered(&level, run);
+        let outputs = tree::nodes(&outputs?)?;
 
         // What the function builds from constants and captured arrays alone is part of it too, so
         // that it fuses, and a checkpoint recomputes it. Only the mark that a running transform put
@@ -41,7 +43,7 @@ impl ClosedGraph {
                     operation.serial >= start && !is_mark && !is_import
                 })
         };
-        let walk = Walk::new(inputs.iter().chain(&outputs), |node| {
+        let walk = Walk::new(inputs.iter().chain(&outputs).chain(&exchanges), |node| {
             node.has_level(&level) || is_built_here(node)
         });
         let graph = walk.graph(outputs.iter().map(|output| walk.number(output)).collect());

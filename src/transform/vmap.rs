@@ -98,14 +98,16 @@ pub(super) fn batch_values(
 ) -> Result<Vec<(Array, bool)>> {
     graph.interpret(inputs, |Call { primitive, results, .. }, operands| {
         let batch = Batch { primitive, results, operands: &operands, size, active };
-        let arrays = if operands.iter().any(|(_, is_batched)| *is_batched) {
-            let safe = active.map(|active| neutralized(&batch, active)).transpose()?;
-            rules(primitive)
-                .batch(&Batch { operands: safe.as_deref().unwrap_or(&operands), ..batch })?
-        } else {
-            let operands = operands.iter().map(|(array, _)| array);
-            Array::record_many(primitive.clone(), operands, results.clone())?
-        };
+        // Another rank's operand may have the batch axis.
+        let arrays =
+            if primitive.communicates() || operands.iter().any(|(_, is_batched)| *is_batched) {
+                let safe = active.map(|active| neutralized(&batch, active)).transpose()?;
+                rules(primitive)
+                    .batch(&Batch { operands: safe.as_deref().unwrap_or(&operands), ..batch })?
+            } else {
+                let operands = operands.iter().map(|(array, _)| array);
+                Array::record_many(primitive.clone(), operands, results.clone())?
+            };
         let flagged = |(array, member): (Array, &Meta)| {
             let is_batched = array.shape()?.len() > member.shape.len();
             Ok((array, is_batched))

@@ -55,7 +55,8 @@ fn only_the_first_bad_number_is_named() {
     let data = vector([1.0, f64::NAN, 1.0]);
     let found = finds(|x| (x * &data).sum(), &x, &[(NotFinite, "mul")]);
     assert_eq!(found[0].message(), "it was given NaN, at 1 of 3 elements");
-    finds(|x| (x + vector([0.0, INF, 0.0])).sum(), &x, &[(NotFinite, "add")]);
+    let data = vector([0.0, INF, 0.0]);
+    finds(|x| (x + &data).sum(), &x, &[(NotFinite, "add")]);
 
     let found = finds(|x| x.sqrt().sum(), &vector([0.0, 4.0]), &[(NotFinite, "sqrt")]);
     assert_eq!(found[0].message(), "its derivative is infinite, at 1 of 2 elements");

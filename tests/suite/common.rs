@@ -114,6 +114,11 @@ pub fn assert_alike(found: &Array, expected: &Array, tolerance: f64) {
 /// Runs the calling test's `body` in a process of its own, since counters and limits are shared
 /// by all of a process's threads.
 pub fn alone(body: impl FnOnce()) {
+    alone_with(&[], body);
+}
+
+/// [`alone`], with these variables in its environment.
+pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce()) {
     const MARK: &str = "DUALCAST_TEST_ALONE";
     if let Ok(finished) = std::env::var(MARK) {
         body();
@@ -122,7 +127,7 @@ pub fn alone(body: impl FnOnce()) {
     let (thread, finished) = (std::thread::current(), "the test ran to its end");
     let mut child = Command::new(std::env::current_exe().unwrap());
     child.args(["--exact", thread.name().unwrap(), "--include-ignored", "--nocapture"]);
-    let output = child.env(MARK, finished).output().unwrap();
+    let output = child.envs(variables.iter().copied()).env(MARK, finished).output().unwrap();
     let [stdout, stderr] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(

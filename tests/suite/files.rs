@@ -219,6 +219,25 @@ fn a_file_that_is_cut_short_or_too_long_is_refused() {
 }
 
 #[test]
+fn every_header_that_numpy_reads_is_loaded_or_its_type_is_named() {
+    let npy_of = |code: &str, shape: &str| {
+        let header = format!("{{\"shape\" : {shape}, 'fortran_order':False,'descr':'{code}', }}\n");
+        let (len, elements) = ((header.len() as u16).to_le_bytes(), REAL.map(f64::to_le_bytes));
+        npy(&[b"\x93NUMPY\x01\x00", &len[..], header.as_bytes(), &elements.concat()].concat())
+    };
+    for code in ["<f8", "=f8", "f8", "|f8", "<d", "float64"] {
+        for shape in ["(2, 3)", "(2L, 3L)", "( 2,3, )"] {
+            assert_alike(&npy_of(code, shape).unwrap(), &real(), 0.0);
+        }
+    }
+    for (code, cause) in
+        [("<M8[ns]", "dates"), ("<m8[D]", "durations"), ("|O", "objects"), ("|O8", "objects")]
+    {
+        assert_refused(npy_of(code, "(6,)"), ErrorKind::Type, cause);
+    }
+}
+
+#[test]
 fn a_header_that_claims_more_than_the_file_holds_is_refused() {
     // No machine has 8 PB, so a reader that allocated first would not get to these errors.
     let npy_of = |shape: &str| {
@@ -305,6 +324,13 @@ fn saving_keeps_links_and_permissions() {
     fs::write(&plain, "").unwrap();
     io::save(&new, &real()).unwrap();
     assert_eq!(mode(&new), mode(&plain));
+
+    fs::remove_file(&old).unwrap();
+    io::save(&link, &real()).unwrap();
+    assert!(link.is_symlink() && old.is_file());
+    fs::remove_file(&old).unwrap();
+    symlink("link", &old).unwrap();
+    assert_refused(io::save(&link, &real()), ErrorKind::Io, "in a circle");
 }
 
 #[cfg(feature = "ndarray")]

@@ -236,3 +236,14 @@ fn results_have_the_same_bits_on_any_number_of_threads() {
         assert!(bits(threads) == single, "{threads} threads give other bits than one");
     }
 }
+
+/// On a card, their addresses take more than the 4,096 bytes that a kernel's arguments may.
+#[test]
+fn one_formula_may_read_many_arrays() {
+    let terms = Vec::from_iter((0..700).map(|n| vector([f64::from(n); 40])));
+    let sum = compile(|terms: &Vec<Array>| terms.iter().sum::<Array>());
+    for _ in 0..4 {
+        assert_close(&sum.call(&terms).unwrap(), [699.0 * 350.0; 40], 0.0);
+    }
+    assert_close(&Array::stack(&terms, 1).sum_axes(1), [699.0 * 350.0; 40], 0.0);
+}

@@ -136,8 +136,9 @@ fn a_whole_row_sees_one_zero_when_both_signs_tie() -> Result<()> {
 #[test]
 fn a_kernel_writes_over_its_operand_only_in_the_same_type() -> Result<()> {
     let x = noise(1, [128, 128], F64);
-    let bytes =
-        |dtype| plan(|x| (x.matmul(x) * 9.0).cast(dtype).argsort(-1), &x).map(|p| p.bytes());
+    let bytes = |dtype| {
+        plan(|x| (x.matmul(x) * 9.0).cast(dtype).take(0, x.argmax(0)), &x).map(|p| p.bytes())
+    };
     assert_eq!(bytes(DType::I64)? - bytes(F64)?, 8 * 128 * 128);
     Ok(())
 }

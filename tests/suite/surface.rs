@@ -69,3 +69,15 @@ fn clones_of_a_compiled_function_trace_once_between_them() -> Result<()> {
     assert_eq!(traces.load(Relaxed), 1);
     Ok(())
 }
+
+#[test]
+fn first_attempts_compile() -> Result<()> {
+    let (a, b) = (Array::new([1.0, 2.0], [2]), Array::new([3.0, 4.0], [2]));
+    let both = Array::stack_iter([&a, &b], 0);
+    let rows = both.shape()?[0];
+    assert_eq!(both.reshape((rows, -1)).shape()?, [2, 2]);
+    assert_eq!(Array::concat_iter([&a, &b], 0).to_vec::<f64>()?, [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!([&a, &b].into_iter().sum::<Array>().to_vec::<f64>()?, [4.0, 6.0]);
+    assert_eq!([a, b].into_iter().product::<Array>().to_vec::<f64>()?, [3.0, 8.0]);
+    Ok(())
+}

@@ -9,6 +9,7 @@ use crate::status::error;
 /// Major and minor.
 pub(super) const VERSION: [u32; 2] = [1, 0];
 pub(super) const READ_ONLY: u64 = 1;
+pub(super) const IS_COPIED: u64 = 2;
 
 #[repr(C)]
 pub(crate) struct DLManagedTensorVersioned {
@@ -17,6 +18,13 @@ pub(crate) struct DLManagedTensorVersioned {
     pub(super) deleter: Option<unsafe extern "C" fn(*mut Self)>,
     pub(super) flags: u64,
     pub(super) tensor: Tensor,
+}
+
+#[repr(C)]
+pub(crate) struct DLManagedTensor {
+    pub(super) tensor: Tensor,
+    pub(super) context: *mut c_void,
+    pub(super) deleter: Option<unsafe extern "C" fn(*mut Self)>,
 }
 
 #[repr(C)]
@@ -41,13 +49,14 @@ pub(super) struct Place {
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
 const PINNED_HOST: i32 = 3;
+const CUDA_MANAGED: i32 = 13;
 
 impl Place {
     pub fn get(self) -> Result<Device> {
         let Self { kind, ordinal } = self;
         match (kind, usize::try_from(ordinal)) {
             (CPU | PINNED_HOST, _) => Ok(Device::cpu()),
-            (CUDA, Ok(ordinal)) => Device::cuda(ordinal),
+            (CUDA | CUDA_MANAGED, Ok(ordinal)) => Device::cuda(ordinal),
             _ => Err(error!(Device, "DLPack's device ({kind}, {ordinal}) is no CPU or CUDA card")),
         }
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use dualcast::{Complex32, DType, Device};
 
-use super::layout::{DataType, Place};
+use super::layout::{DataType, Place, Tensor};
 use super::*;
 use crate::handle::{dc_check, dc_free};
 use crate::status::*;

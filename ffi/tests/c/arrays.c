@@ -142,11 +142,16 @@ static void duals_are_rows_of_an_array(void) {
 
 static void an_array_goes_out_and_comes_back_by_dlpack(void) {
     struct DLManagedTensorVersioned *tensor;
+    struct DLManagedTensor *unversioned;
     void *stream;
     dc_array x = dc_neg(VECTOR(1, 2));
     OK(dc_device_stream(device, &stream));
     OK(dc_to_dlpack(x, stream, &tensor));
     EQUALS(dc_from_dlpack(tensor, stream), -1, -2);
+    OK(dc_to_dlpack_copy(x, stream, &tensor));
+    EQUALS(dc_from_dlpack(tensor, stream), -1, -2);
+    OK(dc_to_dlpack_unversioned(x, stream, &unversioned));
+    EQUALS(dc_from_dlpack_unversioned(unversioned, stream, false), -1, -2);
     OK(dc_to_dlpack(x, NULL, &tensor));
     OK(dc_free(x));
     EQUALS(dc_from_dlpack_copy(tensor, NULL), -1, -2);

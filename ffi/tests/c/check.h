@@ -43,6 +43,7 @@ void test_transforms(void);
 void test_loops(void);
 void test_networks(void);
 void test_solvers(void);
+void test_ranks(void);
 void test_bad_input(void);
 
 #endif

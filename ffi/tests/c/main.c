@@ -83,6 +83,7 @@ int main(int argc, char **argv) {
     test_loops();
     test_networks();
     test_solvers();
+    test_ranks();
     test_bad_input();
     printf("%d tests, %d checks, %d failed\n", tests, checks, failures);
     return failures > 0;

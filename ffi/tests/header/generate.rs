@@ -42,6 +42,7 @@ const SECTIONS: &[&str] = &[
     "sampling",
     "dual",
     "dlpack",
+    "ranks",
 ];
 
 /// The Rust signatures of a table's rows, as src/elementwise.rs exports them.
@@ -117,6 +118,7 @@ fn expanded(item: Item) -> Vec<Item> {
     let signature = |row: &[String]| {
         let arrow = row.iter().position(|token| token == "=")?;
         let (docs, [name, parameters]) = row[..arrow].split_last_chunk()?;
+        let docs = docs.strip_suffix(&["unsafe".to_owned()]).unwrap_or(docs);
         let head = "#[unsafe(no_mangle)] pub extern \"C\" fn";
         let text = format!("{} {head} {name}{parameters} -> dc_array {{}}", docs.concat());
         Some(syn::parse_str(&text).unwrap())
@@ -158,8 +160,9 @@ fn declarations(items: &[Item]) -> String {
         ..Config::default()
     };
     // The typedef is dlpack.h's, and C99 allows no second one.
-    let tensor = "DLManagedTensorVersioned";
-    config.export.rename.insert(tensor.into(), format!("struct {tensor}"));
+    for tensor in ["DLManagedTensor", "DLManagedTensorVersioned"] {
+        config.export.rename.insert(tensor.into(), format!("struct {tensor}"));
+    }
     config.export.include = items.iter().filter_map(exported_name).collect();
 
     let source = tempfile::Builder::new().suffix(".rs").tempfile().unwrap();

@@ -69,6 +69,7 @@ template <class T> using dc_items_ = T[];
 #define DC_DUAL(type, n) struct { type value; type partials[n]; }
 
 /* Defined in DLPack's own header, dlpack.h. */
+struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
 #ifdef __cplusplus

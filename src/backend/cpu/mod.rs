@@ -81,17 +81,17 @@ impl Backend for Cpu {
             steps.iter().filter_map(|x| if let Step::Kernel(x) = x { Some(x) } else { None });
         let budget = kernel::Budget::new(kernels);
         let prepare = |step: &Step| match step {
-            Step::Kernel(kernel) => Prepared::Kernel(kernel::Launch::new(kernel, slots, &budget)),
-            Step::Serial(kernel) => Prepared::Serial(kernel::SerialLaunch::new(kernel)),
-            Step::Update(step) => Prepared::Update(step.clone()),
-            Step::Matmul(product) => Prepared::Matmul(product.clone()),
-            Step::Fft(transform) => Prepared::Fft(transform.clone()),
-            Step::Routines(step) => Prepared::Routines(step.clone()),
+            Step::Kernel(kernel) => ReadyStep::Kernel(kernel::Launch::new(kernel, slots, &budget)),
+            Step::Serial(kernel) => ReadyStep::Serial(kernel::SerialLaunch::new(kernel)),
+            Step::Update(step) => ReadyStep::Update(step.clone()),
+            Step::Matmul(product) => ReadyStep::Matmul(product.clone()),
+            Step::Fft(transform) => ReadyStep::Fft(transform.clone()),
+            Step::Routines(step) => ReadyStep::Routines(step.clone()),
             #[cfg(test)]
-            Step::Convolve(step) => Prepared::Convolve(step.clone()),
+            Step::Convolve(step) => ReadyStep::Convolve(step.clone()),
             #[cfg(not(test))]
             Step::Convolve(_) => unreachable!("the CPU convolves by a product of patches"),
-            Step::RunningSum(step) => Prepared::RunningSum(step.clone()),
+            Step::RunningSum(step) => ReadyStep::RunningSum(step.clone()),
         };
         Ok(Box::new(Steps(steps.iter().map(prepare).collect())))
     }
@@ -124,7 +124,7 @@ impl Backend for Cpu {
 }
 
 #[expect(clippy::large_enum_variant, reason = "most steps are kernels")]
-enum Prepared {
+enum ReadyStep {
     Kernel(kernel::Launch),
     Serial(kernel::SerialLaunch),
     Update(Update),
@@ -136,7 +136,7 @@ enum Prepared {
     Convolve(crate::plan::Convolve),
 }
 
-struct Steps(Vec<Prepared>);
+struct Steps(Vec<ReadyStep>);
 
 impl Executable for Steps {
     unsafe fn run(&self, frame: Frame<'_>, _: &mut Pending) -> Result<(), Fault> {
@@ -145,18 +145,18 @@ impl Executable for Steps {
             // SAFETY: the caller vouches for the frame, which is all that each step asks.
             unsafe {
                 match step {
-                    Prepared::Kernel(launch) => launch.run(frame)?,
-                    Prepared::Serial(launch) => launch.run(frame)?,
-                    Prepared::Update(step) => update::run(step, frame),
-                    Prepared::Matmul(product) => matmul::run(product, frame)?,
-                    Prepared::Fft(transform) => fft::run(transform, frame)?,
-                    Prepared::Routines(step) => match step.routine {
+                    ReadyStep::Kernel(launch) => launch.run(frame)?,
+                    ReadyStep::Serial(launch) => launch.run(frame)?,
+                    ReadyStep::Update(step) => update::run(step, frame),
+                    ReadyStep::Matmul(product) => matmul::run(product, frame)?,
+                    ReadyStep::Fft(transform) => fft::run(transform, frame)?,
+                    ReadyStep::Routines(step) => match step.routine {
                         Routine::Sort => sort::run(step, frame)?,
                         _ => factor::run(step, frame)?,
                     },
                     #[cfg(test)]
-                    Prepared::Convolve(step) => super::testing::convolve::run(step, frame),
-                    Prepared::RunningSum(step) => running_sum::run(step, frame)?,
+                    ReadyStep::Convolve(step) => super::testing::convolve::run(step, frame),
+                    ReadyStep::RunningSum(step) => running_sum::run(step, frame)?,
                 }
             }
         }

@@ -12,6 +12,10 @@ use crate::plan::Routines;
 /// The shortest line that threads share.
 const MIN_SHARED: usize = 1 << 14;
 
+fn is_shared(len: usize) -> bool {
+    len >= MIN_SHARED && threads::available() > 1
+}
+
 /// Zeros tie, and so do NaNs, above all else.
 fn float_key(x: f64) -> u64 {
     let bits = (x + 0.0).to_bits();
@@ -59,14 +63,14 @@ pub(super) unsafe fn run(step: &Routines, frame: Frame<'_>) -> Result<()> {
 
 /// No two items are equal, so any sort is stable, and threads cannot change its result.
 fn sort<T: Ord + Send>(items: &mut [T]) {
-    if items.len() >= MIN_SHARED { items.par_sort_unstable() } else { items.sort_unstable() }
+    if is_shared(items.len()) { items.par_sort_unstable() } else { items.sort_unstable() }
 }
 
 fn gather<T: Copy + Send + Sync>(elements: &[T], order: &[u64], sorted: &mut [T]) {
     let fill = |(sorted, order): (&mut [T], &[u64])| {
         sorted.iter_mut().zip(order).for_each(|(x, &at)| *x = elements[at as usize]);
     };
-    match order.len() >= MIN_SHARED {
+    match is_shared(order.len()) {
         true => sorted.par_chunks_mut(MIN_SHARED).zip(order.par_chunks(MIN_SHARED)).for_each(fill),
         false => fill((sorted, order)),
     }

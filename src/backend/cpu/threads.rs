@@ -10,11 +10,12 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::error::Error;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -67,7 +68,18 @@ pub(super) fn share(items: usize, parts: usize, part: usize) -> Range<usize> {
 
 /// How many threads may share a job. No result may depend on it.
 pub(super) fn available() -> usize {
-    rayon::current_num_threads()
+    // A pool that exists already is an error without a cause. One that could not start would panic.
+    static HAS_POOL: LazyLock<bool> = LazyLock::new(|| {
+        rayon::ThreadPoolBuilder::new()
+            .build_global()
+            .err()
+            .is_none_or(|why| why.source().is_none())
+    });
+    if rayon::current_thread_index().is_some() || *HAS_POOL {
+        rayon::current_num_threads()
+    } else {
+        1
+    }
 }
 
 /// Runs `body` on ranges that cover `0..items`, which together take about `cycles`. No result may

@@ -25,6 +25,11 @@ pub(super) fn open(ordinal: usize) -> Result<&'static dyn Backend> {
     Ok(run::Cuda::open(ordinal)?)
 }
 
+/// How many cards the driver finds. Without a driver there are none.
+pub(crate) fn card_count() -> usize {
+    load::driver::count().unwrap_or(0)
+}
+
 /// The whole text that NVRTC is given for `step`, if any. This needs no card and no library.
 pub(crate) fn cuda_source(step: &Step) -> String {
     Code::of(step, "").map(|code| code.text()).unwrap_or_default()

@@ -141,3 +141,20 @@ impl Array {
 elementwise_operators!(Array => Array);
 elementwise_operators!(&'a Array => Array);
 elementwise_operators!(assign Array);
+
+/// The elementwise sum of an iterator's arrays. That of none is the number 0.
+impl<A: Into<Array>> std::iter::Sum<A> for Array {
+    fn sum<I: Iterator<Item = A>>(terms: I) -> Self {
+        terms.map(Into::into).reduce(|sum, term| sum + term).unwrap_or_else(|| Self::scalar(0))
+    }
+}
+
+/// The elementwise product of an iterator's arrays. That of none is the number 1.
+impl<A: Into<Array>> std::iter::Product<A> for Array {
+    fn product<I: Iterator<Item = A>>(factors: I) -> Self {
+        factors
+            .map(Into::into)
+            .reduce(|all, factor| all * factor)
+            .unwrap_or_else(|| Self::scalar(1))
+    }
+}

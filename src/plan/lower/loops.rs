@@ -48,6 +48,7 @@ impl Lowering<'_> {
                     call: *origin,
                 };
                 let results = replay.results.clone();
+                self.fuser.schedule.kept.extend(call.primitive.communicates().then(|| results[0]));
                 self.fuser.schedule.add(Work::Loop(Box::new(replay)));
                 results.into_iter().zip(metas).map(|(slot, meta)| self.read(slot, meta)).collect()
             }

@@ -95,7 +95,9 @@ impl<'f> Lowering<'f> {
         };
         let parts = match &entry.call.primitive {
             Primitive::Barrier => return Ok(self.barrier(entry)),
-            Primitive::Opaque(function) => return Ok(self.opaque(function.number, entry)),
+            Primitive::Opaque(function) | Primitive::Collective { call: function, .. } => {
+                return Ok(self.opaque(function.number, entry));
+            }
             Primitive::Loop(recurrence) => return self.repeat(recurrence, entry),
             _ if result.count() == 0 => {
                 return Ok(results.iter().map(|meta| self.zeros(meta)).collect());
@@ -300,6 +302,7 @@ impl<'f> Lowering<'f> {
         let slots: Vec<SlotId> = call.results.iter().map(|meta| self.slot(meta)).collect();
         let results = slots.clone();
         self.fuser.schedule.add(Work::Opaque { function, operands, results, call: *origin });
+        self.fuser.schedule.kept.extend(call.primitive.communicates().then_some(slots[0]));
         slots.into_iter().zip(&call.results).map(|(slot, meta)| self.read(slot, meta)).collect()
     }
 

@@ -220,6 +220,7 @@ impl Axes {
             | Primitive::Convolution(_)
             | Primitive::Routine(_)
             | Primitive::Opaque(_)
+            | Primitive::Collective { .. }
             | Primitive::Strided(_) => return None,
             Primitive::Identity
             | Primitive::Detach

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::array::{Array, evaluate};
 use crate::backend::Fault;
 use crate::dtype::Type;
-use crate::error::{Result, Site};
+use crate::error::{Result, Site, ensure};
 use crate::graph::{Exit, Graph, Meta, Primitive, Recurrence};
 use crate::ops::rules::Applied;
 use crate::scalar::program::{Id, Op, Output, Program};
@@ -92,6 +92,11 @@ impl Run {
         results: &[Meta],
         site: Site,
     ) -> Result<Vec<usize>> {
+        ensure!(
+            !primitive.communicates(),
+            Collective,
+            "an audit cannot follow a collective: run it in a world of one"
+        );
         let arrays: SmallVec<[Array; 3]> =
             operands.iter().map(|&at| self.values[at].clone()).collect();
         let made = Array::record_many(primitive.clone(), &arrays, results.to_vec())?;

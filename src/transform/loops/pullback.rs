@@ -32,7 +32,12 @@ impl<'a> Pullback<'a> {
         let seen: Vec<bool> = cotangents.iter().map(Option::is_some).collect();
         let needed = recurrence.needed(&seen).0;
         let both = |flags: &[bool]| flags.iter().zip(&needed).map(|(a, b)| a & b).collect();
-        let moving = both(&recurrence.reached(active, Through::Derivatives).0);
+        let mut moving: Vec<bool> = both(&recurrence.reached(active, Through::Derivatives).0);
+        // The reversed loop needs a result, even if only other ranks need it to run.
+        if call.primitive.communicates() && !moving.contains(&true) {
+            let float = recurrence.body.inputs.iter().position(|meta| meta.dtype().is_float());
+            float.into_iter().for_each(|at| moving[at] = true);
+        }
         Self {
             recurrence,
             call,
@@ -48,6 +53,12 @@ impl<'a> Pullback<'a> {
     pub fn start_from(&mut self, take_total: &mut dyn FnMut(usize) -> Option<Array>) {
         let invariants = self.recurrence.sequence_places().end..self.active.len();
         invariants.filter(|&at| self.active[at]).for_each(|at| self.starts[at] = take_total(at));
+    }
+
+    /// The bytes that count against the budget. All ranks must recompute the same steps whatever their
+    /// shares, so a loop that communicates counts as a mebibyte.
+    pub fn weighed(&self, bytes: usize) -> usize {
+        if self.call.primitive.communicates() { 1 << 20 } else { bytes }
     }
 
     /// The places of the operands whose cotangents a reversed loop carries: all but sequences.

@@ -82,8 +82,12 @@ pub(super) fn record(
     }
 
     // A carry that the body hands on as it is becomes an invariant.
+    let exchanges = graph.exchanges();
     let is_computed = |place: usize| {
-        place >= carries || graph.outputs[place] != place || place == 0 && control.is_guarded()
+        !exchanges.is_empty()
+            || place >= carries
+            || graph.outputs[place] != place
+            || place == 0 && control.is_guarded()
     };
     let is_computed: Vec<bool> = (0..results.len()).map(is_computed).collect();
     let mut varies = is_computed[..carries].to_vec();
@@ -92,7 +96,12 @@ pub(super) fn record(
     let (moving, fixed): (Vec<usize>, Vec<usize>) = (0..inputs.len()).partition(|&at| varies[at]);
     let outputs = chosen(&graph.outputs, &is_computed);
     let whole = Recurrence {
-        body: Arc::new(graph.excerpt(&[&moving[..], &fixed].concat(), &outputs, Loops::Whole)),
+        body: Arc::new(graph.excerpt_with(
+            &[&moving[..], &fixed].concat(),
+            &outputs,
+            &exchanges,
+            Loops::Whole,
+        )),
         carries: moving.len() - operands.sequences.len(),
         sequences: operands.sequences.len(),
         control: control.clone(),

@@ -22,6 +22,8 @@ struct Split {
     seeds: std::ops::Range<usize>,
     saved: Vec<usize>,
     bytes: usize,
+    /// Those of the step forwards, and of the step backwards.
+    exchanges: [Vec<usize>; 2],
 }
 
 impl Split {
@@ -46,14 +48,17 @@ impl Split {
         // own can carry out nothing that they share.
         let is_whole_branch = control.is_guarded() && metas[0].shape.is_empty();
         let sources = if is_whole_branch { inputs } else { recurrence.carries };
+        let mut early = graph.exchanges();
+        let late = early.split_off(recurrence.body.exchanges().len());
+        let exchanges = [early, late];
         let cut = |keeps_costly| {
-            let saved = saved(graph, sources, seeds.clone(), backwards, keeps_costly);
+            let saved = saved(graph, sources, seeds.clone(), backwards, &exchanges, keeps_costly);
             (saved.iter().map(|&value| metas[value].bytes()).sum::<usize>(), saved)
         };
         let fits = |(bytes, _): &(usize, _)| bytes.saturating_mul(control.steps) <= control.budget;
         let (bytes, saved) =
             keeps_costly.then(|| cut(true)).filter(fits).unwrap_or_else(|| cut(false));
-        Ok(Self { traced, seeds, saved, bytes })
+        Ok(Self { traced, seeds, saved, bytes, exchanges })
     }
 }
 
@@ -68,10 +73,17 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
             Split::new(&Pullback { mode: Mode::Reverse, ..pullback.clone() }, &totals, true)?;
         split = std::cmp::min_by_key(split, finer, |split| split.bytes);
     }
-    let Split { traced: ClosedGraph { graph, captured }, seeds, saved, bytes } = split;
+    let Split {
+        traced: ClosedGraph { graph, captured },
+        seeds,
+        saved,
+        bytes,
+        exchanges: [early, late],
+    } = split;
 
     let state = call.results[..recurrence.carries].iter().map(Meta::bytes).sum();
-    if let levels @ 2.. = chunks::levels(control, state, bytes) {
+    if let levels @ 2.. = chunks::levels(control, pullback.weighed(state), pullback.weighed(bytes))
+    {
         let nested = |operands: Vec<Array>| chunks::nested(recurrence, &operands, levels);
         let tape = Tape::record(*mode, &call.operands, &pullback.active, nested)?.1;
         return tape.pull_onto(pullback.starts.clone(), cotangents.clone());
@@ -82,12 +94,12 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
     let mut operands = Operands::of(recurrence, &call.operands);
     operands.invariants.extend(captured);
     let known: Vec<usize> = (0..seeds.start).chain(seeds.end..graph.inputs.len()).collect();
-    let saving = graph.excerpt(&known, &[forwards, &saved].concat(), Loops::Whole);
+    let saving = graph.excerpt_with(&known, &[forwards, &saved].concat(), &early, Loops::Whole);
     let history =
         repeat(control, &operands, |step| replay(&saving, step.all()))?.split_off(forwards.len());
 
     let inputs = [&Vec::from_iter(seeds), &saved, &known[recurrence.carries..]].concat();
-    let reversed = graph.excerpt(&inputs, backwards, Loops::Whole);
+    let reversed = graph.excerpt_with(&inputs, backwards, &late, Loops::Whole);
     let given = cotangents[recurrence.carries..].iter().flatten().cloned().collect();
     let sequences = [given, history, operands.sequences].concat();
     let operands = Operands { carries: totals, sequences, invariants: operands.invariants };
@@ -99,15 +111,20 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
 /// The pullback of a loop of at most one step, which carries out what it saves.
 pub(super) fn pull_branch(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivatives> {
     let (Pullback { recurrence, call, .. }, totals) = (pullback, pullback.first_totals());
-    let Split { traced: ClosedGraph { graph, captured }, seeds, mut saved, .. } =
-        Split::new(pullback, &totals, !is_small)?;
+    let Split {
+        traced: ClosedGraph { graph, captured },
+        seeds,
+        mut saved,
+        exchanges: [early, late],
+        ..
+    } = Split::new(pullback, &totals, !is_small)?;
     saved.retain(|&value| value >= seeds.start);
     let (forwards, backwards) = graph.outputs.split_at(call.results.len());
     let known: Vec<usize> = (0..seeds.start).chain(seeds.end..graph.inputs.len()).collect();
     let (given, metas) = ([&call.operands[..], &captured].concat(), graph.metas());
 
     // This has all the results of the branch itself too, which lets the planner drop that.
-    let saving = graph.excerpt(&known, &[forwards, &saved].concat(), Loops::Whole);
+    let saving = graph.excerpt_with(&known, &[forwards, &saved].concat(), &early, Loops::Whole);
     let mut operands = Operands::of(recurrence, &given);
     operands.carries.extend(saved.iter().map(|&value| Array::filled(metas[value], 0.0)));
     let step = |mut step: Operands| {
@@ -116,8 +133,12 @@ pub(super) fn pull_branch(pullback: &Pullback<'_>, is_small: bool) -> Result<Der
     };
     let kept = repeat(&recurrence.control, &operands, step)?.split_off(forwards.len());
 
-    let reversed =
-        graph.excerpt(&[Vec::from_iter(seeds), saved, known].concat(), backwards, Loops::Whole);
+    let reversed = graph.excerpt_with(
+        &[Vec::from_iter(seeds), saved, known].concat(),
+        backwards,
+        &late,
+        Loops::Whole,
+    );
     let operands = Operands::carrying([&given[..1], &totals].concat());
     let step = |Operands { carries, .. }| {
         let totals = replay(&reversed, [&carries[1..], &kept, &given].concat())?;

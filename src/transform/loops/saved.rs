@@ -6,23 +6,31 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use crate::graph::{Cost, Graph, Loops, Primitive, Through};
+use crate::graph::{Cost, Graph, Loops, Primitive};
 
 /// `graph` has a step forwards and backwards. Its first inputs are the carries, and its `seeds`
 /// exist only on the way back. If it `keeps_costly`, products and the like are never computed again.
+/// Nor ever are the `early` exchanges, and the `late` ones are on the way back.
 pub(super) fn saved(
     graph: &Graph,
     carries: usize,
     seeds: Range<usize>,
     outputs: &[usize],
+    [early, late]: &[Vec<usize>; 2],
     keeps_costly: bool,
 ) -> Vec<usize> {
-    let reached = |inputs: Range<usize>| {
-        let flags: Vec<bool> = (0..graph.inputs.len()).map(|at| inputs.contains(&at)).collect();
-        graph.reached(&flags, Through::Values, Loops::Whole)
+    let reached = |inputs: Range<usize>, exchanges: &[usize]| {
+        let mut flags: Vec<bool> = (0..graph.inputs.len()).map(|at| inputs.contains(&at)).collect();
+        for (call, results) in graph.numbered_calls() {
+            let is_reached =
+                exchanges.contains(&results.start) || call.operands.iter().any(|&at| flags[at]);
+            flags.resize(results.end, is_reached);
+        }
+        flags
     };
-    let (is_late, is_carried, metas) = (reached(seeds), reached(0..carries), graph.metas());
-    let needed = graph.needed(outputs, &[], Loops::Whole);
+    let (is_late, is_carried, metas) =
+        (reached(seeds, late), reached(0..carries, early), graph.metas());
+    let needed = graph.needed(&[outputs, late].concat(), &[], Loops::Whole);
 
     // Value v is an edge from node 2v to node 2v + 1.
     let (source, sink) = (2 * metas.len(), 2 * metas.len() + 1);
@@ -34,9 +42,10 @@ pub(super) fn saved(
     (0..carries).for_each(|carry| network.add(source, 2 * carry, usize::MAX));
     outputs.iter().for_each(|&value| network.add(2 * value + 1, sink, usize::MAX));
     for (call, results) in graph.numbered_calls() {
-        let is_kept = keeps_costly
-            && call.primitive.traits().cost == Cost::Costly
-            && !matches!(call.primitive, Primitive::Loop(_));
+        let is_kept = early.contains(&results.start)
+            || keeps_costly
+                && call.primitive.traits().cost == Cost::Costly
+                && !matches!(call.primitive, Primitive::Loop(_));
         for result in results.filter(|&result| needed[result]) {
             if is_kept && is_early(result) {
                 network.add(source, 2 * result, usize::MAX);

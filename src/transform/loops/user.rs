@@ -259,6 +259,8 @@ impl Loop {
 
     fn control(&self, site: Site, steps: usize, exit: Exit, body: &ClosedGraph) -> Control {
         let cards = body.graph.inputs.iter().filter_map(|meta| backend::memory_bytes(meta.device));
+        // Ranks may have different cards.
+        let cards = cards.filter(|_| body.graph.exchanges().is_empty());
         let budget =
             self.memory.unwrap_or_else(|| cards.map(|bytes| bytes / 8).fold(1 << 30, usize::max));
         let scale = Scale { first: 0, stride: 1, counts_down: false };

@@ -137,8 +137,12 @@ fn expm_is_right_for_stiff_oscillating_and_badly_scaled_matrices() {
         );
     }
 
-    let corner =
-        |p: &Array| p.take(0, Array::new([0, 1, 0, 2], [2, 2])).triu(0).expm().slice((0, 1));
+    let corner = |p: &Array| {
+        p.take(0, Array::new([0, 1, 0, 2], [2, 2]).to(&crate::common::device()))
+            .triu(0)
+            .expm()
+            .slice((0, 1))
+    };
     let slope = [1.35335283237e14, 0.232544157935, 9.72088746982e13];
     check(corner, &vector([-1.0, 1e15, -2.0]), 2.32544157935e14, &slope);
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::bytecode::lane_size;
 use super::routine::Mask;
-use super::tape::lane_size;
 use super::tiling::{Place, Side, Span, Tile, Walk};
 use super::transfer::{self, Field, Patch, Stored, fill};
 use crate::backend::interface::Frame;

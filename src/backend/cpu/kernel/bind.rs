@@ -1,12 +1,12 @@
 //! Ties a schedule's buffers to a kernel's operands, and estimates what the whole will cost.
 
 use super::access::{Access, Number, Piece, Target, bundle};
+use super::bytecode::lane_size;
 use super::geometry::Sides;
 use super::indexed::Indexed;
 use super::rewrite::Notes;
 use super::schedule::{Buffer, Schedule, Work};
 use super::stage::{Emit, Input, Stage};
-use super::tape::lane_size;
 use super::tiling::{LANES, LINES, Side, Span, Walk};
 use crate::graph::Reduction;
 use crate::plan::{Kernel, Sink, SinkKind, Slot, Source, cost};

@@ -2,15 +2,16 @@
 
 use super::access::{Access, Number, Target};
 use super::bind::{Binder, Fold, demand, stage_cost};
+use super::bytecode::lane_size;
 use super::geometry::{Sides, partition};
 use super::indexed::Indexed;
 use super::native::{Budget, Native};
+use super::pass::Pass;
 use super::reduce::ACCUMULATOR;
 use super::rewrite::rewrite;
 use super::scatter::{Log, Scattered};
 use super::schedule::{Buffer, Origin, Outline, Schedule, Work};
-use super::stage::{Fetch, Input, Pass};
-use super::tape::lane_size;
+use super::stage::{Fetch, Input};
 use super::tiling::{LANES, LINES, Place, Side, Span};
 use crate::backend::cpu::memory::CACHE_LINE;
 use crate::backend::cpu::threads;

@@ -5,10 +5,13 @@
 
 mod access;
 mod bind;
+mod bytecode;
 mod geometry;
 mod indexed;
+mod job;
 mod launch;
 mod native;
+mod pass;
 mod reduce;
 mod rewrite;
 mod routine;
@@ -17,7 +20,6 @@ mod scatter;
 mod schedule;
 mod serial;
 mod stage;
-mod tape;
 #[cfg(test)]
 mod tests;
 mod tiling;

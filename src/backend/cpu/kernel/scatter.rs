@@ -9,9 +9,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::bytecode::lane_size;
 use super::indexed::Indexed;
 use super::schedule::Buffer;
-use super::tape::lane_size;
 use super::tiling::{LANES, LINES, Place, Side, Span, Tile};
 use super::transfer::copy_lanes;
 use crate::backend::cpu::memory::CACHE_LINE;

@@ -1,9 +1,9 @@
 //! Walks a task's tiles: loads each, takes it through the steps, and stores it.
 
 use super::indexed;
+use super::job::Job;
 use super::launch::{Launch, Step};
 use super::reduce::running_sums;
-use super::run::Job;
 use super::scatter::Scattered;
 use super::tiling::{POINT, Place, Span, Tile};
 use crate::backend::cpu::memory::slice_mut;

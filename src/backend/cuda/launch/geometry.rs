@@ -5,7 +5,8 @@
 
 use super::kernel::TICKETS;
 use crate::backend::cuda::source::row_shape::{RowShape, WARP};
-use crate::backend::cuda::source::signature::{Signature, THREADS};
+use crate::backend::cuda::source::signature::Signature;
+use crate::backend::cuda::source::sizes::THREADS;
 use crate::plan::{Kernel, SinkKind};
 use crate::shape::{Shape, count};
 

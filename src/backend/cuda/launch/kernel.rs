@@ -9,7 +9,7 @@ use super::fault::Report;
 use crate::backend::cuda::load::driver::{KernelNode, driver};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::MAX_BY_VALUE;
-use crate::backend::cuda::source::signature::THREADS;
+use crate::backend::cuda::source::sizes::THREADS;
 use crate::backend::interface::Frame;
 use crate::error::{Result, ensure};
 use crate::plan::SlotId;

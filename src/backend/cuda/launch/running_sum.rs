@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::kernel::{Arguments, Late, Launch};
 use crate::backend::cuda::load::modules::Function;
-use crate::backend::cuda::source::signature::THREADS;
+use crate::backend::cuda::source::sizes::THREADS;
 use crate::plan::RunningSum;
 
 /// The header's `RUN`.

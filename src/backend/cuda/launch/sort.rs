@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::kernel::{Arguments, Late, Launch};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::row_shape::WARP;
-use crate::backend::cuda::source::signature::THREADS;
+use crate::backend::cuda::source::sizes::THREADS;
 use crate::error::{Result, ensure};
 use crate::plan::Routines;
 

@@ -147,6 +147,19 @@ fn load() -> Result<Loaded> {
     })
 }
 
+/// Loads and starts the driver, and counts its cards.
+pub(crate) fn count() -> Result<usize> {
+    DRIVER.get_or_init(load).as_ref().map_err(Error::clone)?;
+    let mut count = 0;
+    // SAFETY: the driver is loaded.
+    unsafe {
+        driver!(cuInit(0)).map_err(|cause| {
+            error!(Unavailable, "the NVIDIA driver found no card that it can use: {cause}")
+        })?;
+        driver!(cuDeviceGetCount(&mut count)).map(|()| count as usize)
+    }
+}
+
 /// A card that the driver has found.
 pub(crate) struct Card {
     pub device: i32,
@@ -159,21 +172,17 @@ pub(crate) struct Card {
 
 impl Card {
     pub fn find(ordinal: usize) -> Result<Self> {
+        // The two parts of the compute capability, and the count of multiprocessors.
         const ATTRIBUTES: [i32; 3] = [75, 76, 16];
-        DRIVER.get_or_init(load).as_ref().map_err(Error::clone)?;
-        let (mut count, mut device, mut memory_bytes) = (0, 0, 0);
+        let (count, mut device, mut memory_bytes) = (count()?, 0, 0);
+        ensure!(
+            ordinal < count,
+            Unavailable,
+            "there is no CUDA card number {ordinal}: the driver found {count}, counted from 0"
+        );
         let (mut name, mut values) = ([0 as c_char; 256], [0; 3]);
         // SAFETY: the driver is loaded, and the name's last byte stays zero.
         let name = unsafe {
-            driver!(cuInit(0)).map_err(|cause| {
-                error!(Unavailable, "the NVIDIA driver found no card that it can use: {cause}")
-            })?;
-            driver!(cuDeviceGetCount(&mut count))?;
-            ensure!(
-                ordinal < count as usize,
-                Unavailable,
-                "there is no CUDA card number {ordinal}: the driver found {count}, counted from 0"
-            );
             driver!(cuDeviceGet(&mut device, ordinal as i32))?;
             for (value, attribute) in values.iter_mut().zip(ATTRIBUTES) {
                 driver!(cuDeviceGetAttribute(value, attribute, device))?;

@@ -2,6 +2,7 @@
 
 mod executable;
 mod graph;
+mod nccl;
 mod relocate;
 mod schedule;
 mod sharing;
@@ -15,7 +16,7 @@ use self::graph::Graphs;
 use super::launch::gpu::Gpu;
 use super::load::driver::driver;
 use crate::backend::counters::Tally;
-use crate::backend::interface::{Backend, Executable, Sharing};
+use crate::backend::interface::{Backend, Executable, Link, LinkId, Sharing};
 use crate::backend::pool::Pool;
 use crate::error::Result;
 use crate::plan::{Slot, Step};
@@ -89,6 +90,14 @@ impl Backend for Cuda {
         let context = self.gpu.context;
         let (bound, _loading) = (context.bind(), context.submission.lock());
         bound.is_ok() && self.gpu.libraries.dnn().is_some()
+    }
+
+    fn new_link_id(&self) -> Option<LinkId> {
+        nccl::new_id(&self.gpu).ok()
+    }
+
+    fn link(&'static self, id: LinkId, rank: usize, size: usize) -> Option<Box<dyn Link>> {
+        Some(Box::new(nccl::Nccl::new(&self.gpu, id, rank, size).ok()?))
     }
 
     fn sharing(&self) -> Option<&dyn Sharing> {

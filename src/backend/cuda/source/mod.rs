@@ -14,6 +14,7 @@ mod phases;
 pub(super) mod row_shape;
 pub(super) mod serial;
 pub(super) mod signature;
+pub(super) mod sizes;
 mod spelling;
 mod statements;
 pub(super) mod tiling;
@@ -21,7 +22,8 @@ pub(super) mod tiling;
 use std::sync::Arc;
 
 use self::operands::InputKind;
-use self::signature::{Signature, THREADS};
+use self::signature::Signature;
+use self::sizes::THREADS;
 use self::spelling::element;
 use self::tiling::Tiling;
 use crate::dtype::DType;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use super::operands::{MAX_LANES, Operands, OutputKind, Scope, Stride};
 use super::phases::Phases;
-use super::signature::{THREADS, UNROLLED_COST};
+use super::sizes::{THREADS, UNROLLED_COST};
 use crate::plan::cost::CUDA;
 use crate::plan::{Kernel, Layout, SinkKind, Source};
 

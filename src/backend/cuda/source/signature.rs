@@ -7,16 +7,11 @@ use super::aliases::{Aliases, aliases};
 use super::operands::{InputKind, MAX_LANES, Operands, Stride, jumps};
 use super::phases::Phases;
 use super::row_shape::RowShape;
+use super::sizes::{THREADS, UNROLLED_COST};
 use crate::plan::cost::CUDA;
 use crate::plan::{Kernel, Layout, Source};
 use crate::scalar::program::Program;
 use crate::shape::count;
-
-/// The threads in a block, unless a kernel has a reason for another number.
-pub(crate) const THREADS: usize = 256;
-
-/// The most that all copies of the scalar function in one kernel may cost. Compiling takes time.
-pub(super) const UNROLLED_COST: usize = 1200;
 
 /// Below this, positions and offsets fit 32 bits, with room for lanes and strides past the end.
 const NARROW_LIMIT: usize = 1 << 30;

@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::trace::{Code, Home, Node, Trace};
+use super::trace::{Address, Code, Node, Trace};
 
 #[derive(Clone, Copy)]
 pub(super) enum Location {
     Register(usize),
-    Memory(Home),
+    Memory(Address),
 }
 
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub(super) enum Action {
         from: Location,
     },
     Store {
-        to: Home,
+        to: Address,
         from: usize,
     },
     /// An instruction of three operands finds the first in `to`. One of a single operand has it as
@@ -47,12 +47,12 @@ pub(super) fn allocate(trace: &Trace, registers: usize) -> Body {
             Node::Write(_, value) => uses[*value].push(position),
         }
     }
-    let homes = vec![None; uses.len()];
+    let addresses = vec![None; uses.len()];
     let held = vec![None; registers];
-    let mut state = Allocator { body: Body::default(), held, homes, uses, free: Vec::new() };
+    let mut state = Allocator { body: Body::default(), held, addresses, uses, free: Vec::new() };
     for (position, node) in trace.nodes.iter().enumerate() {
         match *node {
-            Node::Read(home) => state.homes[position] = Some(home),
+            Node::Read(address) => state.addresses[position] = Some(address),
             Node::Compute(code, ref operands) => match operands[..] {
                 // A sum of products stays in its register, and one factor need not have any.
                 [a, b, term] if code == Code::MulAdd && state.dies_in_register(term, position) => {
@@ -61,11 +61,11 @@ pub(super) fn allocate(trace: &Trace, registers: usize) -> Body {
                 }
                 _ => state.compute(position, code, operands),
             },
-            Node::Write(home, value) => {
+            Node::Write(address, value) => {
                 let from = state.fetch(value, &[]);
-                state.body.actions.push(Action::Store { to: home, from });
-                if let Home::Tile(_) = home {
-                    state.homes[value].get_or_insert(home);
+                state.body.actions.push(Action::Store { to: address, from });
+                if let Address::Tile(_) = address {
+                    state.addresses[value].get_or_insert(address);
                 }
                 state.release(&[value]);
             }
@@ -79,7 +79,7 @@ struct Allocator {
     /// The value in each register.
     held: Vec<Option<usize>>,
     /// For each value, where memory has a copy.
-    homes: Vec<Option<Home>>,
+    addresses: Vec<Option<Address>>,
     /// For each value, the nodes that have yet to read it, the nearest last.
     uses: Vec<SmallVec<[usize; 2]>>,
     /// The spill slots whose values are dead.
@@ -137,8 +137,9 @@ impl Allocator {
     }
 
     fn locate(&self, value: usize) -> Location {
-        let home = || Location::Memory(self.homes[value].expect("a live value is somewhere"));
-        self.register(value).map_or_else(home, Location::Register)
+        let address =
+            || Location::Memory(self.addresses[value].expect("a live value is somewhere"));
+        self.register(value).map_or_else(address, Location::Register)
     }
 
     /// Brings `value` into a register.
@@ -156,16 +157,16 @@ impl Allocator {
         let worth = |held: Option<usize>| match held {
             None => (3, None),
             Some(value) if pinned.contains(&value) => (0, None),
-            Some(value) => (1 + u8::from(self.homes[value].is_some()), self.uses[value].last()),
+            Some(value) => (1 + u8::from(self.addresses[value].is_some()), self.uses[value].last()),
         };
         let registers = 0..self.held.len();
         let register = registers.max_by_key(|&at| worth(self.held[at])).expect("there are some");
-        if let Some(value) = self.held[register].take().filter(|&x| self.homes[x].is_none()) {
+        if let Some(value) = self.held[register].take().filter(|&x| self.addresses[x].is_none()) {
             let slot = self.free.pop().unwrap_or(self.body.spills);
             self.body.spills = self.body.spills.max(slot + 1);
-            let home = Home::Spill(slot);
-            self.body.actions.push(Action::Store { to: home, from: register });
-            self.homes[value] = Some(home);
+            let address = Address::Spill(slot);
+            self.body.actions.push(Action::Store { to: address, from: register });
+            self.addresses[value] = Some(address);
         }
         register
     }
@@ -180,7 +181,7 @@ impl Allocator {
             if let Some(register) = self.register(value) {
                 self.held[register] = None;
             }
-            if let Some(Home::Spill(slot)) = self.homes[value] {
+            if let Some(Address::Spill(slot)) = self.addresses[value] {
                 self.free.push(slot);
             }
         }

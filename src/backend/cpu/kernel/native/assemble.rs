@@ -13,9 +13,9 @@
 use super::Vectors;
 use super::allocate::{Action, Body, Location};
 use super::encode::{Encoder, Operand};
-use super::trace::{Code, Home, Trace};
+use super::trace::{Address, Code, Trace};
+use crate::backend::cpu::kernel::bytecode::lane_size;
 use crate::backend::cpu::kernel::stage::{Emit, Feed, Stage};
-use crate::backend::cpu::kernel::tape::lane_size;
 use crate::backend::cpu::kernel::tiling::{Place, Span};
 use crate::backend::cpu::memory::CACHE_LINE;
 
@@ -81,7 +81,7 @@ impl Loop<'_> {
             if stage.inputs[argument].feed == feed {
                 point_at(to, argument);
                 to.broadcast(0, RAX, lane_size(kind));
-                to.store(self.operand(Location::Memory(Home::Uniform(index)), 0), 0);
+                to.store(self.operand(Location::Memory(Address::Uniform(index)), 0), 0);
             }
         }
     }
@@ -89,10 +89,10 @@ impl Loop<'_> {
     /// `first_fetch` is the number of the first argument that is fetched.
     fn line(&self, to: &mut Encoder, fetches: &[usize], first_fetch: usize) {
         let (actions, size) = (&self.body.actions, self.vectors.bytes());
-        let at = |home, way| self.operand(Location::Memory(home), way);
+        let at = |address, way| self.operand(Location::Memory(address), way);
         for (index, &(_, _, identity)) in self.trace.accumulators.iter().enumerate() {
-            to.load(0, at(Home::Constant(identity), 0));
-            (0..self.ways).for_each(|way| to.store(at(Home::Accumulator(index), way), 0));
+            to.load(0, at(Address::Constant(identity), 0));
+            (0..self.ways).for_each(|way| to.store(at(Address::Accumulator(index), way), 0));
         }
         to.bytes(&[0x45, 0x31, 0xD2]); // xor r10d, r10d
 
@@ -128,9 +128,9 @@ impl Loop<'_> {
         to.land(end);
 
         for (index, &(argument, join, _)) in self.trace.accumulators.iter().enumerate() {
-            to.load(0, at(Home::Accumulator(index), 0));
+            to.load(0, at(Address::Accumulator(index), 0));
             (1..self.ways)
-                .for_each(|way| to.compute(join, 0, 0, at(Home::Accumulator(index), way)));
+                .for_each(|way| to.compute(join, 0, 0, at(Address::Accumulator(index), way)));
             point_at(to, argument);
             to.collapse(join);
         }
@@ -144,16 +144,16 @@ impl Loop<'_> {
             |index: usize| Operand::Memory(RSI, (trace.uniforms.len() + own(index)) * size);
         match location {
             Location::Register(register) => Operand::Register(own(register)),
-            Location::Memory(home) => match home {
-                Home::Constant(index) => Operand::Memory(R8, (MASK_VECTORS + index) * size),
-                Home::Uniform(index) => Operand::Memory(RSI, index * size),
-                Home::Tile(_) | Home::Partials(_) => Operand::Memory(RAX, way * size),
-                Home::Masks(_) => Operand::Memory(RAX, way * size / 2),
-                Home::Accumulator(index) if index < self.pinned => {
+            Location::Memory(address) => match address {
+                Address::Constant(index) => Operand::Memory(R8, (MASK_VECTORS + index) * size),
+                Address::Uniform(index) => Operand::Memory(RSI, index * size),
+                Address::Tile(_) | Address::Partials(_) => Operand::Memory(RAX, way * size),
+                Address::Masks(_) => Operand::Memory(RAX, way * size / 2),
+                Address::Accumulator(index) if index < self.pinned => {
                     Operand::Register(own(self.vectors.registers() / self.ways - 1 - index))
                 }
-                Home::Accumulator(index) => scratch(index),
-                Home::Spill(index) => scratch(trace.accumulators.len() + index),
+                Address::Accumulator(index) => scratch(index),
+                Address::Spill(index) => scratch(trace.accumulators.len() + index),
             },
         }
     }
@@ -166,15 +166,15 @@ impl Loop<'_> {
             Action::Compute { b, .. } => b,
         };
         match location {
-            Location::Memory(Home::Partials(argument)) if is_last => {
+            Location::Memory(Address::Partials(argument)) if is_last => {
                 point_at(encoder, argument);
                 encoder.bytes(&[0x4C, 0x01, 0xC8]); // add rax, r9
             }
-            Location::Memory(Home::Tile(argument) | Home::Partials(argument)) => {
+            Location::Memory(Address::Tile(argument) | Address::Partials(argument)) => {
                 point_at(encoder, argument);
                 encoder.bytes(&[0x4C, 0x01, 0xD0]); // add rax, r10
             }
-            Location::Memory(Home::Masks(argument)) => {
+            Location::Memory(Address::Masks(argument)) => {
                 encoder.bytes(&[0x4C, 0x89, 0xD0, 0x48, 0xD1, 0xE8]); // mov rax, r10; shr rax, 1
                 encoder.with_number(&[0x48, 0x03, 0x87], address(argument)); // add rax, [address]
             }
@@ -184,7 +184,7 @@ impl Loop<'_> {
             let (own, operand) = (|at: usize| at * self.ways + way, self.operand(location, way));
             match action {
                 Action::Move { to, .. } => encoder.load(own(to), operand),
-                Action::Store { to: Home::Masks(_), from } => {
+                Action::Store { to: Address::Masks(_), from } => {
                     encoder.store_half(operand, own(from))
                 }
                 Action::Store { from, .. } => encoder.store(operand, own(from)),

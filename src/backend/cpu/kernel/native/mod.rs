@@ -24,7 +24,7 @@ use self::allocate::{Action, Location, allocate};
 use self::assemble::Loop;
 pub(super) use self::straight::Straight;
 pub(super) use self::trace::precision;
-use self::trace::{Home, Node, Trace};
+use self::trace::{Address, Node, Trace};
 use super::stage::{Emit, Feed, Fetch, Stage};
 use super::tiling::Place;
 use crate::cache::Cache;
@@ -49,6 +49,10 @@ enum Vectors {
 
 impl Vectors {
     fn available() -> Option<Self> {
+        // CI runs the tests this way too, as processors without the emitter would.
+        if cfg!(debug_assertions) && std::env::var_os("DUALCAST_TEST_INTERPRET").is_some() {
+            return None;
+        }
         #[cfg(target_arch = "x86_64")]
         {
             let level = crate::backend::cpu::level();
@@ -256,7 +260,7 @@ impl Loop<'_> {
         /// The instructions within which a processor finds work that can overlap.
         const WINDOW: usize = 100;
         let cost = |action: &Action| match action {
-            Action::Store { to: Home::Spill(_), .. } | Action::Compute { .. } => 2,
+            Action::Store { to: Address::Spill(_), .. } | Action::Compute { .. } => 2,
             Action::Move { from: Location::Register(_), .. } => 0,
             Action::Store { .. } | Action::Move { .. } => 1,
         };

@@ -8,7 +8,7 @@ use memmap2::Mmap;
 use super::allocate::{Action, Location, allocate};
 use super::assemble::leave;
 use super::encode::{Encoder, Operand};
-use super::trace::{Home, trace};
+use super::trace::{Address, trace};
 use super::{Vectors, executable};
 use crate::backend::cpu::kernel::stage::{Emit, Feed};
 use crate::scalar::program::{Kind, Program};
@@ -52,19 +52,21 @@ impl Straight {
         let entry = to.code.len();
         let operand = |location| match location {
             Location::Register(register) => Operand::Register(register),
-            Location::Memory(Home::Constant(index)) => Operand::Memory(RCX, index * bytes),
-            Location::Memory(Home::Tile(argument)) => Operand::Memory(RDI, offsets[argument]),
-            Location::Memory(Home::Masks(argument)) => Operand::Memory(RDX, offsets[argument]),
-            Location::Memory(Home::Spill(index)) => Operand::Memory(RSI, index * bytes),
+            Location::Memory(Address::Constant(index)) => Operand::Memory(RCX, index * bytes),
+            Location::Memory(Address::Tile(argument)) => Operand::Memory(RDI, offsets[argument]),
+            Location::Memory(Address::Masks(argument)) => Operand::Memory(RDX, offsets[argument]),
+            Location::Memory(Address::Spill(index)) => Operand::Memory(RSI, index * bytes),
             Location::Memory(_) => unreachable!("nothing here is uniform or summed"),
         };
         for &action in &body.actions {
             match action {
                 Action::Move { to: register, from } => to.load(register, operand(from)),
-                Action::Store { to: home @ Home::Masks(_), from } => {
-                    to.store_half(operand(Location::Memory(home)), from)
+                Action::Store { to: address @ Address::Masks(_), from } => {
+                    to.store_half(operand(Location::Memory(address)), from)
                 }
-                Action::Store { to: home, from } => to.store(operand(Location::Memory(home)), from),
+                Action::Store { to: address, from } => {
+                    to.store(operand(Location::Memory(address)), from)
+                }
                 Action::Compute { code, to: register, a, b } => {
                     to.compute(code, register, a, operand(b))
                 }

@@ -54,7 +54,7 @@ fn compare<T: Number + Pod + Element>(
     let place = |first: *const T| Place { address: first as usize, pitch: 0 };
     let mut finished = 0;
     // SAFETY: the scratch serves either engine, and each place has `LEN` elements.
-    with_scratch(stage.tape.bytes.max(native.scratch_bytes), |scratch| unsafe {
+    with_scratch(stage.bytecode.bytes.max(native.scratch_bytes), |scratch| unsafe {
         for start in (0..operands[0].len()).step_by(LEN) {
             let [mut actual, mut expected] = [0; 2].map(|_| vec![T::zero(); writes * LEN]);
             let places = |results: &mut [T]| -> Vec<Place> {

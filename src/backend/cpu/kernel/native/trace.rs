@@ -56,7 +56,7 @@ pub(super) enum Code {
 
 /// Where a value lies in memory.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Home {
+pub(super) enum Address {
     /// By its index among the constants.
     Constant(usize),
     /// An input that is the same all along a line, by its index among those.
@@ -76,9 +76,9 @@ pub(super) enum Home {
 /// Operands are the positions of earlier nodes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Node {
-    Read(Home),
+    Read(Address),
     Compute(Code, SmallVec<[usize; 3]>),
-    Write(Home, usize),
+    Write(Address, usize),
 }
 
 #[derive(Default)]
@@ -157,14 +157,14 @@ fn record<const BITS: u8>(program: &Program, feeds: &[Feed], emits: &[Emit]) -> 
     let mut results: Vec<_> = program.outputs.iter().map(|x| x.parts[0].index()).zip(0..).collect();
     results.sort_unstable();
     let mut results = results.into_iter().peekable();
-    let mut lanes: Vec<Traced<BITS>> = Vec::with_capacity(program.instructions.len());
+    let mut lanes: Vec<Symbol<BITS>> = Vec::with_capacity(program.instructions.len());
     // A NaN in any watched value reaches one of these two.
     let (mut earlier, mut latest) = (None, None);
     for (value, &Instruction { op, kind }) in program.instructions.iter().enumerate() {
         let lane = match (op, op.input()) {
             (Op::Literal(bits), _) if kind == Kind::Bool => Lane::with_bits(bits.0.wrapping_neg()),
             (Op::Literal(literal), _) => Lane::of(literal.float()),
-            (_, Some(input)) => Traced::read(input, kind, feeds[input]),
+            (_, Some(input)) => Symbol::read(input, kind, feeds[input]),
             _ => {
                 let operands = op.operands().into_iter().map(|id| lanes[id.index()]);
                 formula(op, &operands.collect::<SmallVec<[_; 3]>>())
@@ -178,12 +178,12 @@ fn record<const BITS: u8>(program: &Program, feeds: &[Feed], emits: &[Emit]) -> 
             earlier = earlier.into_iter().chain(latest.replace(lane)).reduce(Add::add);
         }
     }
-    latest.map(|latest| Traced::compute(Code::Check, [earlier.unwrap_or(latest), latest]));
+    latest.map(|latest| Symbol::compute(Code::Check, [earlier.unwrap_or(latest), latest]));
     trusts_sums
 }
 
 /// `op` on lanes of one precision.
-fn formula<const BITS: u8>(op: Op, x: &[Traced<BITS>]) -> Traced<BITS> {
+fn formula<const BITS: u8>(op: Op, x: &[Symbol<BITS>]) -> Symbol<BITS> {
     macro_rules! unary {
         ($($_:ident: $($function:ident => $formula:path),*;)*) => {
             match op {
@@ -208,9 +208,9 @@ fn formula<const BITS: u8>(op: Op, x: &[Traced<BITS>]) -> Traced<BITS> {
         Op::Bitwise(Bitwise::Or, ..) => x[0] | x[1],
         Op::Bitwise(Bitwise::Xor, ..) => x[0].xor(x[1]),
         Op::Compare(comparison, ..) => x[0].is(comparison, x[1]),
-        Op::Select(..) if x[2].0 == Traced::<BITS>::of(0.0).0 => x[0] & x[1],
-        Op::Select(..) if x[1].0 == Traced::<BITS>::of(0.0).0 => {
-            Traced::compute(Code::AndNot, [x[0], x[2]])
+        Op::Select(..) if x[2].0 == Symbol::<BITS>::of(0.0).0 => x[0] & x[1],
+        Op::Select(..) if x[1].0 == Symbol::<BITS>::of(0.0).0 => {
+            Symbol::compute(Code::AndNot, [x[0], x[2]])
         }
         Op::Select(..) => Lane::select(x[0], x[1], x[2]),
         Op::MulAdd(..) => x[0].fma(x[1], x[2]),
@@ -251,9 +251,9 @@ fn watched(program: &Program, emits: &[Emit]) -> (Vec<bool>, bool) {
 
 /// The position of a node in this thread's trace.
 #[derive(Clone, Copy)]
-struct Traced<const BITS: u8>(usize);
+struct Symbol<const BITS: u8>(usize);
 
-impl<const BITS: u8> Traced<BITS> {
+impl<const BITS: u8> Symbol<BITS> {
     fn push(node: Node) -> Self {
         TRACE.with_borrow_mut(|Trace { nodes, known, .. }| {
             Self(*known.entry(node).or_insert_with_key(|node| {
@@ -268,29 +268,29 @@ impl<const BITS: u8> Traced<BITS> {
     }
 
     fn constant(bits: u64) -> Self {
-        Self::push(Node::Read(Home::Constant(constant_index(bits))))
+        Self::push(Node::Read(Address::Constant(constant_index(bits))))
     }
 
     fn read(argument: usize, kind: Kind, feed: Feed) -> Self {
-        let read = |home| Self::push(Node::Read(home));
+        let read = |address| Self::push(Node::Read(address));
         match feed {
             Feed::Scalar | Feed::PerLine => read(TRACE.with_borrow_mut(|trace| {
                 trace.uniforms.push((argument, kind));
-                Home::Uniform(trace.uniforms.len() - 1)
+                Address::Uniform(trace.uniforms.len() - 1)
             })),
             _ if kind == Kind::Bool && BITS == 64 => {
-                Self::compute(Code::Widen, [read(Home::Masks(argument))])
+                Self::compute(Code::Widen, [read(Address::Masks(argument))])
             }
-            _ => read(Home::Tile(argument)),
+            _ => read(Address::Tile(argument)),
         }
     }
 
     fn emit(self, argument: usize, kind: Kind, emit: Emit) {
-        let (home, value) = match emit {
+        let (address, value) = match emit {
             Emit::Write if kind == Kind::Bool && BITS == 64 => {
-                (Home::Masks(argument), Self::compute(Code::Narrow, [self]))
+                (Address::Masks(argument), Self::compute(Code::Narrow, [self]))
             }
-            Emit::Write => (Home::Tile(argument), self),
+            Emit::Write => (Address::Tile(argument), self),
             Emit::Fold(reduction, kept) => {
                 let (code, join, identity) = match reduction {
                     Reduction::Sum => (Code::Accumulate, Code::Add, 0.0),
@@ -298,17 +298,17 @@ impl<const BITS: u8> Traced<BITS> {
                     Reduction::Max => (Code::Max, Code::Max, f64::NEG_INFINITY),
                 };
                 let identity = constant_index(bits::<BITS>(identity));
-                let (home, code) = match kept {
-                    Span::Lanes => (Home::Partials(argument), join),
+                let (address, code) = match kept {
+                    Span::Lanes => (Address::Partials(argument), join),
                     _ => TRACE.with_borrow_mut(|trace| {
                         trace.accumulators.push((argument, join, identity));
-                        (Home::Accumulator(trace.accumulators.len() - 1), code)
+                        (Address::Accumulator(trace.accumulators.len() - 1), code)
                     }),
                 };
-                (home, Self::compute(code, [self, Self::push(Node::Read(home))]))
+                (address, Self::compute(code, [self, Self::push(Node::Read(address))]))
             }
         };
-        Self::push(Node::Write(home, value.0));
+        Self::push(Node::Write(address, value.0));
     }
 }
 
@@ -327,7 +327,7 @@ fn constant_index(bits: u64) -> usize {
 
 macro_rules! operators {
     ($($operator:ident $method:ident $code:ident),*) => {$(
-        impl<const BITS: u8> $operator for Traced<BITS> {
+        impl<const BITS: u8> $operator for Symbol<BITS> {
             type Output = Self;
 
             fn $method(self, other: Self) -> Self {
@@ -338,7 +338,7 @@ macro_rules! operators {
 }
 operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or);
 
-impl<const BITS: u8> Neg for Traced<BITS> {
+impl<const BITS: u8> Neg for Symbol<BITS> {
     type Output = Self;
 
     fn neg(self) -> Self {
@@ -346,7 +346,7 @@ impl<const BITS: u8> Neg for Traced<BITS> {
     }
 }
 
-impl<const BITS: u8> Lane for Traced<BITS> {
+impl<const BITS: u8> Lane for Symbol<BITS> {
     type Truth = Self;
     const BITS: u8 = BITS;
 

@@ -4,9 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Action, BLOCK, Call, Head, Launch, Transfer};
+use crate::backend::cpu::kernel::bytecode::lane_size;
 use crate::backend::cpu::kernel::native::{Straight, precision, usual_float};
 use crate::backend::cpu::kernel::routine;
-use crate::backend::cpu::kernel::tape::lane_size;
 use crate::backend::cpu::memory::CACHE_LINE;
 use crate::backend::cpu::threads;
 use crate::plan::serial::{Address, Repeat, Role, Serial, Statement};

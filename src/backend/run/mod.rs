@@ -1,14 +1,16 @@
 //! Prepares a graph's plan on its devices, and runs it.
 
+mod replay;
+
 use std::borrow::Cow;
 use std::slice;
 use std::sync::{Arc, LazyLock};
 
 use smallvec::SmallVec;
 
-use super::device::backend;
+use super::dispatch::backend;
 use super::interface::{Executable, Fault, Frame, Pending};
-use super::{cpu, memory, replay};
+use super::{cpu, memory};
 use crate::cache::Cache;
 use crate::device_id::DeviceId;
 use crate::error::{Error, Result};
@@ -16,8 +18,10 @@ use crate::graph::{Buffer, Graph, OpaqueFunction};
 use crate::plan::{Base, Fusion, Plan, SlotId, Stage};
 
 /// Plans by the structure of their graphs. One weighs its calls, plus this much.
-static PLANS: LazyLock<Cache<(Graph, Fusion), Arc<Prepared>>> =
-    LazyLock::new(|| Cache::new(1 << 16));
+static PLANS: LazyLock<Cache<(Graph, Fusion), Arc<Prepared>>> = LazyLock::new(|| {
+    memory::FORGET_PLANS.get_or_init(|| || PLANS.clear());
+    Cache::new(1 << 16)
+});
 const PLAN_OVERHEAD: usize = 128;
 
 /// About the most that the planner takes from Rust's allocator for a call, which aborts if there is
@@ -26,15 +30,12 @@ const PLANNING_BYTES: usize = 16 << 10;
 const MAX_PLANNING_BYTES: usize = 512 << 20;
 const MANY_CALLS: usize = 256;
 
-pub(super) fn forget_plans() {
-    PLANS.clear();
-}
-
 /// A plan whose kernels are compiled.
 pub(crate) struct Prepared {
     plan: Arc<Plan>,
     /// One for each stage.
     stages: Vec<PreparedStage>,
+    communicates: bool,
 }
 
 #[derive(Default)]
@@ -61,7 +62,9 @@ impl Prepared {
             let bytes = calls.saturating_mul(PLANNING_BYTES).min(MAX_PLANNING_BYTES);
             cpu::ensure_room(bytes, "plan a computation")?;
         }
-        let prepared = Arc::new(Self::new(Arc::new(Plan::new(&key.0, fusion)?))?);
+        let communicates = !key.0.exchanges().is_empty();
+        let prepared =
+            Arc::new(Self { communicates, ..Self::new(Arc::new(Plan::new(&key.0, fusion)?))? });
         let weight = calls + PLAN_OVERHEAD;
         PLANS.insert((key.0.without_foreign_code(), fusion), prepared.clone(), weight);
         Ok(prepared)
@@ -93,7 +96,7 @@ impl Prepared {
         for (base, last) in last_users.into_iter().enumerate() {
             last.into_iter().for_each(|last| stages[last].releases.push(base));
         }
-        Ok(Self { plan, stages })
+        Ok(Self { plan, stages, communicates: false })
     }
 
     /// From buffers that match the graph's inputs, and its opaque functions, to its outputs.
@@ -102,7 +105,8 @@ impl Prepared {
         inputs: &[&Buffer],
         opaque: &[Arc<dyn OpaqueFunction>],
     ) -> Result<Vec<Buffer>, Fault> {
-        // A library may need scratch in mid-run. The inputs are intact, so the run can start over.
+        // A library may need scratch in mid-run. The inputs are intact, so the run can start over,
+        // unless other ranks have seen a part of it.
         let largest =
             self.plan.bases.iter().max_by_key(|base| (base.device != DeviceId::Cpu, base.bytes));
         let device = largest.map_or(DeviceId::Cpu, |base| base.device);
@@ -111,6 +115,9 @@ impl Prepared {
             buffers.resize(self.plan.bases.len(), None);
             self.attempt(buffers, opaque, None)
         };
+        if self.communicates {
+            return attempt();
+        }
         memory::with_retry(device, |fault: &Fault| fault.error.kind(), attempt)
     }
 

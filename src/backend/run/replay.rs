@@ -6,10 +6,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::device::backend;
-use super::interface::{Fault, Pending};
-use super::memory;
-use super::run::{Buffers, Prepared};
+use super::{Buffers, Prepared};
+use crate::backend::dispatch::backend;
+use crate::backend::interface::{Fault, Pending};
+use crate::backend::memory;
 use crate::device_id::DeviceId;
 use crate::error::Result;
 use crate::graph::{Buffer, Control, Exit, OpaqueFunction, Progress};

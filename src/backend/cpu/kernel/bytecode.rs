@@ -11,7 +11,7 @@ const WORKING_SET: usize = 24 << 10;
 ///
 /// A run keeps the address of each value in a table. These start out as the values' registers, and
 /// are pointed at an operand's own memory where that needs no copy.
-pub(super) struct Tape {
+pub(super) struct Bytecode {
     /// The lanes in a register.
     pub capacity: usize,
     /// The offset of each value's register. The table comes before them.
@@ -43,7 +43,7 @@ pub(super) fn lane_size(kind: Kind) -> usize {
     }
 }
 
-impl Tape {
+impl Bytecode {
     pub fn new(program: &Program, is_uniform: impl Fn(usize) -> bool) -> Self {
         let values = program.instructions.len();
         let outputs: Vec<_> =
