@@ -70,4 +70,5 @@ pub use transform::*;
 #[doc = include_str!("../docs/loops.md")]
 #[doc = include_str!("../docs/solvers.md")]
 #[doc = include_str!("../docs/networks.md")]
+#[doc = include_str!("../docs/ranks.md")]
 mod manual {}

@@ -44,6 +44,8 @@ C_PROGRAMS = {"c_tests": "ffi/tests/c/*.c", "c_fit": "ffi/examples/fit.c"}
 RANDOM_PROGRAMS = "every_way_of_computing_a_random_program_agrees"
 # These take all of the card's memory, or much of it.
 ALONE = ("a_full_device_is_an_error_until_arrays_are_dropped", "offsets_may_pass_32_bits")
+# These need a launcher, and `.ci/ranks` runs them.
+UNDER_MPIRUN = ("ranks::faults::", "a_message_may_pass_32_bits")
 # Until a run has timed them, these and the ignored tests start first.
 SLOW = ("first_and_second_derivatives", "fourier::", "functions::", "fusing::")
 # Some tests run out of memory on purpose, so errors of the API are not reported.
@@ -153,7 +155,7 @@ def find_jobs(options: argparse.Namespace) -> list[Job]:
         job
         for job in jobs
         if any(part in job.name for part in options.only or [""])
-        and not any(part in job.name for part in options.skip)
+        and not any(part in job.name for part in [*options.skip, *UNDER_MPIRUN])
     ]
 
 

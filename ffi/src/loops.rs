@@ -139,7 +139,8 @@ pub extern "C" fn dc_loop_limit(options: dc_loop, steps: i64) -> dc_loop {
     setter("dc_loop_limit", || Ok(options.get()?.limit(step_count(steps)?)))
 }
 
-/// `options` with which a pullback may keep `n_bytes` of the loop's steps, in place of 1 GiB. Past
+/// `options` with which a pullback may keep `n_bytes` of the loop's steps, in place of 1 GiB
+/// or an eighth of a card's memory, whichever is more. Past
 /// that, it keeps checkpoints and computes the steps between them again. However small this is, a
 /// counted loop of n steps needs about 4 n^(1/4) carries, and a `dc_while_loop` 2.
 #[unsafe(no_mangle)]
