@@ -97,7 +97,7 @@ fn fit(options: &Options) -> Result<Vec<f64>> {
 
     let numbers = |rates: &Rates| ravel(rates)?.0.to_vec::<f64>();
     let (found, errors, true_rates) =
-        (numbers(&fit.point)?, numbers(&fit.errors)?, numbers(&truth)?);
+        (numbers(&fit.point)?, numbers(&fit.standard_errors)?, numbers(&truth)?);
     let mut misses = Vec::new();
     for (at, name) in truth.leaf_names().iter().enumerate() {
         println!("{name:>8}: {:.3} ± {:.3}, and truly {}", found[at], errors[at], true_rates[at]);

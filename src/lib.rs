@@ -22,6 +22,7 @@
 //! | speed and memory | [`compile`], [`vmap`], [`checkpoint`], [`plan()`] |
 //! | your own rules and code | [`Custom`], [`Opaque`], [`foreign`] |
 //! | derivatives of plain scalar code | [`scalar`] |
+//! | differential equations, linear systems and roots | [`solve`] |
 //! | several processes | [`ranks`] |
 //! | training and files | [`nn`], [`optim`], [`io`] |
 
@@ -54,6 +55,7 @@ pub mod solve;
 mod transform;
 
 pub use array::Array;
+use array::collectives::without_collectives;
 pub use backend::{Counters, Device};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};

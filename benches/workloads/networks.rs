@@ -62,7 +62,8 @@ fn transformer(gpu: bool) -> Workload {
     let (count, len) = (pick(gpu, 16, 2), pick(gpu, 512, 256));
     let loss = move |p: &[Array], d: &[Array]| {
         let norm = |x: &Array, at: usize| {
-            LayerNorm { weight: p[at].clone(), bias: p[at + 1].clone(), epsilon: 1e-5 }.apply(x)
+            LayerNorm { weight: p[at].clone(), bias: Some(p[at + 1].clone()), epsilon: 1e-5 }
+                .apply(x)
         };
         let h = norm(&d[0], 0);
         let [q, k, v] =

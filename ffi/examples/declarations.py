@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-PLAIN = ["bool", "char", "double", "float", "size_t", "int32_t", "int64_t", "uint32_t", "uint64_t"]
+PLAIN = "bool char double float size_t int32_t int64_t uint8_t uint32_t uint64_t".split()
 
 
 class Header:

@@ -59,7 +59,7 @@ class Array:
     __sub__, __rsub__ = operator("sub"), operator("sub", reflected=True)
     __mul__, __rmul__ = operator("mul"), operator("mul", reflected=True)
     __truediv__, __rtruediv__ = operator("div"), operator("div", reflected=True)
-    __pow__, __rpow__ = operator("pow"), operator("pow", reflected=True)
+    __pow__, __rpow__ = operator("powf"), operator("powf", reflected=True)
     __matmul__, __rmatmul__ = operator("matmul"), operator("matmul", reflected=True)
     __lt__, __le__, __gt__, __ge__ = operator("lt"), operator("le"), operator("gt"), operator("ge")
     __eq__, __ne__ = operator("eq"), operator("ne")  # type: ignore[assignment]

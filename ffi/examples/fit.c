@@ -55,12 +55,12 @@ int main(int argc, char **argv) {
     problem.measured = magnitudes(&problem, p);
 
     dc_function f = dc_function_new(loss, PARAMETERS, 1, &problem, NULL);
-    dc_function loss_and_slopes = dc_compile(dc_value_and_grad(f, PARAMETERS, DC_MODE_MIXED));
+    dc_function loss_and_gradients = dc_compile(dc_value_and_grad(f, PARAMETERS, DC_MODE_MIXED));
     for (int i = 0; i < PARAMETERS; i++) p[i] = dc_to(dc_scalar(guess[i]), device);
     for (int step = 0; step <= STEPS; step++) {
         dc_scope temporaries = dc_scope_open();
         dc_array out[1 + PARAMETERS];
-        require(dc_call(loss_and_slopes, p, PARAMETERS, out, 1 + PARAMETERS));
+        require(dc_call(loss_and_gradients, p, PARAMETERS, out, 1 + PARAMETERS));
         for (int i = 0; i < PARAMETERS; i++) {
             dc_assign(p[i], dc_sub(p[i], dc_mul(dc_scalar(rates[i]), out[1 + i])));
         }

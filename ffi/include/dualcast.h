@@ -69,6 +69,7 @@ template <class T> using dc_items_ = T[];
 #define DC_DUAL(type, n) struct { type value; type partials[n]; }
 
 /* Defined in DLPack's own header, dlpack.h. */
+struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
 #ifdef __cplusplus
@@ -133,14 +134,14 @@ typedef int32_t dc_status;
 // A file is damaged, or of another format.
 #define DC_ERROR_FORMAT 16
 
+// Another rank has failed or ended, or the ranks disagree about a collective.
+#define DC_ERROR_COLLECTIVE 17
+
 // Why this thread's latest status other than `DC_OK` was returned, in UTF-8; or "" before any.
 // The text stays valid until the thread's next such status.
 const char *dc_message(void);
 
-// Fails a callback with a message of your own: `return dc_fail("no convergence");`.
-dc_status dc_fail(const char *message);
-
-// The library's version, such as "0.1.0".
+// The library's version, such as "0.1.1".
 const char *dc_version(void);
 
 /* -------------------------------------------------------------------------------------------------
@@ -362,6 +363,9 @@ dc_status dc_wait(const dc_array *arrays, size_t n_arrays);
 // error that an output carries goes on to the caller. Or it returns the status of a call that
 // failed, or of `dc_fail`. It must not be left by `longjmp` or by an exception.
 typedef dc_status (*dc_callback)(const dc_array *inputs, dc_array *outputs, void *payload);
+
+// Fails a callback with a message of your own: `return dc_fail("no convergence");`.
+dc_status dc_fail(const char *message);
 
 // Frees a payload.
 typedef void (*dc_destructor)(void *payload);
@@ -603,7 +607,8 @@ dc_loop dc_loop_reverse(dc_loop options);
 // `options` with which it is `DC_ERROR_LIMIT` to need more than this many steps.
 dc_loop dc_loop_limit(dc_loop options, int64_t steps);
 
-// `options` with which a pullback may keep `n_bytes` of the loop's steps, in place of 1 GiB. Past
+// `options` with which a pullback may keep `n_bytes` of the loop's steps, in place of 1 GiB
+// or an eighth of a card's memory, whichever is more. Past
 // that, it keeps checkpoints and computes the steps between them again. However small this is, a
 // counted loop of n steps needs about 4 n^(1/4) carries, and a `dc_while_loop` 2.
 dc_loop dc_loop_memory(dc_loop options, size_t n_bytes);
@@ -2055,8 +2060,9 @@ typedef struct dc_dual2_f64 {
 /* -------------------------------------------------------------------------------------------------
  * DLPack
  *
- * Trades arrays with other libraries, without copying them, as the versioned tensors of DLPack 1.
- * Include dlpack.h for their fields. A tensor changes owner as it passes, unlike any other pointer.
+ * Trades arrays with other libraries, as the versioned tensors of DLPack 1, or as the unversioned ones
+ * that JAX uses. Include dlpack.h for their fields. A tensor changes owner as it passes, unlike any
+ * other pointer.
  *
  * A `stream` is the other side's `cudaStream_t`, in the card's primary context. Null is the legacy
  * default stream, and on the CPU it is ignored. An event orders the two sides, and the host goes on.
@@ -2073,19 +2079,115 @@ dc_array dc_from_dlpack(struct DLManagedTensorVersioned *tensor, void *stream);
 // `dc_from_dlpack` for a copy. The deleter has been called on return, and the memory may change.
 dc_array dc_from_dlpack_copy(struct DLManagedTensorVersioned *tensor, void *stream);
 
+// `dc_from_dlpack`, or with `copy` `dc_from_dlpack_copy`, for an unversioned tensor.
+dc_array dc_from_dlpack_unversioned(struct DLManagedTensor *tensor, void *stream, bool copy);
+
 // Starts the work behind an array, and describes its memory in a new tensor, or sets that to null
 // on failure. The elements are row-major, flagged read-only, and ready for whatever `stream` is
 // given from now on.
 //
 // They last until you call the tensor's deleter, from any thread, whatever becomes of the handle.
-// The deleter first waits for all work on the card, in any stream.
-dc_status dc_to_dlpack(dc_array x, void *stream, struct DLManagedTensorVersioned **tensor);
+// The deleter returns at once. The card's next export or `dc_wait` then waits for all work on it, in
+// any stream, and frees the memory.
+//
+// PyTorch ignores the flag, and a write would change the array and all that is computed from it. Give
+// `dc_to_dlpack_copy` to a consumer that may write.
+dc_status dc_to_dlpack(dc_array x,
+                       void *stream,
+                       struct DLManagedTensorVersioned **tensor);
+
+// `dc_to_dlpack` for a copy, which the consumer may overwrite.
+dc_status dc_to_dlpack_copy(dc_array x, void *stream, struct DLManagedTensorVersioned **tensor);
+
+// `dc_to_dlpack_copy` for an unversioned tensor. It is always a copy, since it cannot be read-only.
+dc_status dc_to_dlpack_unversioned(dc_array x, void *stream, struct DLManagedTensor **tensor);
 
 // The `cudaStream_t` that takes all of this library's work on a device, or null for the CPU.
 //
 // Give it to a producer that orders streams itself, such as Python's `__dlpack__`. As a `stream`
 // above, it asks for no ordering.
 dc_status dc_device_stream(dc_device device, void **stream);
+
+/* -------------------------------------------------------------------------------------------------
+ * Several processes
+ *
+ * Differentiable collectives among the ranks of a job that `mpirun` or `srun` started. They need the
+ * library's feature `mpi`, without which a process is a world of one. The first of these calls joins the
+ * job, and starts MPI if nobody has.
+ *
+ * The function that is differentiated is the sum of all ranks' losses. All ranks must call the same
+ * collectives in the same order. Otherwise, or if one fails or ends, all get `DC_ERROR_COLLECTIVE`, then
+ * and at every later collective. Those that take `n_arrays` arrays write as many outputs.
+ * ---------------------------------------------------------------------------------------------- */
+
+// Joins the ranks of a live communicator instead of the whole job: pass `MPI_Comm_c2f(communicator)`.
+// This must come first. You keep the communicator, and end MPI.
+dc_status dc_world_adopt(int32_t communicator);
+
+// This process's number from 0, and how many ranks there are.
+dc_status dc_world_rank(int64_t *rank, int64_t *size);
+
+// This rank's card, which the ranks of a node take in turn, or the CPU if the node has none.
+dc_status dc_world_device(dc_device *device);
+
+// This rank's share of an axis of length `len`. The first ranks get one more if it does not divide.
+dc_status dc_world_share(int64_t len, int64_t *start, int64_t *end);
+
+// For parameters that all ranks share and data that they split: from `f`'s inputs to the sum of all
+// ranks' first outputs, and its gradients in the first `n_active` inputs.
+dc_function dc_world_value_and_grad(dc_function f, size_t n_active);
+
+// The sums of all ranks' arrays. Small ones travel together.
+dc_status dc_world_sum(const dc_array *arrays, size_t n_arrays, dc_array *outputs);
+
+// The arrays of the rank `root`. The others' only show their shapes and types.
+dc_status dc_world_broadcast(const dc_array *arrays,
+                             size_t n_arrays,
+                             int64_t root,
+                             dc_array *outputs);
+
+// All ranks' shares of an axis of length `len`, joined.
+dc_status dc_world_all_gather(const dc_array *arrays,
+                              size_t n_arrays,
+                              int64_t axis,
+                              int64_t len,
+                              dc_array *outputs);
+
+// This rank's share along an axis of the sums of all ranks' arrays.
+dc_status dc_world_reduce_scatter(const dc_array *arrays,
+                                  size_t n_arrays,
+                                  int64_t axis,
+                                  dc_array *outputs);
+
+// From shares of the axis `from`, whose whole length is `len`, to shares of the axis `to`.
+dc_status dc_world_all_to_all(const dc_array *arrays,
+                              size_t n_arrays,
+                              int64_t from,
+                              int64_t len,
+                              int64_t to,
+                              dc_array *outputs);
+
+// Each array between the last `width` slices along an axis of the rank before, and the first of the
+// rank after. Beyond the first and the last rank lie zeros or, if it is `periodic`, each other.
+dc_status dc_world_with_halos(const dc_array *arrays,
+                              size_t n_arrays,
+                              int64_t axis,
+                              int64_t width,
+                              bool periodic,
+                              dc_array *outputs);
+
+// The transform over all axes of a 2-D or 3-D array of this shape. `x` is this rank's share of the
+// first axis, and the result is its share of the second.
+dc_array dc_world_fft(dc_array x, const int64_t *shape, size_t rank);
+
+// `dc_world_fft` of a real array, with the first n / 2 + 1 bins of the last axis.
+dc_array dc_world_rfft(dc_array x, const int64_t *shape, size_t rank);
+
+// The inverse of `dc_world_fft`.
+dc_array dc_world_ifft(dc_array x, const int64_t *shape, size_t rank);
+
+// The inverse of `dc_world_rfft`. The shape is the real array's.
+dc_array dc_world_irfft(dc_array x, const int64_t *shape, size_t rank);
 
 #ifdef __cplusplus
 }

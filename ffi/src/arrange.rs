@@ -1,6 +1,6 @@
 //! Repeats, grids and differences
 
-use dualcast::{Array, Indexing};
+use dualcast::{Array, MeshIndexing};
 
 use crate::argument::{self, length, position};
 use crate::array::{self, operation, operation_many, operations};
@@ -8,12 +8,12 @@ use crate::handle::dc_array;
 use crate::status::{dc_status, ensure};
 
 /// Along which axes of a grid its vectors run, by NumPy's names.
-pub type dc_indexing = i32;
+pub type dc_mesh_indexing = i32;
 
 /// Each vector runs along the axis of its own number.
-pub const DC_INDEXING_IJ: dc_indexing = 0;
+pub const DC_MESH_INDEXING_IJ: dc_mesh_indexing = 0;
 /// The first two change places.
-pub const DC_INDEXING_XY: dc_indexing = 1;
+pub const DC_MESH_INDEXING_XY: dc_mesh_indexing = 1;
 
 operations! {
     /// `value`, converted to the type of `x` and repeated to fill its shape on its device.
@@ -95,15 +95,15 @@ pub unsafe extern "C" fn dc_unstack(
 pub unsafe extern "C" fn dc_meshgrid(
     vectors: *const dc_array,
     n_vectors: usize,
-    indexing: dc_indexing,
+    indexing: dc_mesh_indexing,
     outputs: *mut dc_array,
 ) -> dc_status {
-    const KNOWN: [(dc_indexing, Indexing); 2] =
-        [(DC_INDEXING_IJ, Indexing::Ij), (DC_INDEXING_XY, Indexing::Xy)];
+    const KNOWN: [(dc_mesh_indexing, MeshIndexing); 2] =
+        [(DC_MESH_INDEXING_IJ, MeshIndexing::Ij), (DC_MESH_INDEXING_XY, MeshIndexing::Xy)];
     // SAFETY: the pointer rule.
     unsafe {
         operation_many("dc_meshgrid", outputs, n_vectors, || {
-            let indexing = argument::constant(indexing, &KNOWN, "dc_indexing")?;
+            let indexing = argument::constant(indexing, &KNOWN, "dc_mesh_indexing")?;
             Ok(Array::meshgrid(array::list(vectors, n_vectors, "vectors")?, indexing))
         })
     }

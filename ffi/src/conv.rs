@@ -74,12 +74,25 @@ pub unsafe extern "C" fn dc_conv_transpose(
     })
 }
 
-/// The largest element in each window of these `sizes`, or else their mean, in which padding does not
-/// count. If it `overhangs`, a last window may reach beyond the end, as with PyTorch's `ceil_mode`.
+/// # Safety
+/// As for [`sliding`], and the pointer rule for `sizes`.
+unsafe fn window(
+    sizes: *const i64,
+    lists: [*const i64; 3],
+    len: usize,
+    overhangs: bool,
+) -> Result<(Vec<usize>, Sliding)> {
+    // SAFETY: the caller's promise.
+    let (sliding, sizes) =
+        unsafe { (sliding(lists, len)?, argument::lengths(sizes, len, "sizes")?) };
+    Ok((sizes, if overhangs { sliding.overhanging() } else { sliding }))
+}
+
+/// The largest element in each window of these `sizes`. If it `overhangs`, a last window may reach beyond
+/// the end, as with PyTorch's `ceil_mode`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_pool(
+pub unsafe extern "C" fn dc_max_pool(
     x: dc_array,
-    largest: bool,
     sizes: *const i64,
     stride: *const i64,
     padding: *const i64,
@@ -87,39 +100,56 @@ pub unsafe extern "C" fn dc_pool(
     n_axes: usize,
     overhangs: bool,
 ) -> dc_array {
-    operation("dc_pool", || {
+    operation("dc_max_pool", || {
         // SAFETY: the pointer rule.
-        let (sliding, sizes) = unsafe {
-            (
-                sliding([stride, padding, dilation], n_axes)?,
-                argument::lengths(sizes, n_axes, "sizes")?,
-            )
-        };
-        let (x, sliding) = (x.get()?, if overhangs { sliding.overhanging() } else { sliding });
-        Ok(if largest {
-            nn::max_pool(&x, sizes, &sliding)
-        } else {
-            nn::mean_pool(&x, sizes, &sliding)
-        })
+        let (sizes, sliding) =
+            unsafe { window(sizes, [stride, padding, dilation], n_axes, overhangs) }?;
+        Ok(nn::max_pool(&x.get()?, sizes, &sliding))
     })
 }
 
-/// Stretches `x` to these `lengths`, by `linear` interpolation or else from the nearest position. The
-/// outer edges of the first and last cells stay in place.
+/// `dc_max_pool` for the mean, in which padding does not count.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_mean_pool(
+    x: dc_array,
+    sizes: *const i64,
+    stride: *const i64,
+    padding: *const i64,
+    dilation: *const i64,
+    n_axes: usize,
+    overhangs: bool,
+) -> dc_array {
+    operation("dc_mean_pool", || {
+        // SAFETY: the pointer rule.
+        let (sizes, sliding) =
+            unsafe { window(sizes, [stride, padding, dilation], n_axes, overhangs) }?;
+        Ok(nn::mean_pool(&x.get()?, sizes, &sliding))
+    })
+}
+
+/// How `dc_resize` finds a value between positions.
+pub type dc_resampling = i32;
+
+/// From the nearest position.
+pub const DC_RESAMPLING_NEAREST: dc_resampling = 0;
+/// By linear interpolation.
+pub const DC_RESAMPLING_LINEAR: dc_resampling = 1;
+
+/// Stretches `x` to these `lengths`. The outer edges of the first and last cells stay in place.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_resize(
     x: dc_array,
     lengths: *const i64,
     n_axes: usize,
-    linear: bool,
+    resampling: dc_resampling,
 ) -> dc_array {
     operation("dc_resize", || {
         // SAFETY: the pointer rule.
         let lengths = unsafe { argument::lengths(lengths, n_axes, "lengths") }?;
-        Ok(nn::resize(
-            &x.get()?,
-            lengths,
-            if linear { Resampling::Linear } else { Resampling::Nearest },
-        ))
+        let known = [
+            (DC_RESAMPLING_NEAREST, Resampling::Nearest),
+            (DC_RESAMPLING_LINEAR, Resampling::Linear),
+        ];
+        Ok(nn::resize(&x.get()?, lengths, argument::constant(resampling, &known, "dc_resampling")?))
     })
 }

@@ -17,20 +17,20 @@ use crate::status::{dc_status, ensure, error, status};
 pub type dc_archive = i32;
 
 /// Safetensors, which stores a `DC_C128` array as `DC_F64` with a last axis of 2.
-pub const DC_SAFETENSORS: dc_archive = 0;
+pub const DC_ARCHIVE_SAFETENSORS: dc_archive = 0;
 /// NumPy's `.npz`. It reads compressed ones too.
-pub const DC_NPZ: dc_archive = 1;
+pub const DC_ARCHIVE_NPZ: dc_archive = 1;
 /// The same, written compressed.
-pub const DC_NPZ_COMPRESSED: dc_archive = 2;
+pub const DC_ARCHIVE_NPZ_COMPRESSED: dc_archive = 2;
 
 type Named = BTreeMap<String, Array>;
 type Codec = (fn(String) -> Result<Named>, fn(String, &Named) -> Result<()>);
 
 fn codec(format: dc_archive) -> Result<Codec> {
     let all: [(_, Codec); 3] = [
-        (DC_SAFETENSORS, (io::load_all, io::save)),
-        (DC_NPZ, (io::load_npz, io::save_npz)),
-        (DC_NPZ_COMPRESSED, (io::load_npz, io::save_npz_compressed)),
+        (DC_ARCHIVE_SAFETENSORS, (io::load_all, io::save)),
+        (DC_ARCHIVE_NPZ, (io::load_npz, io::save_npz)),
+        (DC_ARCHIVE_NPZ_COMPRESSED, (io::load_npz, io::save_npz_compressed)),
     ];
     argument::constant(format, &all, "dc_archive")
 }

@@ -27,12 +27,20 @@ pub unsafe extern "C" fn dc_world_adopt(communicator: i32) -> dc_status {
     status("dc_world_adopt", || unsafe { World::adopt(communicator) }.map(drop))
 }
 
-/// This process's number from 0, and how many ranks there are.
+/// This process's number, from 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_world_rank(rank: *mut i64, size: *mut i64) -> dc_status {
+pub unsafe extern "C" fn dc_world_rank(rank: *mut i64) -> dc_status {
     // SAFETY: the pointer rule.
     status("dc_world_rank", || unsafe {
-        argument::write(rank, World::join()?.rank() as i64, "rank")?;
+        argument::write(rank, World::join()?.rank() as i64, "rank")
+    })
+}
+
+/// How many ranks there are.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_world_size(size: *mut i64) -> dc_status {
+    // SAFETY: the pointer rule.
+    status("dc_world_size", || unsafe {
         argument::write(size, World::join()?.size() as i64, "size")
     })
 }

@@ -37,7 +37,7 @@ pub const DC_ROBUST_CAUCHY: dc_robust = 2;
 
 /// Is shown the parameters and the loss after each step, and returns whether to go on. It runs in a
 /// scope of its own, and must not be left by `longjmp` or by an exception.
-pub type dc_watcher = Option<
+pub type dc_step_callback = Option<
     unsafe extern "C" fn(
         steps: i64,
         loss: f64,
@@ -46,7 +46,7 @@ pub type dc_watcher = Option<
     ) -> bool,
 >;
 
-/// For `dc_ode`, a step's error stays within `absolute` plus `relative` times the state: 1e-6 and 1e-9
+/// For `dc_ode`, a step's error stays within `absolute` plus `relative` times the state: 1e-9 and 1e-6
 /// unless set. `dc_lbfgs` ends once a step gains at most `relative` times the loss, or no slope is above
 /// `absolute`: 0 and 1e-7 unless set. `dc_least_squares` ends once the loss or the parameters change by
 /// less than the share `relative`, and ignores `absolute`.
@@ -124,24 +124,24 @@ pub unsafe extern "C" fn dc_solver_bounds(
     })
 }
 
-/// `options` with which `dc_lbfgs` calls `watcher` with `payload`. The destructor is as for
+/// `options` with which `dc_lbfgs` calls `callback` with `payload`. The destructor is as for
 /// `dc_loop_progress`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_solver_watcher(
+pub unsafe extern "C" fn dc_solver_callback(
     options: dc_solver,
-    watcher: dc_watcher,
+    callback: dc_step_callback,
     payload: *mut c_void,
     destructor: dc_destructor,
 ) -> dc_solver {
     let payload = Payload::new(payload, destructor);
-    setter("dc_solver_watcher", options, |all| {
-        let watcher = watcher.ok_or_else(|| error!(Argument, "`watcher` is a null pointer"))?;
-        all.watcher = Some(Arc::new(move |steps, loss, point| {
+    setter("dc_solver_callback", options, |all| {
+        let callback = callback.ok_or_else(|| error!(Argument, "`callback` is a null pointer"))?;
+        all.callback = Some(Arc::new(move |steps, loss, point| {
             let goes_on = registry::scoped(|| {
                 let handle = |leaf: &Array| dc_array::new(crate::element::Value::of(leaf.clone()));
                 let point: Vec<dc_array> = point.iter().map(handle).collect();
                 // SAFETY: the payload is the callback's own, and lives as long as this closure.
-                unsafe { watcher(steps as i64, loss, point.as_ptr(), payload.get()) }
+                unsafe { callback(steps as i64, loss, point.as_ptr(), payload.get()) }
             });
             if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         }));
@@ -164,7 +164,7 @@ pub(crate) struct Options {
     pub fit: LeastSquares,
     pub lbfgs: Lbfgs,
     pub bounds: Option<[Vec<Array>; 2]>,
-    pub watcher: Option<Arc<Watcher>>,
+    pub callback: Option<Arc<Watcher>>,
     /// The setters so far that serve only some solvers.
     special: Vec<(&'static str, Solvers)>,
 }

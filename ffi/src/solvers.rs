@@ -30,7 +30,7 @@ pub const DC_OUTCOME_NOT_FINITE: dc_outcome = 3;
 pub const DC_OUTCOME_STALLED: dc_outcome = 4;
 /// Times or bounds that were traced are out of order.
 pub const DC_OUTCOME_INVALID: dc_outcome = 5;
-/// A watcher stopped it.
+/// A callback stopped it.
 pub const DC_OUTCOME_INTERRUPTED: dc_outcome = -1;
 
 // A `Status` holds these same codes.
@@ -109,7 +109,7 @@ pub extern "C" fn dc_least_squares(
             let (start, data) = x.split_at(n_parameters);
             let fit =
                 solver.minimize(|p: &Vec<Array>| f.call(&[p, data].concat()), &start.to_vec())?;
-            Ok((fit.point, fit.errors, fit.covariance, fit.loss, fit.status).leaves())
+            Ok((fit.point, fit.standard_errors, fit.covariance, fit.loss, fit.status).leaves())
         })
     })
 }
@@ -132,8 +132,8 @@ pub extern "C" fn dc_lbfgs(
             let constants = x.to_vec().map_leaves(Array::stop_gradient);
             let (start, data) = constants.split_at(n_parameters);
             let loss = |p: &Vec<Array>| Ok(f.call(&[p, data].concat())?.remove(0));
-            let watch = |now: &Minimum<Vec<Array>>| match &options.watcher {
-                Some(watcher) => watcher(now.iterations, now.loss, &now.point),
+            let watch = |now: &Minimum<Vec<Array>>| match &options.callback {
+                Some(callback) => callback(now.iterations, now.loss, &now.point),
                 None => ControlFlow::Continue(()),
             };
             let descent = options.lbfgs.callback(watch);

@@ -2,7 +2,7 @@
 //!
 //! `lengths` and `norm` are as for `dc_fft_axes`.
 
-use dualcast::{Dct, Extent, Result, Stft};
+use dualcast::{ConvolveMode, DctKind, Result, Stft};
 
 use crate::argument::{self, length};
 use crate::array::{operation, operations};
@@ -11,14 +11,14 @@ use crate::fft::{dc_fft_norm, fft_axes};
 use crate::handle::dc_array;
 
 /// Which part of a convolution of n elements with m to keep.
-pub type dc_extent = i32;
+pub type dc_convolve_mode = i32;
 
 /// All n + m - 1 sums.
-pub const DC_EXTENT_FULL: dc_extent = 0;
+pub const DC_CONVOLVE_FULL: dc_convolve_mode = 0;
 /// The n in the middle, from sum (m - 1) / 2 on.
-pub const DC_EXTENT_SAME: dc_extent = 1;
+pub const DC_CONVOLVE_SAME: dc_convolve_mode = 1;
 /// The |n - m| + 1 in which the shorter operand lies wholly within the longer.
-pub const DC_EXTENT_VALID: dc_extent = 2;
+pub const DC_CONVOLVE_VALID: dc_convolve_mode = 2;
 
 /// The real FFT of a signal with Hermitian symmetry, which has length `len` on the last of `axes`.
 /// `x` holds its first len / 2 + 1 samples there.
@@ -96,18 +96,18 @@ pub unsafe extern "C" fn dc_fft_convolve(
     kernel: dc_array,
     axes: *const i64,
     n_axes: usize,
-    extent: dc_extent,
+    mode: dc_convolve_mode,
 ) -> dc_array {
-    const EXTENTS: [(dc_extent, Extent); 3] = [
-        (DC_EXTENT_FULL, Extent::Full),
-        (DC_EXTENT_SAME, Extent::Same),
-        (DC_EXTENT_VALID, Extent::Valid),
+    const EXTENTS: [(dc_convolve_mode, ConvolveMode); 3] = [
+        (DC_CONVOLVE_FULL, ConvolveMode::Full),
+        (DC_CONVOLVE_SAME, ConvolveMode::Same),
+        (DC_CONVOLVE_VALID, ConvolveMode::Valid),
     ];
     operation("dc_fft_convolve", || {
         // SAFETY: the pointer rule.
         let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
-        let extent = argument::constant(extent, &EXTENTS, "dc_extent")?;
-        Ok(x.get()?.fft_convolve(kernel.get()?, axes, extent))
+        let mode = argument::constant(mode, &EXTENTS, "dc_convolve_mode")?;
+        Ok(x.get()?.fft_convolve(kernel.get()?, axes, mode))
     })
 }
 
@@ -133,10 +133,10 @@ operations! {
         x.get()?.istft(length(len, "len")?, &frames(window, hop, fft_len, two_sided)?);
 }
 
-fn dct(kind: i32) -> Result<Dct> {
+fn dct(kind: i32) -> Result<DctKind> {
     argument::constant(
         kind,
-        &[(1, Dct::I), (2, Dct::II), (3, Dct::III), (4, Dct::IV)],
+        &[(1, DctKind::I), (2, DctKind::II), (3, DctKind::III), (4, DctKind::IV)],
         "type of DCT",
     )
 }

@@ -249,13 +249,13 @@ pub const DC_PRECISION_BF16: dc_precision = 2;
 
 /// `f`, with `precision` allowed in its products and their derivatives. Arrays keep their types.
 #[unsafe(no_mangle)]
-pub extern "C" fn dc_allow(f: dc_function, precision: dc_precision) -> dc_function {
+pub extern "C" fn dc_allow_precision(f: dc_function, precision: dc_precision) -> dc_function {
     const PRECISIONS: [(dc_precision, Precision); 3] = [
         (DC_PRECISION_FULL, Precision::Full),
         (DC_PRECISION_TF32, Precision::Tf32),
         (DC_PRECISION_BF16, Precision::Bf16),
     ];
-    function("dc_allow", || {
+    function("dc_allow_precision", || {
         let (f, precision) =
             (f.get()?, argument::constant(precision, &PRECISIONS, "dc_precision")?);
         Function::new(f.inputs, f.outputs, move |x| precision.allow(|| f.call(x)))

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::{captures, evaluate};
 use crate::backend::ranks;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::graph::{Level, Mark, Meta, Node, Nodes, Primitive, Purpose};
 use crate::scoped;
 
@@ -22,8 +22,8 @@ struct Scope {
 
 thread_local! {
     static SCOPES: RefCell<Vec<Scope>> = const { RefCell::new(Vec::new()) };
-    /// How many scopes were open when the innermost custom function began.
-    static BYPASSED: Cell<usize> = const { Cell::new(0) };
+    /// What is running that cannot communicate, and what to do instead.
+    static REFUSAL: Cell<Option<&'static str>> = const { Cell::new(None) };
 }
 
 /// Runs the `body` of a transform, and also returns the results of the calls in it that communicate.
@@ -44,10 +44,21 @@ pub(crate) fn gathered<T>(level: &Level, body: impl FnOnce() -> T) -> (T, Vec<No
     (value, close.map(take).unwrap_or_default())
 }
 
-/// Runs a function that has rules of its own, so that running derivatives leave its calls alone.
-pub(crate) fn bypassed<T>(function: impl FnOnce() -> T) -> T {
-    let _restore = scoped::set(&BYPASSED, depth());
+/// Runs a user's function that would give wrong numbers if it communicated, for this `reason`.
+pub(crate) fn without_collectives<T>(reason: &'static str, function: impl FnOnce() -> T) -> T {
+    let _restore = scoped::set(&REFUSAL, Some(reason));
     function()
+}
+
+/// Fails where no collective may be called, in a world of any size.
+pub(crate) fn check_allowed() -> Result<()> {
+    ensure!(
+        !captures::is_in_opaque_function(),
+        Collective,
+        "an opaque function may be skipped or run again, so it cannot communicate: call the \
+         collective outside it"
+    );
+    REFUSAL.get().map_or(Ok(()), |reason| Err(error!(Collective, "{reason}")))
 }
 
 /// How many transforms would take in a call that this thread recorded now.
@@ -67,35 +78,19 @@ pub(super) fn record(
 }
 
 fn checked(results: &[Meta]) -> Result<()> {
-    ensure!(
-        !captures::is_in_opaque_function(),
-        Collective,
-        "an opaque function may be skipped or run again, so it cannot communicate: call the \
-         collective outside it"
-    );
+    check_allowed()?;
     ensure!(!results.is_empty(), Collective, "a function that communicates must return an array");
     Ok(())
 }
 
 /// Also says whether a trace has taken the call in.
-fn recorded(
-    mut primitive: Primitive,
-    operands: Nodes,
-    results: SmallVec<[Meta; 1]>,
-) -> (Nodes, bool) {
+fn recorded(primitive: Primitive, operands: Nodes, results: SmallVec<[Meta; 1]>) -> (Nodes, bool) {
     SCOPES.with_borrow_mut(|scopes| {
         let trace = scopes.iter().rposition(|scope| scope.mark.purpose() == Purpose::Trace);
-        if trace.is_some_and(|trace| trace < BYPASSED.get()) {
-            primitive.bypass_collectives();
-        }
-        let is_followed = primitive.has_followed_collective();
-        let takes = |(at, _): &(usize, &mut Scope)| {
-            Some(*at) == trace || Some(*at) > trace && *at >= BYPASSED.get() && is_followed
-        };
-        let mut takers: Vec<_> = scopes.iter_mut().enumerate().filter(takes).collect();
-        let marks: Vec<&Mark> = takers.iter().map(|(_, scope)| &scope.mark).collect();
+        let takers = &mut scopes[trace.unwrap_or(0)..];
+        let marks: Vec<&Mark> = takers.iter().map(|scope| &scope.mark).collect();
         let nodes = Node::apply_within(primitive, operands, results, &marks);
-        takers.iter_mut().for_each(|(_, scope)| scope.results.extend(nodes.iter().cloned()));
+        takers.iter_mut().for_each(|scope| scope.results.extend(nodes.iter().cloned()));
         (nodes, trace.is_some())
     })
 }

@@ -33,7 +33,7 @@ pub(crate) fn buffer(node: &Node) -> Result<&Buffer> {
 /// another try might not meet, such as a lack of memory.
 pub(crate) fn evaluate(roots: &[Node]) -> Result<()> {
     captures::check(roots)?;
-    settle(&|| roots.to_vec(), roots, 0)
+    materialize(&|| roots.to_vec(), roots, 0)
 }
 
 pub(super) fn pending(roots: &[Node]) -> Walk {
@@ -41,31 +41,35 @@ pub(super) fn pending(roots: &[Node]) -> Walk {
     Walk::new(roots.iter().filter(|root| is_pending(root)), is_pending)
 }
 
-/// Runs the work behind `ends`, and stores those of its values that are `asked` for or worth
+/// Runs the work behind `roots`, and stores those of its values that are `requested` or worth
 /// keeping. They count as `depth` deep from then on.
 ///
-/// `ends` makes its handles anew, since a value that has one counts as held.
-pub(super) fn settle(ends: &dyn Fn() -> Vec<Node>, asked: &[Node], depth: usize) -> Result<()> {
-    let walk = pending(&ends());
+/// `roots` is a closure because a live handle would make `keep` store that value.
+pub(super) fn materialize(
+    roots: &dyn Fn() -> Vec<Node>,
+    requested: &[Node],
+    depth: usize,
+) -> Result<()> {
+    let walk = pending(&roots());
     if walk.visits.len() <= MAX_CALLS {
-        return settle_whole(walk, ends, asked, depth);
+        return materialize_whole(walk, roots, requested, depth);
     }
     let lasts = walk.visits.chunks_exact(STRETCH).map(|stretch| &stretch[STRETCH - 1]);
     let milestones: Vec<Node> =
         lasts.filter_map(|visit| visit.results.iter().flatten().next().cloned()).collect();
     drop(walk);
     for milestone in milestones {
-        let ends = || vec![milestone.clone()];
-        settle_whole(pending(&ends()), &ends, &[], 0)?;
+        let roots = || vec![milestone.clone()];
+        materialize_whole(pending(&roots()), &roots, &[], 0)?;
     }
-    settle_whole(pending(&ends()), ends, asked, depth)
+    materialize_whole(pending(&roots()), roots, requested, depth)
 }
 
 /// Runs `walk`. After a fault, runs again whatever does not descend from it.
-fn settle_whole(
+fn materialize_whole(
     mut walk: Walk,
-    ends: &dyn Fn() -> Vec<Node>,
-    asked: &[Node],
+    roots: &dyn Fn() -> Vec<Node>,
+    requested: &[Node],
     depth: usize,
 ) -> Result<()> {
     let mut may_widen = true;
@@ -73,8 +77,8 @@ fn settle_whole(
         let graph = walk.graph(Vec::new());
         let values = Values::new(&walk, &graph);
         // Running totals and probes join the run, if what they await would take much memory.
-        if std::mem::take(&mut may_widen) && is_much_awaited(&values, &graph, asked) {
-            let wider = pending(&[ends(), unasked::readers(&walk)].concat());
+        if std::mem::take(&mut may_widen) && is_much_awaited(&values, &graph, requested) {
+            let wider = pending(&[roots(), unasked::readers(&walk)].concat());
             if wider.visits.len() <= MAX_CALLS {
                 walk = wider;
                 continue;
@@ -82,7 +86,7 @@ fn settle_whole(
         }
         let inputs: Option<Vec<&Buffer>> =
             walk.leaves.iter().map(|leaf| leaf.outcome()?.as_ref().ok()).collect();
-        match inputs.map(|inputs| run(&values, graph, &inputs, asked, depth)) {
+        match inputs.map(|inputs| run(&values, graph, &inputs, requested, depth)) {
             Some(Ok(())) => return Ok(()),
             Some(Err(Fault { error, call: None })) => return Err(error),
             Some(Err(Fault { error, call: Some(call) })) => {
@@ -95,26 +99,26 @@ fn settle_whole(
             None => spread_faults(&walk),
         }
         drop(walk);
-        walk = pending(&ends());
+        walk = pending(&roots());
     }
 }
 
 /// Whether a run would store more than [`MAX_AWAITED`] bytes just for work outside it.
-fn is_much_awaited(values: &Values<'_>, graph: &Graph, asked: &[Node]) -> bool {
+fn is_much_awaited(values: &Values<'_>, graph: &Graph, requested: &[Node]) -> bool {
     let computed = graph.inputs.len()..values.nodes.len();
     // The first test is the cheaper, but counts views too.
     values.unheld_bytes(computed.filter(|&value| values.is_awaited(value))) > MAX_AWAITED
-        && values.unheld_bytes(values.to_store(graph, asked).0.into_iter()) > MAX_AWAITED
+        && values.unheld_bytes(values.to_store(graph, requested).0.into_iter()) > MAX_AWAITED
 }
 
 fn run(
     values: &Values<'_>,
     mut graph: Graph,
     inputs: &[&Buffer],
-    asked: &[Node],
+    requested: &[Node],
     depth: usize,
 ) -> Result<(), Fault> {
-    let (stored, is_computed) = values.to_store(&graph, asked);
+    let (stored, is_computed) = values.to_store(&graph, requested);
     if stored.is_empty() {
         return Ok(());
     }
@@ -122,6 +126,7 @@ fn run(
 
     graph.outputs.clone_from(&stored);
     let opaque = graph.opaque_functions();
+    // This plans, compiles and runs.
     let buffers = Prepared::of(graph, Fusion::On)?.run(inputs, &opaque)?;
     for (node, &is_computed) in values.nodes.iter().zip(&is_computed).skip(inputs.len()) {
         node.iter().filter(|_| is_computed).for_each(|node| node.note_computed(depth));

@@ -154,7 +154,7 @@ fn review() {
     let graph = walk.graph(Vec::new());
     if Values::new(&walk, &graph).unheld_bytes(0..walk.leaves.len()) > MEMORY_BUDGET {
         drop(walk);
-        _ = evaluate::settle(&backlog, &[], 0);
+        _ = evaluate::materialize(&backlog, &[], 0);
     }
 }
 
@@ -185,7 +185,7 @@ fn cut(results: &[Node]) {
         _ => return,
     };
     if captures::check(results).is_ok() {
-        _ = evaluate::settle(&|| results.to_vec(), &[], MAX_DEPTH.saturating_sub(length));
+        _ = evaluate::materialize(&|| results.to_vec(), &[], MAX_DEPTH.saturating_sub(length));
     }
 }
 

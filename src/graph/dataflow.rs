@@ -61,7 +61,7 @@ impl Graph {
                 (_, Through::Values) if primitive.communicates() => {
                     values.extend(results.iter().map(|_| true))
                 }
-                (_, Through::Derivatives) if primitive.has_followed_collective() => {
+                (_, Through::Derivatives) if primitive.communicates() => {
                     values.extend(results.iter().map(|meta| meta.dtype().is_float()));
                 }
                 _ if !given.contains(&true) => values.extend(results.iter().map(|_| false)),

@@ -63,12 +63,9 @@ pub(crate) enum Primitive {
     Custom(Foreign<dyn Any + Send + Sync>),
     /// A user's function of evaluated arrays.
     Opaque(Foreign<dyn OpaqueFunction>),
-    /// An exchange with other processes. One that `is_followed` is differentiated whatever its operand
-    /// and its uses, as every rank must agree.
-    Collective {
-        call: Foreign<dyn OpaqueFunction>,
-        is_followed: bool,
-    },
+    /// An exchange with other processes. It is differentiated whatever its operand and its uses, as
+    /// every rank must agree.
+    Collective(Foreign<dyn OpaqueFunction>),
 }
 
 /// For each axis of the result, the operand's axis.

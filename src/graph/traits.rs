@@ -88,7 +88,7 @@ impl Primitive {
                 opaque: inner.control.progress.as_ref().map(|progress| &progress.report),
                 ..plain(Cost::Costly)
             },
-            Self::Opaque(function) | Self::Collective { call: function, .. } => {
+            Self::Opaque(function) | Self::Collective(function) => {
                 Traits { opaque: Some(function), ..plain(Cost::Costly) }
             }
         }
@@ -110,34 +110,19 @@ impl Primitive {
     }
 
     pub fn calls_users_code(&self) -> bool {
-        self.any(|own| own.traits().opaque.is_some() && !matches!(own, Self::Collective { .. }))
+        self.any(|own| own.traits().opaque.is_some() && !matches!(own, Self::Collective(_)))
     }
 
     /// Such a call is never dropped, merged, moved past another, or run again by a retry.
     pub fn communicates(&self) -> bool {
-        self.any(|own| matches!(own, Self::Collective { .. }))
-    }
-
-    pub fn has_followed_collective(&self) -> bool {
-        self.any(|own| matches!(own, Self::Collective { is_followed: true, .. }))
-    }
-
-    /// Makes its collectives ordinary calls to derivatives.
-    pub fn bypass_collectives(&mut self) {
-        let body = match self {
-            Self::Collective { is_followed, .. } => return *is_followed = false,
-            Self::Checkpoint(body) => body,
-            Self::Loop(inner) => &mut Arc::make_mut(inner).body,
-            _ => return,
-        };
-        Arc::make_mut(body).calls.iter_mut().for_each(|call| call.primitive.bypass_collectives());
+        self.any(|own| matches!(own, Self::Collective(_)))
     }
 
     /// Drops a user's closures, here and in the bodies, and gives each opaque function a `number`.
     pub(super) fn drop_foreign_code(&mut self, number: &mut dyn FnMut() -> usize) {
         match self {
             Self::Custom(rules) => *rules = Foreign::numbered(0),
-            Self::Opaque(function) | Self::Collective { call: function, .. } => {
+            Self::Opaque(function) | Self::Collective(function) => {
                 *function = Foreign::numbered(number())
             }
             Self::Checkpoint(body) => Arc::make_mut(body).drop_foreign_code(number),

@@ -26,11 +26,18 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) 
             Some(_) => tempfile::NamedTempFile::new_in(folder)?,
             None => tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?,
         };
-        let permissions = old.map_or_else(|| draft.as_file().metadata(), Ok)?.permissions();
+        let like = old.map_or_else(|| draft.as_file().metadata(), Ok)?;
         let draft = draft.into_temp_path();
         write(&draft)?;
         File::options().write(true).open(&draft)?.sync_all()?;
-        fs::set_permissions(&draft, permissions)?;
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, chown};
+            // Only root may give a file away, and only a member may give it to a group.
+            _ = chown(&draft, Some(like.uid()), None);
+            _ = chown(&draft, None, Some(like.gid()));
+        }
+        fs::set_permissions(&draft, like.permissions())?;
         Ok(draft.persist(&target)?)
     };
     attempt().map_err(|error| naming(path, &of_system(error)))

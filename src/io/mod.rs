@@ -55,7 +55,7 @@ mod npz;
 mod safetensors;
 
 pub use self::npy::{load_npy, save_npy};
-pub use self::npz::{load_npz, load_npz_part, save_npz, save_npz_compressed};
+pub use self::npz::{load_npz, load_npz_named, save_npz, save_npz_compressed};
 pub use self::safetensors::{Entry, contents, load, load_all, load_part, save};
 
 use crate::error::ensure;

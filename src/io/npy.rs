@@ -67,6 +67,12 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Array> {
     let count = shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)));
     ensure!(count.is_some(), Format, "the header claims an impossible shape");
     let needed = shape.iter().product::<usize>() as u128 * stored.size() as u128;
+    let next = usize::try_from(needed).ok().and_then(|len| bytes.get(len..));
+    ensure!(
+        !next.is_some_and(|next| next.starts_with(b"\x93NUMPY")),
+        Format,
+        "the file holds several arrays, one after another: save them with numpy.savez"
+    );
     ensure!(
         needed == bytes.len() as u128,
         Format,
@@ -148,22 +154,22 @@ fn length(text: &str) -> Result<usize> {
 }
 
 fn stored(code: &str) -> Result<Stored> {
-    let refuse = |what| Err(error!(Type, "no array holds NumPy's type `{code}`: {what}"));
+    let refuse = |what| Err(error!(Type, "NumPy's type `{code}` cannot be loaded: {what}"));
     Ok(match code.trim_start_matches(['<', '>', '=', '|']) {
-        "b1" | "?" | "bool" => Stored::Bool,
+        "b1" | "?" | "bool" | "bool_" => Stored::Bool,
         "i1" | "b" | "int8" => Stored::I8,
         "i2" | "h" | "int16" => Stored::I16,
-        "i4" | "i" | "int32" => Stored::I32,
-        "i8" | "q" | "int64" => Stored::I64,
+        "i4" | "i" | "int32" | "intc" => Stored::I32,
+        "i8" | "q" | "int64" | "l" | "int" => Stored::I64,
         "u1" | "B" | "uint8" => Stored::U8,
         "u2" | "H" | "uint16" => Stored::U16,
         "u4" | "I" | "uint32" => Stored::U32,
-        "u8" | "Q" | "uint64" => Stored::U64,
-        "f2" | "e" | "float16" => Stored::F16,
-        "f4" | "f" | "float32" => Stored::F32,
-        "f8" | "d" | "float64" => Stored::F64,
+        "u8" | "Q" | "uint64" | "L" | "uint" => Stored::U64,
+        "f2" | "e" | "float16" | "half" => Stored::F16,
+        "f4" | "f" | "float32" | "single" => Stored::F32,
+        "f8" | "d" | "float64" | "double" | "float" => Stored::F64,
         "c8" | "F" | "complex64" => Stored::C64,
-        "c16" | "D" | "complex128" => Stored::C128,
+        "c16" | "D" | "complex128" | "complex" => Stored::C128,
         kind if kind.starts_with(['M', 'm']) => {
             return refuse("these are dates or durations, so use astype('int64') first");
         }

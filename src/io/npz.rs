@@ -65,8 +65,8 @@ pub fn load_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Array>> {
 
 /// [`load_npz`] for the arrays of these names alone, as when others hold text or objects.
 #[track_caller]
-pub fn load_npz_part(path: impl AsRef<Path>, names: &[&str]) -> Result<BTreeMap<String, Array>> {
-    during("io::load_npz_part", || file::read(path.as_ref(), |bytes| parse(bytes, Some(names))))
+pub fn load_npz_named(path: impl AsRef<Path>, names: &[&str]) -> Result<BTreeMap<String, Array>> {
+    during("io::load_npz_named", || file::read(path.as_ref(), |bytes| parse(bytes, Some(names))))
 }
 
 fn damaged(error: impl Display) -> Error {
@@ -127,7 +127,7 @@ fn parse(bytes: &[u8], wanted: Option<&[&str]>) -> Result<BTreeMap<String, Array
         npy::parse(&bytes).map_err(|error| {
             Error::new(
                 error.kind(),
-                format!("{}; io::load_npz_part can pass over it", error.message()),
+                format!("{}; io::load_npz_named can pass over it", error.message()),
             )
         })
     };

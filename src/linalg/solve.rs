@@ -116,7 +116,7 @@ impl Array {
                 // dL = L·Φ(L⁻¹·dA·L⁻ᴴ), where Φ keeps the lower triangle and half of the diagonal.
                 let system = System::lower(l);
                 let inner = system.left(&system.left(da)?.adjoint())?;
-                Ok([l.matmul(inner.tril(0) * (1.0 - 0.5 * identity(l).re())).tril(0)])
+                Ok([lower_product(l, &(inner.tril(0) * (1.0 - 0.5 * identity(l).re())))?.tril(0)])
             })?;
             Ok(failures.spoil(&lower))
         })
@@ -187,4 +187,22 @@ impl Array {
             general(&a, &identity(&a))
         })
     }
+}
+
+/// The product of two lower triangular matrices. Leaving out the zero blocks of large ones saves up to two
+/// thirds of the work, here and in the adjoint.
+fn lower_product(a: &Array, b: &Array) -> Result<Array> {
+    const MIN_SPLIT: usize = 1024;
+    let len = square(a)?.1;
+    if len < MIN_SPLIT {
+        return Ok(a.matmul(b));
+    }
+    let (first, rest) = (0..len / 2, len / 2..len);
+    let corner = |part: &std::ops::Range<usize>| {
+        let block = |x: &Array| x.slice_axis(-2, part.clone()).slice_axis(-1, part.clone());
+        lower_product(&block(a), &block(b))
+    };
+    let below = a.slice_axis(-2, rest.clone()).matmul(b.slice_axis(-1, first.clone()));
+    let bottom = Array::concat(&[below, corner(&rest)?], -1);
+    Ok(Array::concat(&[corner(&first)?.pad(-1, 0, rest.len(), 0), bottom], -2))
 }

@@ -132,7 +132,7 @@ pub fn conv_transpose(
 /// use dualcast::{nn::{Conv, Sliding}, *};
 ///
 /// let device = Device::best();
-/// let layer = Conv::new(&Key::new(0), 3, 16, [3, 3], Sliding::default().same(), DType::F32, &device);
+/// let layer = Conv::new(&Key::new(0), 3, 16, [3, 3], Sliding::default().same_padding(), DType::F32, &device);
 /// assert_eq!(layer.apply(&Array::ones([2, 9, 9, 3], DType::F32, &device)).shape()?, [2, 9, 9, 16]);
 /// # Ok::<(), Error>(())
 /// ```

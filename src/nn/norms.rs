@@ -28,8 +28,8 @@ fn check_features(x: &Array, weight: &Array) -> Result<()> {
 pub struct LayerNorm {
     /// Of shape `[features]`.
     pub weight: Array,
-    /// Of shape `[features]`.
-    pub bias: Array,
+    /// Of shape `[features]`, if it shifts.
+    pub bias: Option<Array>,
     /// Is added to the variance.
     #[tree(constant)]
     pub epsilon: f64,
@@ -40,7 +40,7 @@ impl LayerNorm {
     #[track_caller]
     pub fn new(features: usize, dtype: DType, device: &Device) -> Self {
         let weight = named("LayerNorm::new", || Ok(Array::ones([features], dtype, device)));
-        Self { bias: weight.zeros_like(), weight, epsilon: 1e-5 }
+        Self { bias: Some(weight.zeros_like()), weight, epsilon: 1e-5 }
     }
 
     /// Keeps the shape `[.., features]`.
@@ -50,7 +50,7 @@ impl LayerNorm {
             check_features(x, &self.weight)?;
             let centred = x - x.mean_axes(Keep(-1));
             let spread = (centred.abs2().mean_axes(Keep(-1)) + self.epsilon).sqrt();
-            Ok(centred * spread.recip() * &self.weight + &self.bias)
+            Ok(self.bias.iter().fold(centred * spread.recip() * &self.weight, |y, bias| y + bias))
         })
     }
 }

@@ -56,7 +56,7 @@ impl Sliding {
     }
 
     /// Pads so that a length becomes its quotient by the stride, rounded up. The end gets any odd one.
-    pub fn same(self) -> Self {
+    pub fn same_padding(self) -> Self {
         Self { padding: None, ..self }
     }
 

@@ -11,7 +11,7 @@ use crate::shape::{self, Shape};
 /// Which part of a convolution of n elements with m to keep, by SciPy's names for its `mode`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Extent {
+pub enum ConvolveMode {
     /// All n + m − 1 sums.
     #[default]
     Full,
@@ -43,10 +43,10 @@ impl Array {
     /// use dualcast::*;
     ///
     /// let (x, kernel) = (Array::new([1.0, 2.0, 3.0], [3]), Array::new([1.0, 10.0], [2]));
-    /// let sums = |extent| x.fft_convolve(&kernel, -1, extent).round().to_vec::<f64>();
-    /// assert_eq!(sums(Extent::Full)?, [1.0, 12.0, 23.0, 30.0]);
-    /// assert_eq!(sums(Extent::Same)?, [1.0, 12.0, 23.0]);
-    /// assert_eq!(sums(Extent::Valid)?, [12.0, 23.0]);
+    /// let sums = |mode| x.fft_convolve(&kernel, -1, mode).round().to_vec::<f64>();
+    /// assert_eq!(sums(ConvolveMode::Full)?, [1.0, 12.0, 23.0, 30.0]);
+    /// assert_eq!(sums(ConvolveMode::Same)?, [1.0, 12.0, 23.0]);
+    /// assert_eq!(sums(ConvolveMode::Valid)?, [12.0, 23.0]);
     /// # Ok::<(), Error>(())
     /// ```
     #[doc(alias = "fftconvolve")]
@@ -55,7 +55,7 @@ impl Array {
         &self,
         kernel: impl Into<Self>,
         axes: impl Integers,
-        extent: Extent,
+        mode: ConvolveMode,
     ) -> Self {
         let kernel = kernel.into();
         Self::operation("fft_convolve", [self, &kernel], |metas| {
@@ -79,15 +79,15 @@ impl Array {
             );
             let holds = |a: &Shape, b: &Shape| axes.iter().all(|&axis| a[axis] >= b[axis]);
             ensure!(
-                extent != Extent::Valid || holds(&a, &b) || holds(&b, &a),
+                mode != ConvolveMode::Valid || holds(&a, &b) || holds(&b, &a),
                 Shape,
                 "no sum is valid: neither of shapes {own:?} and {given:?} holds the other"
             );
 
-            let kept = |axis: usize| match (extent, a[axis], b[axis]) {
-                (Extent::Full, n, m) => 0..n + m - 1,
-                (Extent::Same, n, m) => (m - 1) / 2..(m - 1) / 2 + n,
-                (Extent::Valid, n, m) => n.min(m) - 1..n.max(m),
+            let kept = |axis: usize| match (mode, a[axis], b[axis]) {
+                (ConvolveMode::Full, n, m) => 0..n + m - 1,
+                (ConvolveMode::Same, n, m) => (m - 1) / 2..(m - 1) / 2 + n,
+                (ConvolveMode::Valid, n, m) => n.min(m) - 1..n.max(m),
             };
             // The sums that wrap around may land on those that are cut off at the start.
             let points = |&axis: &usize| fast_len(a[axis] + b[axis] - 1 - kept(axis).start);

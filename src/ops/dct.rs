@@ -17,7 +17,7 @@ use crate::shape;
 /// [`Norm::Backward`] leaves them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Dct {
+pub enum DctKind {
     /// `2 Σ x[j]·cos(πjk / (n − 1))`, in which the first and the last term are halved. It needs two
     /// samples.
     I,
@@ -41,23 +41,23 @@ impl Array {
     ///
     /// let x = Array::new([3.0, 3.0, 3.0, 3.0], [4]);
     /// let axes = FftAxes::new(-1).norm(Norm::Ortho);
-    /// let y = x.dct(Dct::II, axes.clone());
+    /// let y = x.dct(DctKind::II, axes.clone());
     /// assert!((y.slice(0).item::<f64>()? - 6.0).abs() < 1e-14);
-    /// assert!((y.idct(Dct::II, axes) - x).norm().item::<f64>()? < 1e-14);
+    /// assert!((y.idct(DctKind::II, axes) - x).norm().item::<f64>()? < 1e-14);
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn dct(&self, kind: Dct, axes: impl Into<FftAxes>) -> Self {
+    pub fn dct(&self, kind: DctKind, axes: impl Into<FftAxes>) -> Self {
         Self::operation("dct", [self], |_| self.cosine_transform(kind, &axes.into(), Norm::Forward))
     }
 
     /// The inverse of [`dct`](Self::dct) with the same type and norm.
     #[track_caller]
-    pub fn idct(&self, kind: Dct, axes: impl Into<FftAxes>) -> Self {
+    pub fn idct(&self, kind: DctKind, axes: impl Into<FftAxes>) -> Self {
         let kind = match kind {
-            Dct::II => Dct::III,
-            Dct::III => Dct::II,
-            Dct::I | Dct::IV => kind,
+            DctKind::II => DctKind::III,
+            DctKind::III => DctKind::II,
+            DctKind::I | DctKind::IV => kind,
         };
         Self::operation("idct", [self], |_| {
             self.cosine_transform(kind, &axes.into(), Norm::Backward)
@@ -65,7 +65,7 @@ impl Array {
     }
 
     /// `dividing` is the norm under which this direction divides by the number of points.
-    fn cosine_transform(&self, kind: Dct, options: &FftAxes, dividing: Norm) -> Result<Self> {
+    fn cosine_transform(&self, kind: DctKind, options: &FftAxes, dividing: Norm) -> Result<Self> {
         let meta = self.meta()?;
         if meta.dtype().is_complex() {
             let part = |part: Self| part.cosine_transform(kind, options, dividing);
@@ -73,7 +73,11 @@ impl Array {
         }
         let axes = shape::axes(&options.axes, &meta.shape)?;
         let lengths = options.resolve_lengths(&axes, &meta.shape, None)?;
-        ensure!(kind != Dct::I || !lengths.contains(&1), Shape, "type I needs at least 2 points");
+        ensure!(
+            kind != DctKind::I || !lengths.contains(&1),
+            Shape,
+            "type I needs at least 2 points"
+        );
         let mut shape = meta.shape.clone();
         axes.iter().zip(&lengths).for_each(|(&axis, &len)| shape[axis] = len);
         shape::check(&shape, meta.dtype().complex())?;
@@ -81,7 +85,7 @@ impl Array {
         let last = shape.len() - 1;
         let mut x = self.retyped(meta.ty.float()).resized(&shape);
         for (axis, len) in axes.into_iter().zip(lengths) {
-            let points = 2.0 * (len - usize::from(kind == Dct::I)) as f64;
+            let points = 2.0 * (len - usize::from(kind == DctKind::I)) as f64;
             let (scale, edge) = match options.norm {
                 Norm::Ortho => (points.sqrt().recip(), SQRT_2),
                 norm if norm == dividing => (points.recip(), 1.0),
@@ -90,10 +94,10 @@ impl Array {
             let lines = x.with_axis_moved(axis, last);
             let lines = Lines { meta: lines.meta()?, x: &lines, len, scale, edge };
             let y = match kind {
-                Dct::I => lines.first(),
-                Dct::II => lines.second(),
-                Dct::III => lines.third(),
-                Dct::IV => lines.fourth(),
+                DctKind::I => lines.first(),
+                DctKind::II => lines.second(),
+                DctKind::III => lines.third(),
+                DctKind::IV => lines.fourth(),
             };
             x = y.with_axis_moved(last, axis);
         }

@@ -13,7 +13,7 @@ use crate::shape::{self, Shape};
 /// Along which axes of a [`meshgrid`](Array::meshgrid) its vectors run, by NumPy's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Indexing {
+pub enum MeshIndexing {
     /// Each vector runs along the axis of its own number, as the indices of a matrix do.
     Ij,
     /// The first two change places, so that x runs along the rows of an image. NumPy's default.
@@ -102,16 +102,20 @@ impl Array {
     /// use dualcast::*;
     ///
     /// let vectors = [Array::new([1, 2], [2]), Array::new([10, 20, 30], [3])];
-    /// let [x, y] = Array::meshgrid(vectors, Indexing::Ij);
+    /// let [x, y] = Array::meshgrid(vectors, MeshIndexing::Ij);
     /// assert_eq!(x.shape()?, [2, 3]);
     /// assert_eq!((x + y).to_vec::<i64>()?, [11, 21, 31, 12, 22, 32]);
     /// # Ok::<(), Error>(())
     /// ```
     #[must_use]
     #[track_caller]
-    pub fn meshgrid<T: AsMut<[Self]>>(vectors: T, indexing: Indexing) -> T {
+    pub fn meshgrid<T: AsMut<[Self]>>(vectors: T, indexing: MeshIndexing) -> T {
         let axis_of = |number: usize, count: usize| {
-            if indexing == Indexing::Xy && number < 2 && count > 1 { 1 - number } else { number }
+            if indexing == MeshIndexing::Xy && number < 2 && count > 1 {
+                1 - number
+            } else {
+                number
+            }
         };
         let joint = |metas: &[&Meta]| {
             let mut grid: Shape = smallvec![0; metas.len()];

@@ -37,7 +37,7 @@ mod parameters;
 mod recipe;
 mod rules;
 
-pub use lbfgs::{Descent, Lbfgs, Minimum, Stop};
+pub use lbfgs::{Lbfgs, LbfgsFor, Minimum, Stop};
 pub use least_squares::{Fit, LeastSquares, Robust};
 pub use optimizer::{Optimizer, State};
 pub use recipe::{Decayed, Schedule, batches, clip_by_norm};

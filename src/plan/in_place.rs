@@ -80,7 +80,7 @@ pub(super) fn resolve_claims(
     [inputs, slots]: [usize; 2],
     outputs: &mut [SlotId],
 ) {
-    if !work.iter().any(|work| matches!(work, Work::Claim { .. })) {
+    if !work.iter().any(|work| matches!(work, Work::Donate { .. })) {
         return;
     }
     let mut last_uses = vec![0; slots];
@@ -94,7 +94,7 @@ pub(super) fn resolve_claims(
     let (mut names, mut positions): (Vec<SlotId>, _) = ((0..slots).collect(), 0..);
     work.retain_mut(|work| {
         let position = positions.next();
-        if let Work::Claim { from, to } = *work
+        if let Work::Donate { from, to } = *work
             && Some(last_uses[from]) == position
             && !shared.contains(&from)
         {
@@ -111,7 +111,7 @@ impl Work {
     fn slots_mut(&mut self) -> Vec<&mut SlotId> {
         match self {
             Self::Step(_, step) => step.slots_mut(),
-            Self::Copy { from, to } | Self::Claim { from, to } => vec![from, to],
+            Self::Copy { from, to } | Self::Donate { from, to } => vec![from, to],
             Self::Loop(replay) => replay.operands.iter_mut().chain(&mut replay.results).collect(),
             Self::Opaque { operands, results, .. } => operands.iter_mut().chain(results).collect(),
         }

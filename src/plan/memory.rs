@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::schedule::{Extent, Work};
-use super::{Base, Plan, Stage};
+use super::{Base, Plan, Segment};
 use super::{Kernel, SinkKind, Slot, SlotId, Source, Step, View};
 use crate::device_id::DeviceId;
 use crate::graph::FftKind;
@@ -33,8 +33,8 @@ pub(super) fn assign(
     for (position, work) in work.iter().enumerate() {
         work.reads().into_iter().chain(work.writes()).for_each(|slot| last_use[slot] = position);
         // Such work may keep its operands, or take them over. All but a claim bring their own results.
-        if let Work::Opaque { .. } | Work::Loop(_) | Work::Claim { .. } = work {
-            let is_given = !matches!(work, Work::Claim { .. });
+        if let Work::Opaque { .. } | Work::Loop(_) | Work::Donate { .. } = work {
+            let is_given = !matches!(work, Work::Donate { .. });
             work.reads().into_iter().for_each(|slot| _ = places.own_base(slot, false));
             work.writes().into_iter().for_each(|slot| _ = places.own_base(slot, is_given));
         }
@@ -73,16 +73,16 @@ pub(super) fn assign(
     let unused = Slot { base: 0, offset: 0, bytes: 0, temporary: false };
     let mut slots: Vec<Slot> =
         places.slots.into_iter().map(|slot| slot.unwrap_or(unused)).collect();
-    let stages = into_stages(work);
-    pin_between_stages(&stages, &mut slots);
-    Plan { bases: places.bases, slots, stages, outputs }
+    let segments = into_stages(work);
+    pin_between_stages(&segments, &mut slots);
+    Plan { bases: places.bases, slots, segments, outputs }
 }
 
-/// A slot that two stages use is no temporary to either, so that neither moves it.
-fn pin_between_stages(stages: &[Stage], slots: &mut [Slot]) {
+/// A slot that two segments use is no temporary to either, so that neither moves it.
+fn pin_between_stages(segments: &[Segment], slots: &mut [Slot]) {
     let mut first_user = vec![None; slots.len()];
-    for (number, stage) in stages.iter().enumerate() {
-        for slot in stage.slots() {
+    for (number, segment) in segments.iter().enumerate() {
+        for slot in segment.slots() {
             slots[slot].temporary &= *first_user[slot].get_or_insert(number) == number;
         }
     }
@@ -115,25 +115,25 @@ fn is_read_where_written(kernel: &Kernel, donor: SlotId, slot: SlotId) -> bool {
         && kernel.sources.iter().zip(&kernel.program.inputs).all(agrees)
 }
 
-fn into_stages(work: Vec<Work>) -> Vec<Stage> {
-    let mut stages = Vec::new();
+fn into_stages(work: Vec<Work>) -> Vec<Segment> {
+    let mut segments = Vec::new();
     for work in work {
-        match (work, stages.last_mut()) {
-            (Work::Step(on, step), Some(Stage::Steps { device, steps, .. })) if on == *device => {
+        match (work, segments.last_mut()) {
+            (Work::Step(on, step), Some(Segment::Steps { device, steps, .. })) if on == *device => {
                 steps.push(step);
             }
             (Work::Step(device, step), _) => {
-                stages.push(Stage::Steps { device, steps: vec![step] })
+                segments.push(Segment::Steps { device, steps: vec![step] })
             }
-            (Work::Copy { from, to }, _) => stages.push(Stage::Copy { from, to }),
-            (Work::Claim { from, to }, _) => stages.push(Stage::Claim { from, to }),
-            (Work::Loop(replay), _) => stages.push(Stage::Loop(replay)),
+            (Work::Copy { from, to }, _) => segments.push(Segment::Copy { from, to }),
+            (Work::Donate { from, to }, _) => segments.push(Segment::Donate { from, to }),
+            (Work::Loop(replay), _) => segments.push(Segment::Loop(replay)),
             (Work::Opaque { function, operands, results, call }, _) => {
-                stages.push(Stage::Opaque { function, operands, results, call });
+                segments.push(Segment::Opaque { function, operands, results, call });
             }
         }
     }
-    stages
+    segments
 }
 
 struct Places<'e> {

@@ -57,7 +57,7 @@ pub(crate) struct Plan {
     /// The graph's inputs come first.
     pub bases: Vec<Base>,
     pub slots: Vec<Slot>,
-    pub stages: Vec<Stage>,
+    pub segments: Vec<Segment>,
     /// The base that holds each output.
     pub outputs: Vec<usize>,
 }
@@ -71,8 +71,8 @@ pub(crate) struct Base {
     pub is_given: bool,
 }
 
-/// A stretch of a plan that one party carries out.
-pub(crate) enum Stage {
+/// One device's consecutive steps, a copy, a loop or a call on the host.
+pub(crate) enum Segment {
     Steps {
         device: DeviceId,
         steps: Vec<Step>,
@@ -84,7 +84,7 @@ pub(crate) enum Stage {
     },
     /// Gives `to` the contents of `from`, by taking its memory if nothing else needs that. Each is a
     /// whole base.
-    Claim {
+    Donate {
         from: SlotId,
         to: SlotId,
     },
@@ -110,14 +110,14 @@ pub(crate) struct Replay {
     pub call: usize,
 }
 
-impl Stage {
+impl Segment {
     /// The slots that it reads or writes, some of them more than once.
     pub fn slots(&self) -> Vec<SlotId> {
         match self {
             Self::Steps { steps, .. } => {
                 steps.iter().flat_map(|step| [step.reads(), step.writes()].concat()).collect()
             }
-            Self::Copy { from, to } | Self::Claim { from, to } => vec![*from, *to],
+            Self::Copy { from, to } | Self::Donate { from, to } => vec![*from, *to],
             Self::Loop(replay) => [&replay.operands[..], &replay.results].concat(),
             Self::Opaque { operands, results, .. } => [&operands[..], results].concat(),
         }

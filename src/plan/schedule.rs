@@ -11,7 +11,7 @@ pub(super) type TaskId = usize;
 pub(super) enum Work {
     Step(DeviceId, Step),
     Copy { from: SlotId, to: SlotId },
-    Claim { from: SlotId, to: SlotId },
+    Donate { from: SlotId, to: SlotId },
     Loop(Box<Replay>),
     Opaque { function: usize, operands: Vec<SlotId>, results: Vec<SlotId>, call: usize },
 }
@@ -20,7 +20,7 @@ impl Work {
     pub fn reads(&self) -> Vec<SlotId> {
         match self {
             Self::Step(_, step) => step.reads(),
-            Self::Copy { from, .. } | Self::Claim { from, .. } => vec![*from],
+            Self::Copy { from, .. } | Self::Donate { from, .. } => vec![*from],
             Self::Loop(replay) => replay.operands.clone(),
             Self::Opaque { operands, .. } => operands.clone(),
         }
@@ -29,7 +29,7 @@ impl Work {
     pub fn writes(&self) -> Vec<SlotId> {
         match self {
             Self::Step(_, step) => step.writes(),
-            Self::Copy { to, .. } | Self::Claim { to, .. } => vec![*to],
+            Self::Copy { to, .. } | Self::Donate { to, .. } => vec![*to],
             Self::Loop(replay) => replay.results.clone(),
             Self::Opaque { results, .. } => results.clone(),
         }

@@ -152,7 +152,7 @@ fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool
         | Primitive::Barrier
         | Primitive::Loop(_)
         | Primitive::Update(_)
-        | Primitive::Collective { .. }
+        | Primitive::Collective(_)
         | Primitive::Opaque(_) => true,
         _ => false,
     }

@@ -20,9 +20,10 @@ mod split;
 use std::fmt;
 use std::ops::Range;
 
+use crate::array::collectives;
 use crate::backend::{self, ranks, ranks::Ranks};
 use crate::error::{composite, ensure};
-use crate::{Array, Device, IntoTree, Result, Tree, value_and_grad};
+use crate::{Array, DType, Device, IntoTree, Result, Tree, value_and_grad};
 
 /// This process's place among the *ranks* of its job.
 ///
@@ -80,7 +81,8 @@ impl World {
     /// Runs a collective. The other ranks learn of its error, and so do not wait for this one.
     #[track_caller]
     fn together<T>(self, name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-        composite(name, body).inspect_err(ranks::announce)
+        composite(name, || collectives::check_allowed().and_then(|()| body()))
+            .inspect_err(ranks::announce)
     }
 
     /// The sum of all ranks' trees, on every rank. `Bool`s count as `I64`s. Small leaves travel together.
@@ -118,8 +120,11 @@ impl World {
         let own = value_and_grad(f, x);
         self.together("value_and_grad over ranks", || {
             let own = own?;
+            // A rank without data may have a constant for its loss, of any precision and device.
+            let device = own.1.leaves().first().unwrap_or(&own.0).device()?;
+            let slopes = own.1.map_leaves(|leaf| leaf.sum_axes([0; 0]));
             let sums =
-                self.summed("a sum of gradients", &own.map_leaves(|leaf| leaf.sum_axes([0; 0])))?;
+                self.summed("a sum of gradients", &(own.0.cast(DType::F64).to(&device), slopes))?;
             sums.zip_leaves(&own, |sum, leaf| sum.convert_like(leaf))
         })
     }

@@ -67,7 +67,9 @@ impl World {
             let (pieces, shapes): (Vec<_>, Vec<_>) =
                 group.iter().map(|&at| (leaves[at].clone(), &shapes[at][..])).unzip();
             let sums = self.exchanged(&label, Pattern::Sum, &pieces, &shapes)?;
-            group.iter().zip(sums).for_each(|(&at, sum)| leaves[at] = sum);
+            for (&at, sum) in group.iter().zip(sums) {
+                leaves[at] = sum.retyped(leaves[at].meta()?.ty);
+            }
         }
         x.with_leaves(leaves)
     }
@@ -104,7 +106,9 @@ impl World {
                 receives: receives.iter().map(due).collect(),
             };
             let parts = self.exchanged(label, pattern, &pieces, &shapes)?;
-            group.iter().cycle().zip(parts).for_each(|(&at, part)| arrived[at].push(part));
+            for (&at, part) in group.iter().cycle().zip(parts) {
+                arrived[at].push(part.retyped(leaves[at].meta()?.ty));
+            }
         }
         Ok(arrived)
     }

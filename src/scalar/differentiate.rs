@@ -165,12 +165,12 @@ pub(crate) fn pushforward(program: &Program, active: &[bool]) -> Derivative {
     duals.finish(&program.inputs, results)
 }
 
-/// The `active` inputs' cotangents, from the inputs and a cotangent for each `seen` output, by
+/// The `active` inputs' cotangents, from the inputs and a cotangent for each output that `has_cotangent`, by
 /// duals no wider than `width`. Width 0 is reverse mode.
 pub(crate) fn pullback(
     program: &Program,
     active: &[bool],
-    seen: &[bool],
+    has_cotangent: &[bool],
     width: usize,
 ) -> Derivative {
     let duals = Duals::seeded(program, active, width);
@@ -185,7 +185,9 @@ pub(crate) fn pullback(
                 Some(total.map_or(product, |total| builder.binary(Binary::Add, total, product)));
         }
     };
-    for (index, output) in program.outputs.iter().enumerate().filter(|(index, _)| seen[*index]) {
+    for (index, output) in
+        program.outputs.iter().enumerate().filter(|(index, _)| has_cotangent[*index])
+    {
         let cotangent = builder.input(program.inputs.len() + index, output.dtype);
         for (part, cotangent) in output.parts.iter().zip(cotangent) {
             spread(&mut cotangents, cotangent, &duals.partials[part.index()]);
@@ -208,8 +210,12 @@ pub(crate) fn pullback(
 }
 
 /// The pullback by the widest duals that take no more instructions than narrower ones.
-pub(crate) fn mixed_pullback(program: &Program, active: &[bool], seen: &[bool]) -> Derivative {
-    let candidates = MIXED_WIDTHS.map(|width| pullback(program, active, seen, width));
+pub(crate) fn mixed_pullback(
+    program: &Program,
+    active: &[bool],
+    has_cotangent: &[bool],
+) -> Derivative {
+    let candidates = MIXED_WIDTHS.map(|width| pullback(program, active, has_cotangent, width));
     let cost = |derivative: &Derivative| derivative.program.instructions.len();
     candidates.into_iter().min_by_key(cost).expect("there is at least one width")
 }

@@ -3,8 +3,8 @@
 //! That linear system's own solution is implicit again, which gives every order.
 
 use super::{Linear, Map, System};
-use crate::error::on_behalf;
-use crate::{Array, Closure, Custom, Frozen, IntoTree, Mode, Result, Tree, jvp, vjp};
+use crate::solve::on_one_rank;
+use crate::{Array, Custom, Frozen, IntoTree, Mode, Result, TracedFn, Tree, jvp, vjp};
 
 /// Makes a `solution` that you found in any way differentiable, to any order, in what `residual`
 /// captures. The residual must be zero there, and its Jacobian regular.
@@ -41,7 +41,7 @@ impl Linear {
         residual: impl FnMut(&Y) -> R,
         solution: &Y,
     ) -> Result<Y> {
-        on_behalf("implicit", || {
+        on_one_rank("implicit", || {
             let System { map, vector, unravel } = System::new(residual, solution)?;
             unravel.call(&self.attach(map, None, &vector)?)
         })
@@ -63,7 +63,7 @@ impl Linear {
             if is_dense {
                 return Ok(Mode::Forward.jacobian(|y| f.call(y), y)?.solve(push));
             }
-            let slope = Closure::new(|dy| Ok(jvp(|y| f.call(y), y, dy)?.1), y)?;
+            let slope = TracedFn::new(|dy| Ok(jvp(|y| f.call(y), y, dy)?.1), y)?;
             Ok(self.differentiable(&slope, preconditioner.clone(), &push)?.value)
         });
         // A dense solve can be transposed, and without an adjoint rule duals can go through it.
@@ -71,7 +71,7 @@ impl Linear {
             true => rules,
             false => rules.adjoint(move |saved, cotangent| {
                 let ((f, constants), y) = (&saved.argument, &saved.result);
-                let transposed = |f: &Map| Closure::new(|w| vjp(|y| f.call(y), y)?.1.call(w), y);
+                let transposed = |f: &Map| TracedFn::new(|w| vjp(|y| f.call(y), y)?.1.call(w), y);
                 let preconditioner = constants.0.0.as_ref().map(transposed).transpose()?;
                 let weights =
                     self.differentiable(&transposed(f)?, preconditioner, &-cotangent)?.value;

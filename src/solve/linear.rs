@@ -4,8 +4,9 @@ use super::krylov::{Problem, conjugate_gradients, gmres};
 use super::{
     Map, Outcome, Solution, System, check_relative, dot, epsilon, first_of, flattened, scrambled,
 };
-use crate::error::{ensure, on_behalf};
-use crate::{Array, Closure, IntoTree, Mode, Result, Tree};
+use crate::error::ensure;
+use crate::solve::on_one_rank;
+use crate::{Array, IntoTree, Mode, Result, TracedFn, Tree};
 
 /// Up to this many unknowns, the default is to form the matrix.
 const MAX_DENSE: usize = 1000;
@@ -89,7 +90,7 @@ impl Linear {
         apply: impl FnMut(&Y) -> R,
         b: &Y,
     ) -> Result<Y> {
-        on_behalf("Linear::solve", || self.on_trees(apply, None::<fn(&Y) -> Y>, b)?.into_value())
+        on_one_rank("Linear::solve", || self.on_trees(apply, None::<fn(&Y) -> Y>, b)?.into_value())
     }
 
     /// [`solve`](Self::solve), with its status.
@@ -99,7 +100,7 @@ impl Linear {
         apply: impl FnMut(&Y) -> R,
         b: &Y,
     ) -> Result<Solution<Y>> {
-        on_behalf("Linear::run", || self.on_trees(apply, None::<fn(&Y) -> Y>, b))
+        on_one_rank("Linear::run", || self.on_trees(apply, None::<fn(&Y) -> Y>, b))
     }
 
     /// [`run`](Self::run) in fewer steps, given a linear function that is near the inverse of `apply`.
@@ -110,7 +111,7 @@ impl Linear {
         preconditioner: impl FnOnce(&Y) -> P,
         b: &Y,
     ) -> Result<Solution<Y>> {
-        on_behalf("Linear::run_preconditioned", || self.on_trees(apply, Some(preconditioner), b))
+        on_one_rank("Linear::run_preconditioned", || self.on_trees(apply, Some(preconditioner), b))
     }
 
     fn on_trees<Y: Tree, R: IntoTree<Tree = Y>, P: IntoTree<Tree = Y>>(
@@ -151,7 +152,7 @@ impl Linear {
     ) -> Result<Solution<Array>> {
         let mut found = self.attempt(apply, preconditioner.as_ref(), b)?;
         if !self.is_dense(b)? {
-            let residual = Closure::new(|x| Ok(apply.call(x)? - b), b)?;
+            let residual = TracedFn::new(|x| Ok(apply.call(x)? - b), b)?;
             let harmless = found.status.succeeded().select(&found.value, 0.0);
             found.value = found.status.spoil(&self.attach(residual, preconditioner, &harmless)?);
         }

@@ -29,11 +29,11 @@ pub use status::{Outcome, Solution, Status};
 
 pub(crate) use status::{RUNNING, first_of};
 
-use crate::error::ensure;
-use crate::{Array, Closure, DType, IntoTree, Result, Tree, Unravel, ravel};
+use crate::error::{ensure, on_behalf};
+use crate::{Array, DType, IntoTree, Result, TracedFn, Tree, Unravel, ravel};
 
 /// A function between real vectors.
-pub(crate) type Map = Closure<Array, Array>;
+pub(crate) type Map = TracedFn<Array, Array>;
 
 /// The gap between 1 and the next number of an array's type.
 pub(crate) fn epsilon(x: &Array) -> Result<f64> {
@@ -97,7 +97,7 @@ struct System<Y> {
 
 impl<Y: Tree> System<Y> {
     fn new<R: IntoTree<Tree = Y>>(mut f: impl FnMut(&Y) -> R, at: &Y) -> Result<Self> {
-        let (vector, unravel) = vector_of(at, &Closure::new(&mut f, at)?.call(at)?)?;
+        let (vector, unravel) = vector_of(at, &TracedFn::new(&mut f, at)?.call(at)?)?;
         Ok(Self { map: flattened(f, &vector, &unravel)?, vector, unravel })
     }
 }
@@ -111,5 +111,14 @@ fn flattened<Y: Tree, R: IntoTree<Tree = Y>>(
         let tree = unravel.call(vector)?;
         image_vector(&tree, &f(&tree).into_tree()?)
     };
-    Closure::new(flat, like)
+    TracedFn::new(flat, like)
 }
+
+/// [`on_behalf`] for a solver that judges its steps by one process's numbers.
+#[track_caller]
+pub(crate) fn on_one_rank<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    on_behalf(name, || crate::without_collectives(LOCAL, body))
+}
+
+const LOCAL: &str = "this solver sees one rank's numbers, so its function cannot communicate: use \
+                     `Lbfgs`, an explicit `Ode::fixed_step`, or a `while_loop` of your own";

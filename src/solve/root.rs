@@ -4,8 +4,8 @@ use super::{
     Linear, Map, Outcome, RUNNING, Solution, System, check_absolute, check_relative, epsilon,
     first_of, scrambled,
 };
-use crate::error::on_behalf;
-use crate::{Array, Closure, IntoTree, Result, Tree, jvp, while_loop};
+use crate::solve::on_one_rank;
+use crate::{Array, IntoTree, Result, TracedFn, Tree, jvp, while_loop};
 
 /// The share of the promised gain that a step must bring, and the shortest that is tried.
 const SUFFICIENT_GAIN: f64 = 1e-4;
@@ -80,7 +80,7 @@ impl Root {
         residual: impl FnMut(&Y) -> R,
         start: &Y,
     ) -> Result<Y> {
-        on_behalf("Root::solve", || self.root(residual, start)?.into_value())
+        on_one_rank("Root::solve", || self.root(residual, start)?.into_value())
     }
 
     /// [`solve`](Self::solve), with its status.
@@ -90,7 +90,7 @@ impl Root {
         residual: impl FnMut(&Y) -> R,
         start: &Y,
     ) -> Result<Solution<Y>> {
-        on_behalf("Root::run", || self.root(residual, start))
+        on_one_rank("Root::run", || self.root(residual, start))
     }
 
     /// The point that applying `map` again and again to `start` tends to.
@@ -100,7 +100,7 @@ impl Root {
         map: impl FnMut(&Y) -> R,
         start: &Y,
     ) -> Result<Y> {
-        on_behalf("Root::fixed_point", || self.limit(map, start)?.into_value())
+        on_one_rank("Root::fixed_point", || self.limit(map, start)?.into_value())
     }
 
     /// [`fixed_point`](Self::fixed_point), with its status.
@@ -110,7 +110,7 @@ impl Root {
         map: impl FnMut(&Y) -> R,
         start: &Y,
     ) -> Result<Solution<Y>> {
-        on_behalf("Root::run_fixed_point", || self.limit(map, start))
+        on_one_rank("Root::run_fixed_point", || self.limit(map, start))
     }
 
     fn root<Y: Tree, R: IntoTree<Tree = Y>>(
@@ -141,7 +141,7 @@ impl Root {
             let is_solved = error.le(1.0) | stride.abs().le(rounding * sizes).all();
             Ok(Move { point, stride, is_solved, is_stuck: false.into() })
         };
-        let residual = Closure::new(|y| Ok(y - map.call(y)?), &vector)?;
+        let residual = TracedFn::new(|y| Ok(y - map.call(y)?), &vector)?;
         self.converge(&residual, &vector, 10_000, step)?.unravelled(&unravel)
     }
 
@@ -180,7 +180,7 @@ impl Root {
 
     fn newton(self, f: &Map, point: &Array, tolerance: Tolerance<'_>) -> Result<Move> {
         let residual = f.call(point)?;
-        let slope = Closure::new(|change| Ok(jvp(|y| f.call(y), point, change)?.1), point)?;
+        let slope = TracedFn::new(|change| Ok(jvp(|y| f.call(y), point, change)?.1), point)?;
         let (found, size) = (self.linear.attempt(&slope, None, &-&residual)?, residual.norm());
         // A residual may be as small as rounding the point makes it. There the Jacobian may be singular.
         let rounding = slope.call(point)?.abs() + slope.call(&(point * scrambled(point)?))?.abs();

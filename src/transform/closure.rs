@@ -19,17 +19,17 @@ use crate::graph::{Graph, Meta};
 /// use dualcast::*;
 ///
 /// // Applies any function, but halves the slopes in what that captured.
-/// let damped = Custom::new(|(f, x): &(Closure<Array, Array>, Array)| f.call(x))
+/// let damped = Custom::new(|(f, x): &(TracedFn<Array, Array>, Array)| f.call(x))
 ///     .tangent(|saved, (df, dx)| {
 ///         let halved = (df.map_leaves(|leaf| 0.5 * leaf), dx.clone());
 ///         Ok(jvp(|(f, x)| f.call(x), &saved.argument, &halved)?.1)
 ///     });
 /// let x = Array::scalar(3.0);
-/// let loss = |rate: &Array| damped.call(&(Closure::new(|x| rate * x, &x)?, x.clone()));
+/// let loss = |rate: &Array| damped.call(&(TracedFn::new(|x| rate * x, &x)?, x.clone()));
 /// assert_eq!(grad(loss, &Array::scalar(1.0))?.item::<f64>()?, 1.5);
 /// # Ok::<(), Error>(())
 /// ```
-pub struct Closure<X, Y> {
+pub struct TracedFn<X, Y> {
     graph: Arc<Graph>,
     /// Templates of the argument and the result.
     signature: Arc<(X, Y)>,
@@ -37,11 +37,11 @@ pub struct Closure<X, Y> {
     captured: Vec<(Array, bool)>,
 }
 
-impl<X: Tree, Y: Tree> Closure<X, Y> {
+impl<X: Tree, Y: Tree> TracedFn<X, Y> {
     /// Traces `f` for arguments with the structure, shapes, types and devices of `like`.
     #[track_caller]
     pub fn new<R: IntoTree<Tree = Y>>(f: impl FnOnce(&X) -> R, like: &X) -> Result<Self> {
-        transform("Closure::new", || {
+        transform("TracedFn::new", || {
             let metas = tree::metas(&like.leaves())?;
             let (ClosedGraph { graph, captured }, y) =
                 ClosedGraph::of_tree(|x| f(x).into_tree(), like, &metas)?;
@@ -57,7 +57,7 @@ impl<X: Tree, Y: Tree> Closure<X, Y> {
     /// Records the function's work on `x`, which is converted to the traced types and devices.
     #[track_caller]
     pub fn call(&self, x: &X) -> Result<Y> {
-        transform("Closure::call", || {
+        transform("TracedFn::call", || {
             let (graph, (structure, arguments)) = (&*self.graph, Structure::of(x));
             Structure::of(&self.signature.0).0.expect(&structure)?;
             let fitted = |(leaf, traced): (&Array, &Meta)| {
@@ -72,7 +72,7 @@ impl<X: Tree, Y: Tree> Closure<X, Y> {
     }
 }
 
-impl<X, Y> Tree for Closure<X, Y> {
+impl<X, Y> Tree for TracedFn<X, Y> {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.constant(&Identity(self.graph.clone()));
         for (index, (leaf, is_watched)) in self.captured.iter().enumerate() {
@@ -93,15 +93,15 @@ impl<X, Y> Tree for Closure<X, Y> {
     }
 }
 
-impl<X, Y> Clone for Closure<X, Y> {
+impl<X, Y> Clone for TracedFn<X, Y> {
     fn clone(&self) -> Self {
         self.map_leaves(Array::clone)
     }
 }
 
-impl<X, Y> fmt::Debug for Closure<X, Y> {
+impl<X, Y> fmt::Debug for TracedFn<X, Y> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Closure").field("captured", &self.captured.len()).finish_non_exhaustive()
+        f.debug_struct("TracedFn").field("captured", &self.captured.len()).finish_non_exhaustive()
     }
 }
 

@@ -35,7 +35,7 @@ impl Collective {
             result.shape[0] = receives.iter().map(|&(_, len)| len).sum();
         }
         let call = Arc::new(Call { collective: self.clone(), metas: [operand, result.clone()] });
-        let primitive = Primitive::Collective { call: Foreign::new(call), is_followed: true };
+        let primitive = Primitive::Collective(Foreign::new(call));
         Ok(Array::record_many(primitive, [x], [result])?.remove(0))
     }
 

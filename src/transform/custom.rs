@@ -17,7 +17,8 @@ use super::tape::Tape;
 use super::trace::{ClosedGraph, replay};
 use super::tree::{self, IntoTree, Structure, Tree, refill, template};
 use super::vmap::map_active;
-use crate::array::{Array, collectives};
+use crate::array::Array;
+use crate::array::collectives::without_collectives;
 use crate::error::{Error, ErrorKind, Result, Site, ensure, error};
 use crate::graph::{Foreign, Graph, Level, Meta, Node, Primitive, Purpose, Walk};
 use crate::ops::rules::{Applied, Batch, Derivatives, Mode, Rules, Terms, dense};
@@ -62,13 +63,13 @@ type Rule<Context, From, To> = Arc<dyn Fn(&Context, &From) -> Result<To> + Send 
 /// ```
 ///
 /// Rules may run long after the call, so no closure here can borrow. `move` a clone of an array into
-/// it, which is cheap. Code that must borrow can be traced into a [`Closure`](crate::Closure) first:
+/// it, which is cheap. Code that must borrow can be traced into a [`TracedFn`](crate::TracedFn) first:
 ///
 /// ```
 /// use dualcast::*;
 ///
 /// let (scale, x) = (Array::scalar(4.0), Array::scalar(0.3));
-/// let traced = Closure::new(|x: &Array| (x * &scale).round(), &x)?;
+/// let traced = TracedFn::new(|x: &Array| (x * &scale).round(), &x)?;
 /// let round = Custom::new(move |x| traced.call(x)).adjoint(|_, cotangent| cotangent.clone());
 /// assert_eq!(grad(|x| round.call(x), &x)?.item::<f64>()?, 1.0);
 /// # Ok::<(), Error>(())
@@ -134,7 +135,7 @@ where
             let mark = |node: Node| if node.is_watched() { node.marked(&level) } else { node };
             let marked: Vec<Node> = tree::nodes(&arguments)?.into_iter().map(mark).collect();
             let given = refill(x, marked.iter().cloned().map(Array::of))?;
-            let (y, residuals) = collectives::bypassed(|| (self.function)(&given))?;
+            let (y, residuals) = without_collectives(ALONE, || (self.function)(&given))?;
             drop(given);
             let (results, saved) = (y.leaves(), residuals.leaves());
             let captured = captured(&tree::nodes(&results)?, &marked, &level);
@@ -191,6 +192,10 @@ fn captured(results: &[Node], marked: &[Node], level: &Level) -> Vec<Array> {
         .map(Array::of)
         .collect()
 }
+
+/// A rank skips the rules of a call whose result it ignores, while the others would wait in them.
+const ALONE: &str = "a custom function and its rules cannot communicate: call the collective outside \
+                     them, where it has rules of its own";
 
 /// A rule over leaves: from the results, arguments and residuals, and from its seeds.
 type LeafRule = Arc<dyn Fn(&[Array], Vec<Array>) -> Result<Vec<Array>> + Send + Sync>;
@@ -291,7 +296,7 @@ impl CustomRules {
         };
         // The frame's own error would name this line.
         let site = Site { operation: "custom rule", ..self.site };
-        let framed = transform(site.operation, || Ok(apply()));
+        let framed = transform(site.operation, || Ok(without_collectives(ALONE, apply)));
         framed.map_err(|error| error.moved_to(site))?.map_err(|error| error.at(site))
     }
 

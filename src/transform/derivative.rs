@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::evaluate::conclude;
+use super::evaluate::evaluate_if_outermost;
 use super::nesting::transform;
 use super::opaque::checked_against;
 use super::tape::Tape;
@@ -107,8 +107,8 @@ impl Mode {
         x: &X,
     ) -> Result<X> {
         transform("grad", || {
-            let (_, slopes) = self.loss_and_slopes(|x| Ok((f(x).into_tree()?, ())), x)?;
-            conclude(&slopes)?;
+            let (_, slopes) = self.loss_and_gradients(|x| Ok((f(x).into_tree()?, ())), x)?;
+            evaluate_if_outermost(&slopes)?;
             refill(x, slopes)
         })
     }
@@ -133,8 +133,8 @@ impl Mode {
         x: &X,
     ) -> Result<((Array, A), X)> {
         transform("value_and_grad", || {
-            let (value, slopes) = self.loss_and_slopes(|x| f(x).into_tree(), x)?;
-            conclude(&[value.leaves(), slopes.clone()].concat())?;
+            let (value, slopes) = self.loss_and_gradients(|x| f(x).into_tree(), x)?;
+            evaluate_if_outermost(&[value.leaves(), slopes.clone()].concat())?;
             Ok((value, refill(x, slopes)?))
         })
     }
@@ -148,7 +148,7 @@ impl Mode {
     ) -> Result<(Y, Pullback<X, Y>)> {
         transform("vjp", || {
             let (y, tape) = self.linearize(|x| f(x).into_tree(), x, Tree::leaves)?;
-            conclude(&[y.leaves(), tape.duals.clone()].concat())?;
+            evaluate_if_outermost(&[y.leaves(), tape.duals.clone()].concat())?;
             let pullback = Pullback { tape, argument: template(x), result: template(&y) };
             Ok((y, pullback))
         })
@@ -164,7 +164,7 @@ impl Mode {
     ) -> Result<(R::Tree, R::Tree)> {
         transform("jvp", || {
             let (y, slopes) = self.directional(|x| f(x).into_tree(), x, tangent)?;
-            conclude(&[y.leaves(), slopes.clone()].concat())?;
+            evaluate_if_outermost(&[y.leaves(), slopes.clone()].concat())?;
             let tangent = refill(&y, slopes)?;
             Ok((y, tangent))
         })
@@ -198,7 +198,7 @@ impl Mode {
         Ok((y.expect("a tape is recorded by running its function"), tape))
     }
 
-    pub(super) fn loss_and_slopes<X: Tree, A>(
+    pub(super) fn loss_and_gradients<X: Tree, A>(
         self,
         f: impl FnOnce(&X) -> Result<(Array, A)>,
         x: &X,
@@ -251,7 +251,7 @@ impl<X: Tree, Y: Tree> Pullback<X, Y> {
             )?;
             let slopes = self.tape.arguments.fill(self.tape.pull(cotangents)?);
             let slopes = checked_against(self.tape.opaque_results.clone(), slopes)?;
-            conclude(&slopes)?;
+            evaluate_if_outermost(&slopes)?;
             refill(&self.argument, slopes)
         })
     }

@@ -66,7 +66,7 @@ pub(super) fn is_pending_fill(node: &Node) -> bool {
 }
 
 /// Ends a transform: runs the work behind its results, unless an outer transform will build on them.
-pub(super) fn conclude(results: &[Array]) -> Result<()> {
+pub(super) fn evaluate_if_outermost(results: &[Array]) -> Result<()> {
     let nodes = tree::nodes(&without_fills(results))?;
     if unasked::may_start(&nodes) { start(&nodes) } else { Ok(()) }
 }

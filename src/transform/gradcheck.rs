@@ -39,7 +39,8 @@ const ABSOLUTE_TOLERANCE: f64 = 1e-8;
 #[track_caller]
 pub fn gradcheck<X: Tree, R: IntoTree>(f: impl Fn(&X) -> R, x: &X) -> Result<()> {
     transform("gradcheck", || {
-        let (x, f) = (x.map_leaves(doubled), |x: &X| f(x).into_tree());
+        let (x, f) =
+            (x.map_leaves(doubled), |x: &X| crate::without_collectives(LOCAL, || f(x)).into_tree());
         let ((point, arguments), y) = (flatten(&x)?, f(&x)?);
         let (value, results) = flatten(&y)?;
         let (columns, rows) = (point.size()?, value.size()?);
@@ -119,3 +120,6 @@ impl Difference {
         self.slope.is_finite() && (slope - self.slope).abs() <= tolerance
     }
 }
+
+const LOCAL: &str = "gradcheck moves one rank's numbers, so its function cannot communicate: check it \
+                     without the collectives";

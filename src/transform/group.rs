@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::tape::{Boundary, Entry};
+use super::tape::{Endpoints, Entry};
 use crate::array::Array;
 use crate::dtype::DType;
 use crate::graph::Primitive;
@@ -46,7 +46,7 @@ fn program(entry: &Entry) -> Option<&Program> {
 ///
 /// Two linear ones stay apart. Duals would gain nothing there, and would multiply constants into
 /// one, whose rounding error a long loop then repeats at every step.
-pub(super) fn group(entries: Vec<Entry>, results: &Boundary, values: usize) -> Vec<Entry> {
+pub(super) fn group(entries: Vec<Entry>, results: &Endpoints, values: usize) -> Vec<Entry> {
     let mut users = vec![User::Nobody; values];
     results.values.iter().flatten().for_each(|&value| users[value] = User::Several);
     // For each entry, the last entry of its group. For each such, the group's instructions and operands.
@@ -126,6 +126,6 @@ fn merge(mut members: Vec<Entry>) -> Entry {
         call,
         sources,
         targets: members.pop().expect("a group has members").targets,
-        is_followed: false,
+        communicates: false,
     }
 }

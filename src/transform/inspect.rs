@@ -8,7 +8,7 @@ use super::tree::{self, IntoTree, Tree};
 use crate::backend;
 use crate::error::Result;
 use crate::graph::{Control, Exit, Graph};
-use crate::plan::{self as planner, Fusion, Stage, Step};
+use crate::plan::{self as planner, Fusion, Segment, Step};
 
 /// The plan that computes `f(x)`. The closure is traced as by [`compile`](crate::compile), and the
 /// plan is not run.
@@ -47,16 +47,16 @@ impl Plan {
         Ok(plan)
     }
 
-    fn add(&mut self, planner::Plan { bases, slots, stages, .. }: &planner::Plan, inputs: usize) {
-        for stage in stages {
-            match stage {
-                Stage::Steps { device, steps, .. } => {
+    fn add(&mut self, planner::Plan { bases, slots, segments, .. }: &planner::Plan, inputs: usize) {
+        for segment in segments {
+            match segment {
+                Segment::Steps { device, steps, .. } => {
                     self.lines.extend(steps.iter().map(|step| format!("{device}: {step}")));
                     let is_kernel =
                         |step: &&Step| matches!(step, Step::Kernel(_) | Step::Serial(_));
                     self.kernels.extend(steps.iter().filter(is_kernel).cloned().map(Kernel));
                 }
-                Stage::Loop(replay) => {
+                Segment::Loop(replay) => {
                     let Control { steps, exit, .. } = replay.control;
                     self.lines.push(match exit {
                         Exit::Never => format!("loop of {steps} steps:"),
@@ -67,15 +67,15 @@ impl Plan {
                     self.add(&replay.body, replay.operands.len());
                     self.lines[first..].iter_mut().for_each(|line| line.insert_str(0, "  "));
                 }
-                Stage::Claim { from, .. } => {
+                Segment::Donate { from, .. } => {
                     self.lines.push(format!("{} bytes, taken over or copied", slots[*from].bytes));
                 }
-                &Stage::Copy { from, to } => {
+                &Segment::Copy { from, to } => {
                     let [source, target] = [from, to].map(|slot| bases[slots[slot].base].device);
                     self.lines
                         .push(format!("{source}: copy of {} bytes to {target}", slots[from].bytes));
                 }
-                Stage::Opaque { .. } => self.lines.push("call of an opaque function".into()),
+                Segment::Opaque { .. } => self.lines.push("call of an opaque function".into()),
             }
         }
         self.bytes =

@@ -1,11 +1,11 @@
 //! Jacobians and Hessians as matrices over ravelled trees, and Hessian-vector products.
 
 use super::custom::has_adjoint_rule;
-use super::evaluate::conclude;
+use super::evaluate::evaluate_if_outermost;
 use super::nesting::transform;
 use super::opaque::checked_against;
 use super::ravel::flatten;
-use super::slopes::basis;
+use super::sweeps::basis;
 use super::tape::Tape;
 use super::tree::{IntoTree, Tree, refill};
 use super::vmap::map_batch;
@@ -21,6 +21,8 @@ use crate::ops::Mode;
 /// and else batched pullbacks give the rows. A function with a [`Custom`](crate::Custom) adjoint
 /// rule goes by rows, which take that rule. For a function of plain numbers, see
 /// [`scalar::jacobian`](crate::scalar::jacobian).
+///
+/// With [collectives](crate::ranks) in `f`, `x` counts as shared: a column moves it on all ranks at once.
 ///
 /// ```
 /// use dualcast::*;
@@ -116,7 +118,7 @@ impl Mode {
     ) -> Result<X> {
         transform("hvp", || {
             let (_, product) = Self::Forward.directional(|x| self.slopes(f, x), x, direction)?;
-            conclude(&product)?;
+            evaluate_if_outermost(&product)?;
             refill(x, product)
         })
     }
@@ -126,7 +128,7 @@ impl Mode {
         f: impl FnOnce(&X) -> R,
         x: &X,
     ) -> Result<X> {
-        refill(x, self.loss_and_slopes(|x| Ok((f(x).into_tree()?, ())), x)?.1)
+        refill(x, self.loss_and_gradients(|x| Ok((f(x).into_tree()?, ())), x)?.1)
     }
 
     pub(super) fn matrix<X: Tree, Y: Tree>(
@@ -153,14 +155,15 @@ impl Mode {
                 && !tape.entries.iter().any(|entry| has_adjoint_rule(&entry.call.primitive))
         };
         let matrix = match way {
-            _ if tape.communicates() => rows(),
+            // A row would add up all ranks' results.
+            _ if tape.communicates() => columns(),
             Way::Columns => columns(),
             // A tangent rule may itself call a function that only a pullback gets through.
             Way::Shorter if suits_columns() => columns().or_else(|_| rows()),
             Way::Shorter | Way::Rows => rows(),
         }?;
         let matrix = checked_against(tape.into_opaque_results(), vec![matrix])?.remove(0);
-        conclude(std::slice::from_ref(&matrix))?;
+        evaluate_if_outermost(std::slice::from_ref(&matrix))?;
         Ok(matrix)
     }
 }

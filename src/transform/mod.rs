@@ -24,7 +24,7 @@ mod opaque;
 mod ravel;
 mod recent;
 mod rules;
-mod slopes;
+mod sweeps;
 mod tape;
 mod trace;
 mod tree;
@@ -32,7 +32,7 @@ mod vmap;
 
 pub use audit::{Finding, FindingKind, audit};
 pub use checkpoint::checkpoint;
-pub use closure::Closure;
+pub use closure::TracedFn;
 pub(crate) use collective::Collective;
 pub use compile::{Compiled, compile};
 pub use custom::{Custom, Saved};

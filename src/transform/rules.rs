@@ -36,7 +36,7 @@ pub(super) fn rules(primitive: &Primitive) -> &dyn Rules {
         Primitive::Checkpoint(body) => &**body,
         Primitive::Custom(rules) => super::custom::CustomRules::of(rules),
         Primitive::Opaque(function) => function,
-        Primitive::Collective { call, .. } => super::Collective::carried(call),
+        Primitive::Collective(call) => super::Collective::carried(call),
     }
 }
 

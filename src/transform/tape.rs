@@ -18,7 +18,7 @@ pub(super) struct Entry {
     pub sources: SmallVec<[Option<usize>; 3]>,
     pub targets: SmallVec<[usize; 1]>,
     /// Whether other ranks need its rules to run, even on derivatives that are all zero.
-    pub is_followed: bool,
+    pub communicates: bool,
 }
 
 impl Entry {
@@ -33,7 +33,7 @@ impl Entry {
 }
 
 /// One side of a tape: its arguments, or its results.
-pub(super) struct Boundary {
+pub(super) struct Endpoints {
     pub metas: Vec<Meta>,
     /// The number of each one that derivatives flow through.
     pub values: Vec<Option<usize>>,
@@ -41,8 +41,8 @@ pub(super) struct Boundary {
 
 pub(super) struct Tape {
     pub mode: Mode,
-    pub arguments: Boundary,
-    pub results: Boundary,
+    pub arguments: Endpoints,
+    pub results: Endpoints,
     /// Operands first. Each lies on a path from an argument to a result.
     pub entries: Vec<Entry>,
     /// Every value's number is below this.
@@ -79,7 +79,7 @@ impl Tape {
             node.has_level(&level) && !marks.contains(&node.key())
         });
         let number = |node: &Node| node.has_level(&level).then(|| walk.number(node));
-        let ends = |nodes: &[Node]| Boundary {
+        let ends = |nodes: &[Node]| Endpoints {
             metas: nodes.iter().map(|node| node.meta().clone()).collect(),
             values: nodes.iter().map(number).collect(),
         };
@@ -105,7 +105,7 @@ impl Tape {
     /// Whether it has collectives. A gradient then needs a pullback, since a tangent would be that of a
     /// change on all ranks at once.
     pub fn communicates(&self) -> bool {
-        self.entries.iter().any(|entry| entry.is_followed)
+        self.entries.iter().any(|entry| entry.communicates)
     }
 
     /// Drops the entries, so that evaluating keeps no intermediate value for them.
@@ -121,7 +121,7 @@ impl Tape {
                 call: stored.linear,
                 sources: stored.operands.iter().map(|&operand| entry.sources[operand?]).collect(),
                 targets: stored.results.iter().map(|&result| entry.targets[result]).collect(),
-                is_followed: false,
+                communicates: false,
             };
             self.duals.extend(stored.duals);
         }
@@ -133,7 +133,7 @@ impl Tape {
 fn live_entries(
     walk: &Walk,
     number: impl Fn(&Node) -> Option<usize>,
-    results: &Boundary,
+    results: &Endpoints,
     exchanges: &[usize],
     values: usize,
 ) -> Result<Vec<Entry>> {
@@ -175,8 +175,8 @@ fn live_entries(
             results: operation.results.clone(),
             kept,
         };
-        let is_followed = targets.clone().any(|value| followed.contains(&value));
-        entries.push(Entry { call, sources, targets: targets.collect(), is_followed });
+        let communicates = targets.clone().any(|value| followed.contains(&value));
+        entries.push(Entry { call, sources, targets: targets.collect(), communicates });
     }
     entries.reverse();
     Ok(entries)

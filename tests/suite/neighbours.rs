@@ -33,7 +33,8 @@ impl Host {
         };
         let declared = include_str!("../../src/backend/cuda/load/driver.rs").lines();
         let names = declared.filter_map(|line| line.trim().split_once('(')).map(|line| line.0);
-        let idle = names.filter(|name| name.starts_with("cu") && !DRIVER.contains(name));
+        let idle =
+            names.filter(|name| name.starts_with("cu") && !DRIVER.contains(&format!("{name}(")));
         let driver =
             idle.fold(DRIVER.to_owned(), |all, name| all + "int " + name + "() { return 0; }");
         for file in ["libcuda.so", "libcuda.so.1"] {

@@ -101,7 +101,7 @@ fn every_type_travels_in_one_tree() -> Result<()> {
 fn a_wave_that_is_split_by_halos_matches_the_whole() -> Result<()> {
     let start = noise(1, [11, 6], DType::F64);
     // With little memory, the pullback runs steps again from checkpoints.
-    for (wraps, memory) in [(true, 1 << 30), (false, 4 << 20)] {
+    for (wraps, memory) in [(true, 1 << 30), (false, 2 << 10)] {
         let wave = |speed: &Array, start: &Array, pad: &dyn Fn(&Array) -> Result<Array>| {
             let step = |(u, old): &(Array, Array)| {
                 let padded = pad(u)?;
@@ -156,12 +156,32 @@ fn split_transforms_match_the_whole() -> Result<()> {
 }
 
 #[test]
-fn a_custom_function_and_its_rules_may_communicate() -> Result<()> {
-    let total = |x: &Array| Ok(x * world().sum(&x.abs2().sum())?);
-    let custom =
-        Custom::new(total).tangent(move |saved, dx| Ok(jvp(total, &saved.argument, dx)?.1));
-    let split = |x: &Array| Ok(iterate(2, |x| Ok(custom.call(x)?.sin()), x)?.sum());
-    let whole = |x: &Array| Ok(iterate(2, |x| (x * x.abs2().sum()).sin(), x)?.sum());
+fn a_jacobian_counts_its_argument_as_shared() -> Result<()> {
+    let (world, w) = (world(), vector([2.0, 5.0]));
+    let own = vector([1.0, 2.0, 3.0]).slice(world.share(3)).unsqueeze(1);
+    let slope = |w: &Array| Ok(world.value_and_grad(|w| (w * &own).abs2().sum(), w)?.1);
+    for mode in MODES {
+        assert_close(&mode.jacobian(slope, &w)?, [28.0, 0.0, 0.0, 28.0], 0.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_rank_may_have_no_data_and_a_number_stays_weak() -> Result<()> {
+    let (world, w) = (world(), vector([2.0]).cast(DType::F32));
+    let loss = |w: &Array| world.share(1).map(|_| w.abs2().sum()).sum::<Array>();
+    let (loss, slope) = world.value_and_grad(loss, &w)?;
+    assert_close(&(loss + slope), [8.0], 0.0);
+    let (count, _) = world.sum(&(Array::scalar(1.0), Array::new([1.0], [1])))?;
+    assert_eq!((count * w).dtype()?, DType::F32);
+    Ok(())
+}
+
+#[test]
+fn explicit_fixed_steps_may_communicate() -> Result<()> {
+    let (ode, times) = (solve::Ode::default().fixed_step(0.1), vector([0.0, 0.3]));
+    let split = |x: &Array| Ok(ode.solve(|_, y| Ok(y * world().sum(&y.sum())?), x, &times)?.sum());
+    let whole = |x: &Array| Ok(ode.solve(|_, y| y * y.sum(), x, &times)?.sum());
     assert_split(split, whole, &noise(1, [5], DType::F64))
 }
 

@@ -11,7 +11,7 @@ fn handles_cross_threads_and_can_be_shown() {
     shared::<(Array, Device, Key, Error, Plan, Kernel, FftAxes, Slice, Loop)>();
     shared::<(Compiled<'static, Array, Array>, Pullback<Array, Array>, Unravel<Array>)>();
     shared::<(Custom<Array, Array>, Opaque<Array, Array>, optim::State<optim::Adam>)>();
-    shared::<(Closure<Array, Array>, solve::Ode, solve::Solution<Array>, optim::LeastSquares)>();
+    shared::<(TracedFn<Array, Array>, solve::Ode, solve::Solution<Array>, optim::LeastSquares)>();
     shared::<(foreign::Memory, foreign::Loan, foreign::Stream)>();
 }
 

@@ -17,9 +17,9 @@ static void windows_slide_with_their_options(void) {
     EQUALS(dc_conv(x, k, &two, &one, NULL, 1, 1), 14, 38, 32);
     EQUALS(dc_conv(x, k, NULL, NULL, &two, 1, 1), 40);
     EQUALS(dc_conv_transpose(LINE(1, 2), k, &five, &two, NULL, NULL, 1, 1), 3, 4, 11, 8, 10);
-    EQUALS(dc_pool(x, true, &two, NULL, NULL, NULL, 1, false), 2, 4);
-    EQUALS(dc_pool(x, false, &three, NULL, NULL, NULL, 1, true), 2, 4.5);
-    EQUALS(dc_resize(LINE(0, 4), DC_INTS(4), true), 0, 1, 3, 4);
+    EQUALS(dc_max_pool(x, &two, NULL, NULL, NULL, 1, false), 2, 4);
+    EQUALS(dc_mean_pool(x, &three, NULL, NULL, NULL, 1, true), 2, 4.5);
+    EQUALS(dc_resize(LINE(0, 4), DC_INTS(4), DC_RESAMPLING_LINEAR), 0, 1, 3, 4);
     CARRIES(dc_conv(x, k, NULL, NULL, NULL, 1, 2), DC_ERROR_SHAPE, "2 groups");
 }
 
@@ -51,7 +51,7 @@ static void arrays_come_back_from_files(void) {
     const char *names[] = {"w", "b", "w"};
     dc_array out[2];
     size_t length;
-    for (dc_archive format = DC_SAFETENSORS; format <= DC_NPZ_COMPRESSED; format++) {
+    for (dc_archive format = DC_ARCHIVE_SAFETENSORS; format <= DC_ARCHIVE_NPZ_COMPRESSED; format++) {
         OK(dc_save(path, format, names, DC_ARRAYS(VECTOR(1, 2), VECTOR(format))));
         FAILS(dc_save(path, format, names, DC_ARRAYS(VECTOR(1), VECTOR(2), VECTOR(3))),
               DC_ERROR_ARGUMENT, "same name");
@@ -65,7 +65,7 @@ static void arrays_come_back_from_files(void) {
     OK(dc_save_npy(path, VECTOR(7)));
     EQUALS(dc_load_npy(path), 7);
     CHECK(remove(path) == 0);
-    FAILS(dc_load(path, DC_NPZ, names, out, 1), DC_ERROR_IO, path);
+    FAILS(dc_load(path, DC_ARCHIVE_NPZ, names, out, 1), DC_ERROR_IO, path);
 }
 
 CALLBACK(squares) {
@@ -77,8 +77,8 @@ CALLBACK(squares) {
 static void a_function_may_allow_less_precision(void) {
     dc_array x = dc_reshape(VECTOR(1, 2, 3, 4), DC_INTS(2, 2));
     dc_function f = FUNCTION(squares, 1, 1);
-    EQUALS(dc_apply(dc_allow(f, DC_PRECISION_TF32), DC_ARRAYS(x)), 7, 10, 15, 22);
-    CARRIES(dc_apply(dc_allow(f, 9), DC_ARRAYS(x)), DC_ERROR_ARGUMENT, "dc_precision");
+    EQUALS(dc_apply(dc_allow_precision(f, DC_PRECISION_TF32), DC_ARRAYS(x)), 7, 10, 15, 22);
+    CARRIES(dc_apply(dc_allow_precision(f, 9), DC_ARRAYS(x)), DC_ERROR_ARGUMENT, "dc_precision");
 }
 
 void test_networks(void) {

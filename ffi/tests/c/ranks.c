@@ -46,7 +46,8 @@ static void shares_travel(void) {
 
 void test_ranks(void) {
     dc_device own;
-    OK(dc_world_rank(&rank, &size));
+    OK(dc_world_rank(&rank));
+    OK(dc_world_size(&size));
     OK(dc_world_device(&own));
     CHECK(own.kind == dc_device_best().kind);
     FAILS(dc_world_adopt(0), DC_ERROR_ARGUMENT, "joined a world already");

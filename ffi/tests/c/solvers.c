@@ -91,7 +91,7 @@ static void a_descent_keeps_its_bounds_and_can_be_stopped(void) {
     EQUALS(out[0], 0, 1);
     EQUALS(out[2], DC_OUTCOME_SOLVED);
     double seen = NAN;
-    options = dc_solver_watcher(DC_SOLVER_DEFAULT, one_step, &seen, NULL);
+    options = dc_solver_callback(DC_SOLVER_DEFAULT, one_step, &seen, NULL);
     OK(dc_call(dc_lbfgs(FUNCTION(bowl, 2, 1), 1, options), in, 2, out, 3));
     EQUALS(out[1], seen);
     EQUALS(out[2], DC_OUTCOME_INTERRUPTED);

@@ -69,9 +69,9 @@ static void elements_are_repeated_and_rearranged(void) {
     OK(dc_unstack(x, 1, out, 3));
     EQUALS(out[2], 3, 4);
     FAILS(dc_unstack(x, 0, out, 3), DC_ERROR_SHAPE, "axis 0 has 2 slices");
-    OK(dc_meshgrid(DC_ARRAYS(v, VECTOR(7, 8, 9)), DC_INDEXING_IJ, out));
+    OK(dc_meshgrid(DC_ARRAYS(v, VECTOR(7, 8, 9)), DC_MESH_INDEXING_IJ, out));
     EQUALS(out[0], 1, 1, 1, 2, 2, 2);
-    OK(dc_meshgrid(DC_ARRAYS(v, VECTOR(7, 8, 9)), DC_INDEXING_XY, out));
+    OK(dc_meshgrid(DC_ARRAYS(v, VECTOR(7, 8, 9)), DC_MESH_INDEXING_XY, out));
     EQUALS(out[1], 7, 7, 8, 8, 9, 9);
     OK(dc_broadcast_arrays(DC_ARRAYS(x, VECTOR(7, 8, 9)), out));
     EQUALS(out[1], 7, 8, 9, 7, 8, 9);
@@ -86,9 +86,9 @@ static void relatives_of_the_fft_give_their_sums(void) {
     EQUALS(dc_dct(v, 2, DC_INTS(0), NULL, DC_NORM_BACKWARD), 12, -2 * sqrt(3), 0);
     EQUALS(dc_idct(VECTOR(2, -sqrt(3) / 3, 0), 2, DC_INTS(0), NULL, DC_NORM_FORWARD), 1, 2, 3);
     CARRIES(dc_dct(v, 5, DC_INTS(0), NULL, DC_NORM_ORTHO), DC_ERROR_ARGUMENT, "type of DCT");
-    EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_EXTENT_FULL), 1, 4, 7, 6);
-    EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_EXTENT_SAME), 1, 4, 7);
-    EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_EXTENT_VALID), 4, 7);
+    EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_CONVOLVE_FULL), 1, 4, 7, 6);
+    EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_CONVOLVE_SAME), 1, 4, 7);
+    EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_CONVOLVE_VALID), 4, 7);
 
     // The frames are 5 1, 1 2, 2 3 and 3 5.
     dc_array spectra = dc_stft(v, window, 1, 2, false, DC_BOUNDARY_FILL, 5);

@@ -38,8 +38,8 @@ trait Messenger: Link {
     fn gather(&self, own: &[u8]) -> Result<Vec<u8>>;
 }
 
-/// The bytes of a label that an error quotes.
-const QUOTED_BYTES: usize = 600;
+/// The leaves of a label that an error quotes.
+const QUOTED: usize = 8;
 
 const FAILED: &str = "failed: ";
 const ENDED: &str = "has ended";
@@ -93,8 +93,16 @@ pub(crate) fn announce(error: &Error) {
     }
 }
 
+/// The greatest of the numbers that all ranks give, as they do what the `label` says.
+pub(crate) fn greatest(label: &str, own: usize) -> Result<usize> {
+    let Some(ranks) = WORLD.get().filter(|ranks| ranks.size > 1) else { return Ok(own) };
+    let (state, mut word) = (&mut *ranks.state.lock(), [own as u64]);
+    state.agree(label, false)?;
+    state.messenger()?.greatest(&mut word).map(|()| word[0] as usize)
+}
+
 /// Tells the other ranks that this one takes no further part, once its card has sent everything.
-extern "C" fn leave() {
+fn leave() {
     // A thread that is in mid-exchange at exit leaves the ending to the launcher.
     let Some(mut state) = WORLD.get().and_then(|ranks| ranks.state.try_lock()) else { return };
     if let (Some((card, Some(_))), None) = (&state.card, &state.failure) {
@@ -104,8 +112,51 @@ extern "C" fn leave() {
     state.failure.get_or_insert_with(|| error!(Collective, "MPI has been finalised"));
 }
 
-unsafe extern "C" {
-    safe fn atexit(function: extern "C" fn()) -> i32;
+/// Has `handler` called with the process's status as it exits.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn at_exit(handler: fn(i32)) {
+    type Handler = unsafe extern "C" fn(i32, *const ());
+    unsafe extern "C" {
+        fn on_exit(function: Handler, argument: *const ()) -> i32;
+    }
+    unsafe extern "C" fn call(status: i32, handler: *const ()) {
+        // SAFETY: this is the pointer that was given below.
+        unsafe { std::mem::transmute::<*const (), fn(i32)>(handler)(status) }
+    }
+    // SAFETY: both functions last as long as the process.
+    unsafe { on_exit(call, handler as *const ()) };
+}
+
+/// Other C libraries do not tell the status, so a rank that fails there leaves as any other does.
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn at_exit(handler: fn(i32)) {
+    static HANDLERS: Mutex<Vec<fn(i32)>> = Mutex::new(Vec::new());
+    unsafe extern "C" {
+        safe fn atexit(function: extern "C" fn()) -> i32;
+    }
+    extern "C" fn call() {
+        HANDLERS.lock().pop().inspect(|handler| handler(0));
+    }
+    HANDLERS.lock().push(handler);
+    atexit(call);
+}
+
+/// What it means that the ranks have these labels.
+fn disagreement(labels: &[String]) -> Error {
+    let first = |start: &str| labels.iter().position(|own| own.starts_with(start));
+    if let Some(rank) = first(FAILED).or(first(ENDED)) {
+        return error!(Collective, "rank {rank} {}", labels[rank]);
+    }
+    let other = labels.iter().position(|own| *own != labels[0]).unwrap_or(0);
+    // Named leaves start with a backtick. Those before the first that differs are left out.
+    let leaves = |rank: usize| labels[rank].split(", `");
+    let same = leaves(0).zip(leaves(other)).take_while(|(a, b)| a == b).count().saturating_sub(1);
+    let quote = |rank| {
+        let start = if same == 0 { "" } else { "..., `" };
+        start.to_owned() + &Vec::from_iter(leaves(rank).skip(same).take(QUOTED)).join(", `")
+    };
+    let (first, second) = (quote(0), quote(other));
+    error!(Collective, "the ranks disagree: rank 0 is at {first}, but rank {other} is at {second}")
 }
 
 impl State {
@@ -117,29 +168,16 @@ impl State {
     /// Fails unless all ranks have this label. Returns whether all of them raised their `flag`.
     fn agree(&mut self, label: &str, flag: bool) -> Result<bool> {
         let (messenger, hash) = (self.messenger()?, FxBuildHasher.hash_one(label));
-        let mut words = [hash, !hash, u64::from(!flag)];
+        let mut words = [hash, !hash, u64::from(!flag), label.len() as u64];
         messenger.greatest(&mut words)?;
         if words[0] == !words[1] {
             return Ok(words[2] == 0);
         }
         let mut own = label.as_bytes().to_vec();
-        own.resize(QUOTED_BYTES, 0);
-        let all = messenger.gather(&[&own[..], &hash.to_le_bytes()].concat())?;
-        let all: Vec<&[u8]> = all.chunks(QUOTED_BYTES + size_of::<u64>()).collect();
-        let text = |rank: usize| {
-            String::from_utf8_lossy(&all[rank][..QUOTED_BYTES]).trim_end_matches('\0').to_owned()
-        };
-        let first = |start: &str| all.iter().position(|own| own.starts_with(start.as_bytes()));
-        let other = all.iter().position(|own| *own != all[0]).unwrap_or(0);
-        let error = match first(FAILED).or(first(ENDED)) {
-            Some(rank) => error!(Collective, "rank {rank} {}", text(rank)),
-            None => error!(
-                Collective,
-                "the ranks disagree: rank 0 is at {}, but rank {other} is at {}",
-                text(0),
-                text(other)
-            ),
-        };
+        own.resize(words[3] as usize, 0);
+        let all = messenger.gather(&own)?;
+        let text = |own| String::from_utf8_lossy(own).trim_end_matches('\0').to_owned();
+        let error = disagreement(&Vec::from_iter(all.chunks(own.len()).map(text)));
         Err(self.failure.insert(error).clone())
     }
 }
@@ -166,7 +204,7 @@ impl Ranks {
             state.agree(&label, false)?;
             state.card = Some((device, self.link(state.messenger()?, device)?));
             // This runs before the handlers of the driver, which was loaded earlier.
-            atexit(leave);
+            at_exit(|status| _ = (status == 0).then(leave));
         }
         let is_linked = matches!(state.card, Some((card, Some(_))) if card == device);
         let staging = || {

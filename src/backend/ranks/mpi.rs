@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use mpi::ffi::{self, MPI_Comm, MPI_Request};
 
-use super::{Messenger, Ranks, State, atexit, leave};
+use super::{Messenger, Ranks, State, at_exit, leave};
 use crate::backend::interface::{Link, Piece};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
@@ -31,11 +31,15 @@ fn answer(ask: impl FnOnce(*mut c_int) -> c_int) -> Result<usize> {
 }
 
 /// Exit comes after a failed `main` has printed its error, so the launcher cannot cut that off.
-extern "C" fn finalize() {
+fn finalize(status: i32) {
     // SAFETY: MPI has been started, and this ends it once.
     unsafe {
         if answer(|flag| ffi::MPI_Finalized(flag)).is_ok_and(|flag| flag == 0) {
-            ffi::MPI_Finalize();
+            match status {
+                0 => ffi::MPI_Finalize(),
+                // The others may be busy for long, or waiting in calls of their own.
+                _ => ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status),
+            };
         }
     }
 }
@@ -76,7 +80,7 @@ pub(super) fn start(handle: Option<i32>) -> Result<Ranks> {
             answer(|level| {
                 ffi::MPI_Init_thread(null_mut(), null_mut(), ffi::RSMPI_THREAD_SERIALIZED, level)
             })?;
-            atexit(finalize);
+            at_exit(finalize);
         }
         let given = handle.map_or(ffi::RSMPI_COMM_WORLD, |handle| ffi::RSMPI_Comm_f2c(handle));
         ensure!(given != ffi::RSMPI_COMM_NULL, Argument, "the communicator is null");

@@ -15,7 +15,7 @@ use crate::cache::Cache;
 use crate::device_id::DeviceId;
 use crate::error::{Error, Result};
 use crate::graph::{Buffer, Graph, OpaqueFunction};
-use crate::plan::{Base, Fusion, Plan, SlotId, Stage};
+use crate::plan::{Base, Fusion, Plan, Segment, SlotId};
 
 /// Plans by the structure of their graphs. One weighs its calls, plus this much.
 static PLANS: LazyLock<Cache<(Graph, Fusion), Arc<Prepared>>> = LazyLock::new(|| {
@@ -33,13 +33,13 @@ const MANY_CALLS: usize = 256;
 /// A plan whose kernels are compiled.
 pub(crate) struct Prepared {
     plan: Arc<Plan>,
-    /// One for each stage.
-    stages: Vec<PreparedStage>,
+    /// One for each segment.
+    segments: Vec<PreparedSegment>,
     communicates: bool,
 }
 
 #[derive(Default)]
-struct PreparedStage {
+struct PreparedSegment {
     executable: Option<Box<dyn Executable>>,
     /// That of a loop.
     body: Option<Prepared>,
@@ -71,32 +71,32 @@ impl Prepared {
     }
 
     fn new(plan: Arc<Plan>) -> Result<Self> {
-        let (mut stages, mut last_users) = (Vec::new(), vec![None; plan.bases.len()]);
-        for (number, stage) in plan.stages.iter().enumerate() {
-            let mut own = PreparedStage::default();
+        let (mut segments, mut last_users) = (Vec::new(), vec![None; plan.bases.len()]);
+        for (number, segment) in plan.segments.iter().enumerate() {
+            let mut own = PreparedSegment::default();
             let mut claimed = None;
-            match stage {
-                Stage::Steps { device, steps } => {
+            match segment {
+                Segment::Steps { device, steps } => {
                     let prepare = || backend(*device).prepare(steps, &plan.slots);
                     own.executable = Some(memory::with_retry(*device, Error::kind, prepare)?);
                 }
-                Stage::Loop(replay) => own.body = Some(Self::new(replay.body.clone())?),
-                Stage::Claim { to, .. } => claimed = Some(plan.slots[*to].base),
-                Stage::Copy { .. } | Stage::Opaque { .. } => {}
+                Segment::Loop(replay) => own.body = Some(Self::new(replay.body.clone())?),
+                Segment::Donate { to, .. } => claimed = Some(plan.slots[*to].base),
+                Segment::Copy { .. } | Segment::Opaque { .. } => {}
             }
-            for base in stage.slots().into_iter().map(|slot| plan.slots[slot].base) {
+            for base in segment.slots().into_iter().map(|slot| plan.slots[slot].base) {
                 let is_first = last_users[base].replace(number).is_none();
                 if is_first && !plan.bases[base].is_given && claimed != Some(base) {
                     own.allocates.push(base);
                 }
             }
-            stages.push(own);
+            segments.push(own);
         }
         plan.outputs.iter().for_each(|&base| last_users[base] = None);
         for (base, last) in last_users.into_iter().enumerate() {
-            last.into_iter().for_each(|last| stages[last].releases.push(base));
+            last.into_iter().for_each(|last| segments[last].releases.push(base));
         }
-        Ok(Self { plan, stages, communicates: false })
+        Ok(Self { plan, segments, communicates: false })
     }
 
     /// From buffers that match the graph's inputs, and its opaque functions, to its outputs.
@@ -122,7 +122,7 @@ impl Prepared {
     }
 
     /// `buffers` has the inputs, and may have memory for outputs that the plan would allocate. A
-    /// step of a loop leaves its checks `pending`, where any other run waits for each stage's.
+    /// step of a loop leaves its checks `pending`, where any other run waits for each segment's.
     pub(super) fn attempt(
         &self,
         mut buffers: Buffers<'_>,
@@ -133,7 +133,7 @@ impl Prepared {
         let pending = pending.unwrap_or(own);
         // A failed check comes before whatever else went wrong after it.
         let settled = |pending: &mut Pending| if is_step { Ok(()) } else { pending.wait() };
-        let Plan { bases, slots, stages, outputs } = &*self.plan;
+        let Plan { bases, slots, segments, outputs } = &*self.plan;
         let fill = |buffer: &mut Option<Cow<'_, Buffer>>, base: usize| {
             if buffer.is_none() {
                 *buffer =
@@ -144,7 +144,7 @@ impl Prepared {
         let address = |buffer: &Option<Cow<'_, Buffer>>| buffer.as_ref().map_or(0, |x| x.address);
         let mut addresses: SmallVec<[usize; 16]> = buffers.iter().map(address).collect();
 
-        for (stage, own) in stages.iter().zip(&self.stages) {
+        for (segment, own) in segments.iter().zip(&self.segments) {
             for &base in &own.allocates {
                 addresses[base] = fill(&mut buffers[base], base)?;
             }
@@ -157,37 +157,37 @@ impl Prepared {
                 own.releases.iter().for_each(|&base| buffers[base] = None);
                 operands.into_iter().map(Cow::into_owned).collect::<Vec<Buffer>>()
             };
-            let (results, returned): (&[SlotId], _) = match (stage, &own.executable, &own.body) {
+            let (results, returned): (&[SlotId], _) = match (segment, &own.executable, &own.body) {
                 (_, Some(executable), _) => {
                     // SAFETY: `buffers` keeps the bases alive, and steps write only to the run's own.
                     let submitted = unsafe { executable.run(frame, pending) };
                     settled(pending).and(submitted)?;
                     (&[], Vec::new())
                 }
-                (Stage::Copy { from, to }, ..) => {
+                (Segment::Copy { from, to }, ..) => {
                     if bases[slots[*from].base].device != DeviceId::Cpu {
                         pending.wait()?;
                     }
                     self.copy(frame, *from, *to).map(|()| (&[][..], Vec::new()))?
                 }
-                (Stage::Claim { from, to }, ..) => {
+                (Segment::Donate { from, to }, ..) => {
                     let Base { device, bytes, .. } = bases[slots[*to].base];
                     let held = operands(&mut buffers, &[*from]).remove(0);
                     (slice::from_ref(to), vec![memory::exclusive(device, held, bytes)?])
                 }
-                (Stage::Loop(replay), _, Some(body)) => {
+                (Segment::Loop(replay), _, Some(body)) => {
                     let operands = operands(&mut buffers, &replay.operands);
                     let blame =
                         |fault: Fault| Fault { call: fault.call.and(Some(replay.call)), ..fault };
                     let outcome = replay::run(replay, body, operands, opaque, pending);
                     (&replay.results, settled(pending).and(outcome).map_err(blame)?)
                 }
-                (Stage::Opaque { function, operands: given, results, call }, ..) => {
+                (Segment::Opaque { function, operands: given, results, call }, ..) => {
                     pending.wait()?;
                     let returned = opaque[*function].call(operands(&mut buffers, given));
                     (results, returned.map_err(|error| Fault::of_call(error, *call))?)
                 }
-                (Stage::Steps { .. } | Stage::Loop(_), ..) => {
+                (Segment::Steps { .. } | Segment::Loop(_), ..) => {
                     unreachable!("these have been prepared")
                 }
             };
@@ -197,7 +197,7 @@ impl Prepared {
             }
             own.releases.iter().for_each(|&base| buffers[base] = None);
         }
-        // No stage writes an empty output.
+        // No segment writes an empty output.
         let output = |&base: &usize| {
             fill(&mut buffers[base], base)?;
             Ok(buffers[base].as_deref().expect("it was just filled").clone())

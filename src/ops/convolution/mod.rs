@@ -38,10 +38,7 @@ impl Array {
         let is_wanted = matches!(common.dtype(), DType::F32 | DType::F64)
             && rows.saturating_mul(count(w)) >= MIN_PRODUCTS
             && count(x).max(result.count()) < 1 << 30
-            && match std::env::var("CONV") {
-                Ok(knob) => knob == "1",
-                _ => precision != Precision::Full || patch_bytes > MAX_PATCH_BYTES,
-            };
+            && (precision != Precision::Full || patch_bytes > MAX_PATCH_BYTES);
         if !is_wanted || !backend::can_convolve(common.device) {
             return Ok(None);
         }

@@ -145,7 +145,7 @@ elementwise_operators!(assign Array);
 /// The elementwise sum of an iterator's arrays. That of none is the number 0.
 impl<A: Into<Array>> std::iter::Sum<A> for Array {
     fn sum<I: Iterator<Item = A>>(terms: I) -> Self {
-        terms.map(Into::into).reduce(|sum, term| sum + term).unwrap_or_else(|| Self::scalar(0))
+        terms.map(Into::into).reduce(|sum, term| sum + term).unwrap_or_else(|| Self::scalar(0.0))
     }
 }
 
@@ -155,6 +155,6 @@ impl<A: Into<Array>> std::iter::Product<A> for Array {
         factors
             .map(Into::into)
             .reduce(|all, factor| all * factor)
-            .unwrap_or_else(|| Self::scalar(1))
+            .unwrap_or_else(|| Self::scalar(1.0))
     }
 }

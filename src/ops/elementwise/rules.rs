@@ -32,8 +32,12 @@ fn derivative(request: Request) -> Arc<Derivative> {
     let Ok(derivative) = DERIVATIVES.get_or_make(request, |(program, active, pullback)| {
         Ok::<_, Infallible>(Arc::new(match pullback {
             None => differentiate::pushforward(program, active),
-            Some((seen, Sweep::Duals)) => differentiate::mixed_pullback(program, active, seen),
-            Some((seen, Sweep::Reverse)) => differentiate::pullback(program, active, seen, 0),
+            Some((has_cotangent, Sweep::Duals)) => {
+                differentiate::mixed_pullback(program, active, has_cotangent)
+            }
+            Some((has_cotangent, Sweep::Reverse)) => {
+                differentiate::pullback(program, active, has_cotangent, 0)
+            }
         }))
     });
     derivative

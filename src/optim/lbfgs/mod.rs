@@ -91,21 +91,21 @@ impl Lbfgs {
         Self { loss_tolerance: relative, ..self }
     }
 
-    /// As for [`Descent::bounds`].
-    pub fn bounds<'a, M: Tree>(self, lower: &M, upper: &M) -> Descent<'a, M> {
+    /// As for [`LbfgsFor::bounds`].
+    pub fn bounds<'a, M: Tree>(self, lower: &M, upper: &M) -> LbfgsFor<'a, M> {
         self.descent().bounds(lower, upper)
     }
 
-    /// As for [`Descent::callback`].
+    /// As for [`LbfgsFor::callback`].
     pub fn callback<'a, M: Tree>(
         self,
         each: impl FnMut(&Minimum<M>) -> ControlFlow<()> + 'a,
-    ) -> Descent<'a, M> {
+    ) -> LbfgsFor<'a, M> {
         self.descent().callback(each)
     }
 
-    fn descent<'a, M>(self) -> Descent<'a, M> {
-        Descent { options: self, bounds: None, callback: None }
+    fn descent<'a, M>(self) -> LbfgsFor<'a, M> {
+        LbfgsFor { options: self, bounds: None, callback: None }
     }
 
     /// Descends from `start`. The closure returns the loss and its gradient, so it can call
@@ -141,13 +141,13 @@ type Callback<'a, M> = Box<dyn FnMut(&Minimum<M>) -> ControlFlow<()> + 'a>;
 /// # Ok::<(), Error>(())
 /// ```
 #[must_use]
-pub struct Descent<'a, M> {
+pub struct LbfgsFor<'a, M> {
     options: Lbfgs,
     bounds: Option<Bounds>,
     callback: Option<Callback<'a, M>>,
 }
 
-impl<'a, M: Tree> Descent<'a, M> {
+impl<'a, M: Tree> LbfgsFor<'a, M> {
     /// Keeps the model within two trees like it, whose leaves broadcast to its own and may be infinite.
     /// A start outside is moved in. A slope that pushes against a bound counts as 0.
     pub fn bounds(self, lower: &M, upper: &M) -> Self {
@@ -232,8 +232,8 @@ impl<'a, M: Tree> Descent<'a, M> {
     }
 }
 
-impl<M> fmt::Debug for Descent<'_, M> {
+impl<M> fmt::Debug for LbfgsFor<'_, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Descent").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("LbfgsFor").field("options", &self.options).finish_non_exhaustive()
     }
 }

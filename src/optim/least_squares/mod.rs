@@ -4,9 +4,10 @@ mod search;
 
 use self::search::Search;
 use super::bounds::Bounds;
-use crate::error::{ensure, on_behalf};
+use crate::error::ensure;
+use crate::solve::on_one_rank;
 use crate::solve::{Linear, Map, Status, check_relative, epsilon};
-use crate::{Array, Closure, DType, IntoTree, Mode, Result, Tree, grad, ravel};
+use crate::{Array, DType, IntoTree, Mode, Result, TracedFn, Tree, grad, ravel};
 
 /// Minimises half the sum of squared residuals, by Levenberg and Marquardt's method.
 ///
@@ -21,7 +22,7 @@ use crate::{Array, Closure, DType, IntoTree, Mode, Result, Tree, grad, ravel};
 /// let residuals = |(height, rate): &(Array, Array)| height * (-rate * &t).exp() - &seen;
 /// let fit = optim::LeastSquares::default().minimize(residuals, &(1.0.into(), 0.0.into()))?;
 /// fit.status.check()?;
-/// let (rate, error) = (fit.point.1.item::<f64>()?, fit.errors.1.item::<f64>()?);
+/// let (rate, error) = (fit.point.1.item::<f64>()?, fit.standard_errors.1.item::<f64>()?);
 /// assert!((rate - 2.0_f64.ln()).abs() < 2.0 * error && error < 0.02);
 /// # Ok::<(), Error>(())
 /// ```
@@ -46,7 +47,7 @@ pub enum Robust {
     Cauchy(f64),
 }
 
-/// What [`LeastSquares::minimize`] found. If it failed, all floats but [`last`](Self::last) are NaN.
+/// What [`LeastSquares::minimize`] found. If it failed, all floats but [`best`](Self::best) are NaN.
 #[derive(Clone, Debug, Tree)]
 #[non_exhaustive]
 pub struct Fit<P> {
@@ -58,15 +59,15 @@ pub struct Fit<P> {
     /// `variance·(JᵀJ)⁻¹` over the numbers of [`ravel`], where `J` has the weights of a robust loss.
     /// It ignores the bounds, and is NaN or huge if the residuals do not determine the parameters.
     pub covariance: Array,
-    /// The standard errors: the roots of that matrix's diagonal.
-    pub errors: P,
+    /// The roots of that matrix's diagonal.
+    pub standard_errors: P,
     /// The residuals' estimated variance: twice the loss, over their count less the parameters'. If you
     /// divided them by known deviations, divide the covariance by this.
     pub variance: Array,
     /// How the search ended.
     pub status: Status,
     /// The best point that it saw, as a constant.
-    pub last: P,
+    pub best: P,
     /// How often it evaluated the residuals with their Jacobian, as an `I64`.
     pub evaluations: Array,
 }
@@ -101,7 +102,7 @@ impl LeastSquares {
         residuals: impl FnMut(&P) -> R,
         start: &P,
     ) -> Result<Fit<P>> {
-        on_behalf("LeastSquares::minimize", || self.fit(residuals, start))
+        on_one_rank("LeastSquares::minimize", || self.fit(residuals, start))
     }
 
     fn fit<P: Tree, R: IntoTree>(
@@ -110,7 +111,7 @@ impl LeastSquares {
         start: &P,
     ) -> Result<Fit<P>> {
         let mut flat = |p: &P| Ok(ravel(&residuals(p).into_tree()?)?.0);
-        let sample = Closure::new(&mut flat, start)?.call(start)?;
+        let sample = TracedFn::new(&mut flat, start)?.call(start)?;
         ensure!(sample.size()? > 0, Argument, "there is nothing to fit: no residual is a float");
         // Weak numbers take the residuals' type and device.
         let settle = |(leaf, is_trained): (Array, bool)| match is_trained {
@@ -133,7 +134,7 @@ impl LeastSquares {
         }
         let default = if x.dtype()? == DType::F32 { 1e-6 } else { 1e-10 };
         let model = Model {
-            residuals: Closure::new(|x| flat(&unravel.call(x)?), &x)?,
+            residuals: TracedFn::new(|x| flat(&unravel.call(x)?), &x)?,
             robust: self.robust,
         };
         let limits = self.bounds.as_ref().map(|bounds| bounds.around(&start)).transpose()?;
@@ -153,7 +154,7 @@ impl LeastSquares {
             Ok(is_held
                 .select(x - last.le(&limits.lower).select(&limits.lower, &limits.upper), slope))
         };
-        let x = Linear::dense().attach(Closure::new(optimality, &last)?, None, &last)?;
+        let x = Linear::dense().attach(TracedFn::new(optimality, &last)?, None, &last)?;
         let Quadratic { loss, curvature, .. } = model.around(&x)?;
         let loss = status.spoil(&loss);
         let variance = &loss * if count > len { 2.0 / (count - len) as f64 } else { f64::NAN };
@@ -161,11 +162,11 @@ impl LeastSquares {
         Ok(Fit {
             point: unravel.call(&status.spoil(&x))?,
             loss: loss.convert_like(&x),
-            errors: unravel.call(&covariance.diagonal(0).sqrt())?,
+            standard_errors: unravel.call(&covariance.diagonal(0).sqrt())?,
             covariance,
             variance: variance.convert_like(&x),
             status,
-            last: unravel.call(&last)?,
+            best: unravel.call(&last)?,
             evaluations,
         })
     }

@@ -95,7 +95,7 @@ impl<'f> Lowering<'f> {
         };
         let parts = match &entry.call.primitive {
             Primitive::Barrier => return Ok(self.barrier(entry)),
-            Primitive::Opaque(function) | Primitive::Collective { call: function, .. } => {
+            Primitive::Opaque(function) | Primitive::Collective(function) => {
                 return Ok(self.opaque(function.number, entry));
             }
             Primitive::Loop(recurrence) => return self.repeat(recurrence, entry),

@@ -41,7 +41,7 @@ impl Lowering<'_> {
         let Some(from) = self.whole_slot(value) else { return self.in_private_slot(value) };
         let to = self.slot(self.meta(value));
         let readers = self.readers.remove(&from).unwrap_or_default();
-        self.fuser.schedule.add_after(Work::Claim { from, to }, readers);
+        self.fuser.schedule.add_after(Work::Donate { from, to }, readers);
         to
     }
 

@@ -220,7 +220,7 @@ impl Axes {
             | Primitive::Convolution(_)
             | Primitive::Routine(_)
             | Primitive::Opaque(_)
-            | Primitive::Collective { .. }
+            | Primitive::Collective(_)
             | Primitive::Strided(_) => return None,
             Primitive::Identity
             | Primitive::Detach

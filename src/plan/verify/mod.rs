@@ -12,7 +12,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::memory::can_overwrite;
-use super::{Fft, Matmul, Matrices, Plan, Replay, RunningSum, Slot, SlotId, Stage, Step, Update};
+use super::{Fft, Matmul, Matrices, Plan, Replay, RunningSum, Segment, Slot, SlotId, Step, Update};
 use crate::device_id::DeviceId;
 use crate::graph::FftKind;
 use crate::shape::count;
@@ -57,16 +57,16 @@ pub(super) fn verify(plan: &Plan, inputs: usize) -> Verdict {
     let read = |(slot, device, bytes)| Access::read(slot, device, bytes);
     let write = |(slot, device, bytes)| Access::write(slot, device, bytes);
     let mut events: Vec<(Option<&Step>, Vec<Access>)> = Vec::new();
-    for stage in &plan.stages {
-        match stage {
-            Stage::Steps { device, steps, .. } => {
+    for segment in &plan.segments {
+        match segment {
+            Segment::Steps { device, steps, .. } => {
                 for step in steps {
                     let accesses =
                         accesses(step, *device).map_err(|why| format!("{why}: {step}"))?;
                     events.push((Some(step), accesses));
                 }
             }
-            Stage::Loop(replay) => {
+            Segment::Loop(replay) => {
                 check_loop(plan, replay)?;
                 let reads = replay.operands.iter().map(whole).map(read);
                 events.push((
@@ -74,11 +74,11 @@ pub(super) fn verify(plan: &Plan, inputs: usize) -> Verdict {
                     reads.chain(replay.results.iter().map(whole).map(write)).collect(),
                 ));
             }
-            Stage::Copy { from, to } | Stage::Claim { from, to } => {
+            Segment::Copy { from, to } | Segment::Donate { from, to } => {
                 let (source, target) = (whole(from), whole(to));
                 events.push((None, vec![read(source), write((*to, target.1, source.2))]));
             }
-            Stage::Opaque { operands, results, .. } => {
+            Segment::Opaque { operands, results, .. } => {
                 let reads = operands.iter().map(whole).map(read);
                 events.push((None, reads.chain(results.iter().map(whole).map(write)).collect()));
             }
@@ -133,16 +133,16 @@ fn check_loop(plan: &Plan, replay: &Replay) -> Verdict {
     Ok(())
 }
 
-/// A back end may move a temporary, so only one stage of steps may know of it.
+/// A back end may move a temporary, so only one segment of steps may know of it.
 fn check_temporaries(plan: &Plan) -> Verdict {
     let mut first_user = vec![None; plan.slots.len()];
-    for (number, stage) in plan.stages.iter().enumerate() {
-        for slot in stage.slots().into_iter().filter(|&slot| plan.slots[slot].temporary) {
+    for (number, segment) in plan.segments.iter().enumerate() {
+        for slot in segment.slots().into_iter().filter(|&slot| plan.slots[slot].temporary) {
             let base = plan.slots[slot].base;
             let is_private = *first_user[slot].get_or_insert(number) == number
                 && !plan.bases[base].is_given
                 && !plan.outputs.contains(&base);
-            require!(is_private, "slot {slot} is a temporary that outlives its stage");
+            require!(is_private, "slot {slot} is a temporary that outlives its segment");
         }
     }
     Ok(())

@@ -61,13 +61,13 @@ fn sound_plan() -> Plan {
             slot(2, 4 * LEN, 4),
             slot(3, 0, 4),
         ],
-        stages: vec![Stage::Steps { device: DeviceId::Cpu, steps }],
+        segments: vec![Segment::Steps { device: DeviceId::Cpu, steps }],
         outputs: vec![3],
     }
 }
 
 fn steps(plan: &mut Plan) -> &mut Vec<Step> {
-    let Stage::Steps { steps, .. } = &mut plan.stages[0] else { unreachable!() };
+    let Segment::Steps { steps, .. } = &mut plan.segments[0] else { unreachable!() };
     steps
 }
 

@@ -4,7 +4,7 @@ use super::Field;
 use super::stepper::Piece;
 use crate::error::ensure;
 use crate::solve::Linear;
-use crate::{Array, Closure, IntoTree, Result, Tree, Unravel, iterate};
+use crate::{Array, IntoTree, Result, TracedFn, Tree, Unravel, iterate};
 
 pub(super) fn flattened<Y: Tree, E: IntoTree<Tree = Array>>(
     event: impl FnOnce(&Array, &Y) -> E,
@@ -22,7 +22,7 @@ pub(super) fn flattened<Y: Tree, E: IntoTree<Tree = Array>>(
         );
         Ok(level.convert_like(y))
     };
-    Closure::new(flat, like)
+    TracedFn::new(flat, like)
 }
 
 /// The time within `piece` at which `event` is zero, by bisection, if it `has_crossed`.
@@ -40,5 +40,5 @@ pub(super) fn locate(event: &Field, piece: &Piece, has_crossed: &Array) -> Resul
     )?;
     let time = (time + reach).unsqueeze(0);
     let residual = |time: &Array| Ok(has_crossed.select(level(&time.squeeze(0))?, time));
-    Ok(Linear::dense().attach(Closure::new(residual, &time)?, None, &time)?.squeeze(0))
+    Ok(Linear::dense().attach(TracedFn::new(residual, &time)?, None, &time)?.squeeze(0))
 }

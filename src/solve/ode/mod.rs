@@ -12,10 +12,11 @@ mod stepper;
 use self::stepper::{Stepper, Walk};
 use super::{Outcome, Solution, Status, check_absolute, check_relative, image_vector, vector_of};
 use crate::error::{ensure, on_behalf};
-use crate::{Array, Closure, DType, ErrorKind, IntoTree, Result, Tree, ravel, scan, vmap};
+use crate::solve::on_one_rank;
+use crate::{Array, DType, ErrorKind, IntoTree, Result, TracedFn, Tree, ravel, scan, vmap};
 
 /// A function of the time and of the state's vector.
-type Field = Closure<(Array, Array), Array>;
+type Field = TracedFn<(Array, Array), Array>;
 
 /// Solves `dy/dt = field(t, y)` over a tree of states.
 ///
@@ -53,7 +54,7 @@ impl Default for Ode {
 
 impl Ode {
     /// Keeps each step's estimated error, in the mean square over the elements, within `absolute` plus
-    /// `relative` times the element. The defaults are 1e-6 and 1e-9.
+    /// `relative` times the element. Unless set, `relative` is 1e-6 and `absolute` 1e-9.
     pub fn tolerances(self, relative: f64, absolute: f64) -> Self {
         Self { relative, absolute, ..self }
     }
@@ -89,7 +90,7 @@ impl Ode {
         start: &Y,
         times: &Array,
     ) -> Result<Y> {
-        on_behalf("Ode::solve", || self.without_event(field, start, times)?.into_value())
+        self.on_behalf("Ode::solve", || self.without_event(field, start, times)?.into_value())
     }
 
     /// [`solve`](Self::solve), with its status. The states before a failure are kept.
@@ -100,7 +101,7 @@ impl Ode {
         start: &Y,
         times: &Array,
     ) -> Result<Solution<Y>> {
-        on_behalf("Ode::run", || self.without_event(field, start, times))
+        self.on_behalf("Ode::run", || self.without_event(field, start, times))
     }
 
     /// [`run`](Self::run) until `event`, a real number, changes its sign between the ends of a step.
@@ -126,7 +127,17 @@ impl Ode {
         start: &Y,
         times: &Array,
     ) -> Result<Solution<(Array, Y)>> {
-        on_behalf("Ode::run_until", || self.on_trees(field, Some(event), start, times))
+        on_one_rank("Ode::run_until", || self.on_trees(field, Some(event), start, times))
+    }
+
+    /// Explicit steps of a fixed length are the same on all ranks, so their field may communicate.
+    #[track_caller]
+    fn on_behalf<T>(self, name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.is_fixed && !self.is_stiff {
+            on_behalf(name, body)
+        } else {
+            on_one_rank(name, body)
+        }
     }
 
     fn without_event<Y: Tree, R: IntoTree<Tree = Y>>(
@@ -152,7 +163,7 @@ impl Ode {
         let time_beside = |y: &Array| Ok::<_, crate::Error>(Array::scalar(0.0).to(&y.device()?));
         let sample = (time_beside(&ravel(start)?.0)?, start.map_leaves(Array::clone));
         let (y, unravel) =
-            vector_of(start, &Closure::new(|(t, y)| field(t, y), &sample)?.call(&sample)?)?;
+            vector_of(start, &TracedFn::new(|(t, y)| field(t, y), &sample)?.call(&sample)?)?;
         check_relative(self.relative, &y)?;
         check_absolute(self.absolute)?;
         let (length, is_bounded) = (self.longest, self.longest.is_finite() || !self.is_fixed);
@@ -163,7 +174,7 @@ impl Ode {
             let y = unravel.call(y)?;
             image_vector(&y, &field(t, &y).into_tree()?)
         };
-        let field = Closure::new(flat, &like)?;
+        let field = TracedFn::new(flat, &like)?;
         let flat = |event| event::flattened(event, &like, &unravel);
         let event = event.map(flat).transpose()?;
 

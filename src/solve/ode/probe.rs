@@ -24,7 +24,7 @@ impl Probe {
         let [stretches, cosines] = [(); 2].map(|()| [zero.clone(), zero.clone()]);
         let first = Self { direction: &direction / direction.norm(), stretches, cosines };
         let settled = |_: &Array| (0..3).try_fold(first, |probe, _| probe.advanced(field, t, y));
-        match crate::Closure::new(settled, &zero) {
+        match crate::TracedFn::new(settled, &zero) {
             Err(error) if error.kind() == ErrorKind::Rule => Ok(None),
             traced => traced?.call(&zero).map(Some),
         }

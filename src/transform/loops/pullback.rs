@@ -56,9 +56,12 @@ impl<'a> Pullback<'a> {
     }
 
     /// The bytes that count against the budget. All ranks must recompute the same steps whatever their
-    /// shares, so a loop that communicates counts as a mebibyte.
-    pub fn weighed(&self, bytes: usize) -> usize {
-        if self.call.primitive.communicates() { 1 << 20 } else { bytes }
+    /// shares, so in a loop that communicates the largest share counts.
+    pub fn weighed(&self, bytes: usize) -> Result<usize> {
+        match self.call.primitive.communicates() {
+            true => crate::backend::ranks::greatest("the tracing of a loop's pullback", bytes),
+            false => Ok(bytes),
+        }
     }
 
     /// The places of the operands whose cotangents a reversed loop carries: all but sequences.

@@ -82,7 +82,8 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
     } = split;
 
     let state = call.results[..recurrence.carries].iter().map(Meta::bytes).sum();
-    if let levels @ 2.. = chunks::levels(control, pullback.weighed(state), pullback.weighed(bytes))
+    if let levels @ 2.. =
+        chunks::levels(control, pullback.weighed(state)?, pullback.weighed(bytes)?)
     {
         let nested = |operands: Vec<Array>| chunks::nested(recurrence, &operands, levels);
         let tape = Tape::record(*mode, &call.operands, &pullback.active, nested)?.1;

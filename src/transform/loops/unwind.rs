@@ -25,7 +25,7 @@ pub(super) fn pull(pullback: &Pullback<'_>) -> Result<Vec<Option<Array>>> {
     };
     let totals = pullback.first_totals();
 
-    let state: usize = pullback.weighed(call.results.iter().map(Meta::bytes).sum());
+    let state: usize = pullback.weighed(call.results.iter().map(Meta::bytes).sum())?;
     let slots = (control.budget / state.max(1)).clamp(2, MAX_SLOTS).min(control.steps.max(1));
     let unwinder = Unwinder { pullback, invariants: &operands.invariants, slots };
     let last = unwinder.count(&operands)? - 1;

@@ -13,7 +13,7 @@ use crate::backend;
 use crate::error::{Result, Site, ensure};
 use crate::graph::{Control, Exit, Foreign, Progress, Recurrence, Scale, UNBOUNDED};
 use crate::plan::Members;
-use crate::transform::evaluate::conclude;
+use crate::transform::evaluate::evaluate_if_outermost;
 use crate::transform::nesting::{is_outermost, transform};
 use crate::transform::trace::{ClosedGraph, replay};
 use crate::transform::tree::{self, IntoTree, Structure, Tree, refill, template};
@@ -303,7 +303,7 @@ fn run(control: &Control, operands: &Operands, traced: &ClosedGraph) -> Result<V
 /// transform, which may merge it with its derivative.
 fn finished(results: Vec<Array>) -> Result<Vec<Array>> {
     if is_outermost() {
-        conclude(&results)?;
+        evaluate_if_outermost(&results)?;
     }
     Ok(results)
 }

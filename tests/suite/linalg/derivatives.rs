@@ -119,3 +119,18 @@ fn a_singular_determinants_slope_is_right_or_else_nan() -> Result<()> {
     }
     Ok(())
 }
+
+/// From this size on, the rule multiplies by blocks. `tr(L·Lᵀ·W)` is linear in the matrix.
+#[test]
+fn a_large_cholesky_factor_has_its_slopes() -> Result<()> {
+    let (len, draw) = (1027, |seed| noise(seed, [1027, 1027], DType::F64));
+    let a = draw(1) + Array::eye(len, DType::F64, &device()) * len;
+    let weights = draw(2) + draw(2).transpose();
+    let loss = |a: &Array| {
+        let l = a.cholesky();
+        (l.matmul(l.transpose()) * &weights).sum()
+    };
+    assert_alike(&grad(loss, &a)?, &weights, 1e-10);
+    assert_alike(&jvp(loss, &a, &weights)?.1, &weights.abs2().sum(), 1e-10);
+    Ok(())
+}

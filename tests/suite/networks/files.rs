@@ -103,8 +103,8 @@ fn a_damaged_or_boastful_archive_is_refused() -> Result<()> {
         &path,
         &BTreeMap::from([("a_name_1", vector([1.0])), ("a_name_2", vector([2.0]))]),
     )?;
-    assert_eq!(Vec::from_iter(io::load_npz_part(&path, &["a_name_2"])?.into_keys()), ["a_name_2"]);
-    refused(io::load_npz_part(&path, &["b"]), Structure, "lacks `b`");
+    assert_eq!(Vec::from_iter(io::load_npz_named(&path, &["a_name_2"])?.into_keys()), ["a_name_2"]);
+    refused(io::load_npz_named(&path, &["b"]), Structure, "lacks `b`");
     let pair = fs::read(&path)?;
     let last = pair.windows(8).rposition(|word| word == b"a_name_2").unwrap() + 7;
     for (at, byte) in [(last, b'1'), (last, b'3'), (pair.len() - 14, 1)] {

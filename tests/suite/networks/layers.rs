@@ -31,7 +31,7 @@ fn normalisations_agree_with_pytorch() {
     let (x, weight, bias) = (real(0, [2, 3, 4]), real(1, [4]), real(2, [4]));
     assert_reference(
         "layer norm",
-        &LayerNorm { weight: weight.clone(), bias, epsilon: 1e-5 }.apply(&x),
+        &LayerNorm { weight: weight.clone(), bias: Some(bias), epsilon: 1e-5 }.apply(&x),
     );
     assert_reference(
         "rms norm",

@@ -27,7 +27,7 @@ fn each_agrees_with_pytorch() {
         "depthwise",
         &conv(&image, &real(6, [8, 1, 3, 2]), &plain().stride(3).groups(4)),
     );
-    assert_reference("same", &conv(&volume, &real(7, [1, 2, 2, 3, 4]), &plain().same()));
+    assert_reference("same", &conv(&volume, &real(7, [1, 2, 2, 3, 4]), &plain().same_padding()));
     let (corner, halving) = (image.slice((..1, ..2, ..3)), plain().stride(2).padding(1));
     assert_reference(
         "transposed",

@@ -12,7 +12,7 @@ fn window(p: &mut Proposer<'_>) -> Option<(Vec<usize>, Sliding)> {
     (p.own.len() > 1 && p.size() > 0).then_some(())?;
     let sizes =
         Vec::from_iter((0..1 + p.dice.below(p.own.len().min(3) - 1)).map(|_| 1 + p.dice.below(3)));
-    Some((sizes, Sliding::default().same().stride(1 + p.dice.below(2))))
+    Some((sizes, Sliding::default().same_padding().stride(1 + p.dice.below(2))))
 }
 
 /// A weight of this shape, from the elements of `x`.

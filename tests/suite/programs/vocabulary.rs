@@ -147,7 +147,7 @@ fn rearrangements() -> Vec<Kind> {
         }),
         kind("meshgrid", Any, |p| {
             step!(x = p.x, y = p.operand(|shape| shape.len() <= 1)? => {
-                let [u, v] = Array::meshgrid([x.flatten(), y.flatten()], Indexing::Xy);
+                let [u, v] = Array::meshgrid([x.flatten(), y.flatten()], MeshIndexing::Xy);
                 u - v
             })
         }),
@@ -169,7 +169,7 @@ fn rearrangements() -> Vec<Kind> {
 fn spectra() -> Vec<Kind> {
     let cosines = |p: &mut Proposer<'_>| {
         let axis = FftAxes::new(p.axis_where(|len| len > 1)?).norm(Norm::Ortho);
-        Some((p.dice.pick(&[Dct::I, Dct::II, Dct::III, Dct::IV]), axis))
+        Some((p.dice.pick(&[DctKind::I, DctKind::II, DctKind::III, DctKind::IV]), axis))
     };
     vec![
         kind("dct", Any, move |p| step!(x = p.x; how = cosines(p)? => x.dct(how.0, how.1.clone()))),
@@ -185,7 +185,8 @@ fn spectra() -> Vec<Kind> {
         ),
         kind("ihfft", Ordered, |p| step!(x = p.x; axis = p.filled_axis()? => x.ihfft(axis))),
         kind("fft_convolve", Any, |p| {
-            let extent = p.dice.pick(&[Extent::Full, Extent::Same, Extent::Valid]);
+            let extent =
+                p.dice.pick(&[ConvolveMode::Full, ConvolveMode::Same, ConvolveMode::Valid]);
             step!(x = p.x, y = p.twin()?; axis = p.filled_axis()?, extent => {
                 x.fft_convolve(y.slice_axis(axis, Slice::step(.., 3)), axis, extent)
             })

@@ -73,6 +73,43 @@ fn an_opaque_function_cannot_communicate() {
     );
 }
 
+/// A world of one refuses these too, and goes on.
+#[test]
+fn what_sees_one_rank_alone_cannot_communicate() {
+    let (sum, x) = (|x: &Array| world().sum(x), vector([1.0]));
+    let rule = Custom::new(Array::clone).adjoint(move |_, cotangent| sum(cotangent));
+    let attempts: [&dyn Fn() -> Result<Array>; 7] = [
+        &|| Custom::new(sum).adjoint(|_, cotangent| cotangent.clone()).call(&x),
+        &|| grad(|x| Ok(rule.call(x)?.sum()), &x),
+        &|| solve::Linear::cg().solve(sum, &x),
+        &|| solve::Root::default().solve(sum, &x),
+        &|| solve::Ode::default().solve(|_, y| sum(y), &x, &vector([0.0, 1.0])),
+        &|| optim::LeastSquares::default().minimize(sum, &x).map(|fit| fit.point),
+        &|| gradcheck(sum, &x).map(|()| x.clone()),
+    ];
+    for attempt in attempts {
+        let error = attempt().unwrap_err().to_string();
+        assert!(error.contains("cannot communicate"), "{error}");
+    }
+}
+
+#[test]
+#[ignore = "needs mpirun"]
+fn the_leaf_that_differs_in_a_large_tree_is_named() {
+    let len = |at| if at == 70 && world().rank() == 1 { 3 } else { 2 };
+    let tree = Vec::from_iter((0..80).map(|at| Array::ones([len(at)], DType::F32, &device())));
+    assert_refused(world().sum(&tree).map(|mut all| all.remove(0)), "`70` [3] F32");
+}
+
+#[test]
+#[ignore = "needs mpirun"]
+fn a_failed_rank_ends_the_job_while_the_others_are_busy() {
+    assert!(world().rank() != 1, "rank 1 has no data");
+    loop {
+        std::thread::park();
+    }
+}
+
 #[test]
 #[ignore = "needs mpirun"]
 fn a_rank_that_ends_early_leaves_nobody_waiting() {

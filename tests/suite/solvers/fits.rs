@@ -25,11 +25,11 @@ fn a_linear_fit_has_the_textbook_point_and_covariance() -> Result<()> {
     assert_alike(&fit.point, &a.lstsq(&b), 1e-9);
     assert_alike(&fit.variance, &variance, 1e-12);
     assert_alike(&(&fit.covariance / &covariance), &covariance.ones_like(), 1e-8);
-    assert_alike(&fit.errors, &covariance.diagonal(0).sqrt(), 1e-9);
+    assert_alike(&fit.standard_errors, &covariance.diagonal(0).sqrt(), 1e-9);
 
     let twice = LeastSquares::default().minimize(|x| x.sum() - &b, &vector([0.0; 2]))?;
     assert_alike(&twice.point.sum(), &b.mean(), 1e-9);
-    assert_close(&twice.errors, [f64::NAN; 2], 0.0);
+    assert_close(&twice.standard_errors, [f64::NAN; 2], 0.0);
     Ok(())
 }
 
@@ -40,7 +40,7 @@ fn a_fit_is_differentiable_in_its_data_and_its_bounds() -> Result<()> {
     let fitted = |(seen, most): &(Array, Array)| {
         let solver = LeastSquares::default().tolerance(1e-15).bounds(&number(-9.0), most);
         let fit = solver.minimize(|p| peak(p, &t) - seen, &vector([1.0, 0.0, 1.0, 0.0]))?;
-        Ok((fit.point, fit.loss, fit.errors))
+        Ok((fit.point, fit.loss, fit.standard_errors))
     };
     let inputs = (peak(&truth, &t) + 0.01 * noise(1, [9], DType::F64), number(1.99));
     assert_close(&fitted(&inputs)?.0.slice(0), [1.99], 0.0);
@@ -141,8 +141,8 @@ fn a_tree_of_weak_and_complex_numbers_is_fitted() -> Result<()> {
 fn a_fit_that_fails_is_nan_and_keeps_its_last_point() -> Result<()> {
     let (solver, one) = (LeastSquares::default(), number(1.0));
     let fit = solver.clone().max_evaluations(3).minimize(|x| (9.0 * x).exp(), &one)?;
-    assert!(fit.status.outcomes()? == [Exhausted] && fit.last.item::<f64>()? < 1.0);
-    assert_close(&Array::stack(&[fit.point, fit.loss, fit.errors], 0), [f64::NAN; 3], 0.0);
+    assert!(fit.status.outcomes()? == [Exhausted] && fit.best.item::<f64>()? < 1.0);
+    assert_close(&Array::stack(&[fit.point, fit.loss, fit.standard_errors], 0), [f64::NAN; 3], 0.0);
     // The loss still falls at the edge of its domain, and at a cliff.
     let edge = solver.minimize(|x| x.gt(0.5).select(x, f64::NAN), &one)?;
     let cliff = solver.minimize(|x| x.gt(0.5).select(x, 9.0), &one)?;

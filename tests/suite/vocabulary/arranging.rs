@@ -16,7 +16,7 @@ fn repeats_moves_and_differences_agree_with_numpy() {
     for order in [0, 1, 3, 6] {
         assert_reference(&format!("diff {order}"), &both(0, [5, 2]).diff(0, order));
     }
-    for indexing in [Indexing::Ij, Indexing::Xy] {
+    for indexing in [MeshIndexing::Ij, MeshIndexing::Xy] {
         let grids = Array::meshgrid(vec![real(0, [2]), real(1, [3]), real(2, [2])], indexing);
         assert_reference(&format!("meshgrid {indexing:?}"), &Array::stack(&grids, 0));
     }
@@ -79,7 +79,7 @@ fn rearrangements_work_under_every_transform() -> Result<()> {
     let x = both(0, [2, 3]);
     assert_transforms(|x| x.tile([2, 1]).repeat(1, [2, 0, 1]).move_axes(0, 1).diff(1, 2), &x)?;
     let grids = |x: &Array| {
-        let [u, v] = Array::meshgrid([x.slice(0), x.slice(1).repeat(0, 2)], Indexing::Xy);
+        let [u, v] = Array::meshgrid([x.slice(0), x.slice(1).repeat(0, 2)], MeshIndexing::Xy);
         u * &v + v.full_like(x.sum()) * x.re().gt(0.1).count_nonzero()
     };
     assert_transforms(grids, &x)

@@ -97,22 +97,22 @@ fn bad_counts_and_axes_are_refused() {
     fails(long.diff(0, 1 << 30), Limit, "diff: at most 1024");
     fails(long.unstack(0).map(|_| x.clone()).into(), Limit, "unstack: at most");
     fails(x.full_like(both(0, [])), Type, "full_like: imaginary part");
-    fails(Array::meshgrid(pair(), Indexing::Ij)[1].clone(), Shape, "meshgrid: takes vectors");
+    fails(Array::meshgrid(pair(), MeshIndexing::Ij)[1].clone(), Shape, "meshgrid: takes vectors");
     fails(Array::broadcast_arrays(pair())[0].clone(), Shape, "broadcast_arrays: do not broadcast");
 }
 
 #[test]
 fn bad_transforms_are_refused() {
-    let (x, z, full) = (real(0, [2, 3]), both(0, [3, 2]), Extent::Full);
+    let (x, z, full) = (real(0, [2, 3]), both(0, [3, 2]), ConvolveMode::Full);
     fails(z.ihfft(0), Type, "ihfft: takes real numbers");
     fails(x.hfft(0, 1), Shape, "hfft: 0 points");
-    fails(x.slice(..1).dct(Dct::I, 0), Shape, "dct: at least 2 points");
-    fails(x.slice(..0).idct(Dct::II, 0), Shape, "idct: 0 points");
-    fails(x.dct(Dct::IV, FftAxes::new(0).lengths([usize::MAX])), Limit, "dct: too large");
+    fails(x.slice(..1).dct(DctKind::I, 0), Shape, "dct: at least 2 points");
+    fails(x.slice(..0).idct(DctKind::II, 0), Shape, "idct: 0 points");
+    fails(x.dct(DctKind::IV, FftAxes::new(0).lengths([usize::MAX])), Limit, "dct: too large");
     fails(x.fft_convolve(&z, 1, full), Shape, "fft_convolve: do not broadcast");
     fails(x.fft_convolve(&z, (), full), Axis, "fft_convolve: at least one axis");
     fails(x.fft_convolve(real(0, [0]), 1, full), Shape, "fft_convolve: must have elements");
-    fails(x.fft_convolve(&z, [0, 1], Extent::Valid), Shape, "fft_convolve: no sum is valid");
+    fails(x.fft_convolve(&z, [0, 1], ConvolveMode::Valid), Shape, "fft_convolve: no sum is valid");
 
     let frames = |hop| Stft::new(real(0, [4]), hop);
     fails(x.stft(&frames(0)), Argument, "stft: hop cannot be 0");

@@ -9,7 +9,7 @@ use super::{assert_reference, assert_transforms, both, integers, real};
 use crate::common::{assert_alike, assert_close, noise, vector};
 
 const NORMS: [Norm; 3] = [Norm::Backward, Norm::Ortho, Norm::Forward];
-const TYPES: [Dct; 4] = [Dct::I, Dct::II, Dct::III, Dct::IV];
+const TYPES: [DctKind; 4] = [DctKind::I, DctKind::II, DctKind::III, DctKind::IV];
 
 fn frames(len: usize, hop: usize) -> Stft {
     Stft::new(2.0 + real(1, [len]), hop)
@@ -33,14 +33,16 @@ fn hermitian_and_cosine_transforms_have_scipys_norms() {
 #[test]
 fn cosine_transforms_of_any_length_equal_their_sums() -> Result<()> {
     for (kind, len) in TYPES.into_iter().flat_map(|kind| [1, 2, 3, 8, 13].map(|len| (kind, len))) {
-        if (kind, len) == (Dct::I, 1) {
+        if (kind, len) == (DctKind::I, 1) {
             continue;
         }
         let (x, n) = (noise(1, [len], F64), len as f64);
         let term = |j: f64, k: f64| match kind {
-            Dct::I => (PI * j * k / (n - 1.0)).cos() * if j % (n - 1.0) == 0.0 { 1.0 } else { 2.0 },
-            Dct::II => 2.0 * (PI * (j + 0.5) * k / n).cos(),
-            Dct::III => (PI * j * (k + 0.5) / n).cos() * if j == 0.0 { 1.0 } else { 2.0 },
+            DctKind::I => {
+                (PI * j * k / (n - 1.0)).cos() * if j % (n - 1.0) == 0.0 { 1.0 } else { 2.0 }
+            }
+            DctKind::II => 2.0 * (PI * (j + 0.5) * k / n).cos(),
+            DctKind::III => (PI * j * (k + 0.5) / n).cos() * if j == 0.0 { 1.0 } else { 2.0 },
             _ => 2.0 * (PI * (j + 0.5) * (k + 0.5) / n).cos(),
         };
         let samples = x.to_vec::<f64>()?;
@@ -53,7 +55,7 @@ fn cosine_transforms_of_any_length_equal_their_sums() -> Result<()> {
 
 #[test]
 fn convolutions_agree_with_scipy() {
-    for extent in [Extent::Full, Extent::Same, Extent::Valid] {
+    for extent in [ConvolveMode::Full, ConvolveMode::Same, ConvolveMode::Valid] {
         for (n, m) in [(7, 4), (4, 3), (2, 9), (1, 1)] {
             let sums = real(0, [2, n]).fft_convolve(real(1, [m]), -1, extent);
             assert_reference(&format!("convolve {extent:?} {n} {m}"), &sums);
@@ -61,7 +63,7 @@ fn convolutions_agree_with_scipy() {
         let sums = both(0, [3, 4]).fft_convolve(real(1, [2, 3]), [1, 0], extent);
         assert_reference(&format!("convolve {extent:?} in 2-D"), &sums);
     }
-    let counts = integers([1, 2], [2]).fft_convolve(integers([3, 4], [2]), 0, Extent::Full);
+    let counts = integers([1, 2], [2]).fft_convolve(integers([3, 4], [2]), 0, ConvolveMode::Full);
     assert_alike(&counts, &vector([3.0, 10.0, 8.0]), 1e-15);
 }
 
@@ -106,7 +108,7 @@ fn cosine_and_hermitian_transforms_work_under_every_transform() -> Result<()> {
 
 #[test]
 fn convolutions_and_frames_are_differentiable_in_both_operands() -> Result<()> {
-    assert_transforms(|x| x.fft_convolve(x.slice(..2), 0, Extent::Same), &both(1, [4]))?;
+    assert_transforms(|x| x.fft_convolve(x.slice(..2), 0, ConvolveMode::Same), &both(1, [4]))?;
     let filtered = |x: &Array| {
         let frames = Stft::new(x.slice(..3) + 2.0, 2);
         (x.stft(&frames) * 0.25).sin().istft(5, &frames)

@@ -2,6 +2,9 @@
 //! stay in the caches. A kernel's program is split into stages, which pass values in buffers of
 //! one tile. A stage is one compiled loop where it can be, and is otherwise interpreted, with one
 //! vectorised loop for each instruction.
+//!
+//! `launch` prepares a kernel once, through `rewrite`, `schedule`, `bind` and `tiling`. `run` shares out its
+//! tasks, `worker` walks a task's tiles, and `pass` runs a stage by `native` code or by its `bytecode`.
 
 mod access;
 mod bind;

@@ -87,6 +87,9 @@ fn calls(
         (Step::Matmul(step), Some((Code::Product(tiling), function))) => {
             launched(vec![product::launch(step, *tiling, function)])
         }
+        (Step::Matmul(step), Some((_, function))) => {
+            launched(vec![product::launch_small(step, function)])
+        }
         (Step::Matmul(step), None) => vec![Call::Product(Product::new(libraries, step)?)],
         (Step::Convolve(step), None) => vec![Call::Convolving(Convolving::new(libraries, step)?)],
         (Step::Fft(step), own) => {

@@ -67,6 +67,7 @@ pub(crate) enum Code {
     Sort(DType),
     Chores,
     Product(Tiling),
+    SmallProduct(DType),
 }
 
 impl Code {
@@ -84,6 +85,7 @@ impl Code {
                 Routine::Sort => Self::Sort(step.dtype),
                 _ => Self::Chores,
             },
+            Step::Matmul(step) if tiling::is_small(step) => Self::SmallProduct(step.dtype),
             Step::Matmul(step) if tiling::suits(card) => Self::Product(Tiling::of(step)?),
             _ => return None,
         })
@@ -108,6 +110,7 @@ impl Code {
             }
             Self::RunningSum(_) | Self::Product(_) => 88,
             Self::Serial(text) => text.argument_bytes,
+            Self::SmallProduct(_) => 104,
             Self::Update(_) => 64,
             Self::Sort(_) => 80,
             Self::Hermitian(_) | Self::Chores => 48,
@@ -126,6 +129,7 @@ impl Code {
             Self::Update(dtype) => (of(dtype), headers!("update.cuh").to_owned()),
             Self::Hermitian(dtype) => (of(dtype), headers!("hermitian.cuh").to_owned()),
             Self::Sort(dtype) => (of(dtype), headers!("sort.cuh").to_owned()),
+            Self::SmallProduct(dtype) => (of(dtype), headers!("small_product.cuh").to_owned()),
             Self::Chores => (String::new(), headers!("chores.cuh").to_owned()),
             Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
         };

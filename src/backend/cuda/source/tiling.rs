@@ -66,3 +66,18 @@ impl Tiling {
 pub(crate) fn leading(factor: Matrices) -> usize {
     factor.row_stride.max(factor.column_stride)
 }
+
+/// The blocks of kernels/small_product.cuh for one member, and the members.
+pub(crate) fn small_grid(step: &Matmul) -> [usize; 2] {
+    [step.m.div_ceil(8) * step.n.div_ceil(8), step.batch]
+}
+
+/// Whether that kernel ends within the few microseconds that the host takes to call cuBLAS.
+pub(super) fn is_small(step: &Matmul) -> bool {
+    let blocks: usize = small_grid(step).iter().product();
+    matches!(step.dtype, DType::F32 | DType::F64)
+        && step.precision == Precision::Full
+        && blocks <= 1 << 10
+        && step.k <= 1 << 9
+        && blocks * step.k <= 1 << 15
+}

@@ -107,7 +107,9 @@ fn scans_run_both_ways_along_short_and_long_axes() {
 #[ignore = "needs a GPU"]
 fn products_take_every_layout() {
     for dtype in [F32, F64, C64, C128] {
-        for (batch, m, n, k) in [(1, 5, 7, 3), (3, 1, 4, 1), (2, 6, 1, 9), (1, 16, 8, 5000)] {
+        for (batch, m, n, k) in
+            [(1, 5, 7, 3), (3, 1, 4, 1), (2, 6, 1, 9), (2, 19, 33, 300), (1, 16, 8, 5000)]
+        {
             for form in 0..8 {
                 let matrices = |slot, rows: usize, columns: usize, transposed: bool| {
                     let (row_stride, column_stride) =

@@ -1,10 +1,12 @@
 //! Pushes tangents along a tape, and pulls cotangents back. `None` stands for zero throughout.
+//!
+//! Rules run at full precision, since a product's rule carries the precision of its own call.
 
 use std::borrow::Borrow;
 
 use super::cotangent::Cotangent;
 use super::rules::rules;
-use super::tape::{Boundary, Entry, Tape};
+use super::tape::{Endpoints, Entry, Tape};
 use super::vmap::map_batch;
 use crate::array::{Array, unasked};
 use crate::error::{Error, Result};
@@ -16,7 +18,7 @@ use crate::ops::rules::{Derivatives, Mode, Term};
 const MAX_DIRECTIONS: usize = 256;
 const MAX_BASIS_ELEMENTS: usize = 1 << 24;
 
-impl Boundary {
+impl Endpoints {
     /// Arrays with exactly these shapes, types and devices.
     pub fn fill(&self, slopes: Derivatives) -> Vec<Array> {
         let fill = |(slope, meta): (Option<Array>, &Meta)| {
@@ -67,7 +69,7 @@ impl Tape {
             let entry = entry.borrow();
             let tangents: Derivatives =
                 entry.sources.iter().map(|&source| consume(&mut known, source?)).collect();
-            if entry.is_followed || tangents.iter().any(Option::is_some) {
+            if entry.communicates || tangents.iter().any(Option::is_some) {
                 let results = Precision::Full.allow(|| {
                     rules(&entry.call.primitive).tangents(&entry.call, self.mode, tangents)
                 })?;
@@ -102,7 +104,7 @@ impl Tape {
         for entry in self.entries.iter().rev() {
             let cotangents: Derivatives =
                 entry.targets.iter().map(|&value| sums[value].take()).collect();
-            if !entry.is_followed && cotangents.iter().all(Option::is_none) {
+            if !entry.communicates && cotangents.iter().all(Option::is_none) {
                 continue;
             }
             let (call, mut taken) = (&entry.call, Vec::new());
