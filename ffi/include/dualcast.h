@@ -524,7 +524,7 @@ typedef int32_t dc_precision;
 #define DC_PRECISION_BF16 2
 
 // `f`, with `precision` allowed in its products and their derivatives. Arrays keep their types.
-dc_function dc_allow(dc_function f, dc_precision precision);
+dc_function dc_allow_precision(dc_function f, dc_precision precision);
 
 // `f` with your own derivative rules. Its last `n_residuals` outputs are only for the rules: the
 // new function returns the r = m - `n_residuals` before them.
@@ -655,9 +655,9 @@ typedef int32_t dc_robust;
 
 // Is shown the parameters and the loss after each step, and returns whether to go on. It runs in a
 // scope of its own, and must not be left by `longjmp` or by an exception.
-typedef bool (*dc_watcher)(int64_t steps, double loss, const dc_array *point, void *payload);
+typedef bool (*dc_step_callback)(int64_t steps, double loss, const dc_array *point, void *payload);
 
-// For `dc_ode`, a step's error stays within `absolute` plus `relative` times the state: 1e-6 and 1e-9
+// For `dc_ode`, a step's error stays within `absolute` plus `relative` times the state: 1e-9 and 1e-6
 // unless set. `dc_lbfgs` ends once a step gains at most `relative` times the loss, or no slope is above
 // `absolute`: 0 and 1e-7 unless set. `dc_least_squares` ends once the loss or the parameters change by
 // less than the share `relative`, and ignores `absolute`.
@@ -687,12 +687,12 @@ dc_solver dc_solver_bounds(dc_solver options,
                            const dc_array *upper,
                            size_t n_parameters);
 
-// `options` with which `dc_lbfgs` calls `watcher` with `payload`. The destructor is as for
+// `options` with which `dc_lbfgs` calls `callback` with `payload`. The destructor is as for
 // `dc_loop_progress`.
-dc_solver dc_solver_watcher(dc_solver options,
-                            dc_watcher watcher,
-                            void *payload,
-                            dc_destructor destructor);
+dc_solver dc_solver_callback(dc_solver options,
+                             dc_step_callback callback,
+                             void *payload,
+                             dc_destructor destructor);
 
 // `dc_free` for options.
 dc_status dc_solver_free(dc_solver options);
@@ -725,7 +725,7 @@ typedef int32_t dc_outcome;
 // Times or bounds that were traced are out of order.
 #define DC_OUTCOME_INVALID 5
 
-// A watcher stopped it.
+// A callback stopped it.
 #define DC_OUTCOME_INTERRUPTED -1
 
 // Solves a differential equation, by default with adaptive steps of order 5. Every transform applies.
@@ -1315,13 +1315,13 @@ dc_status dc_unravel(dc_array vector, const dc_array *arrays, size_t n_arrays, d
  * ---------------------------------------------------------------------------------------------- */
 
 // Along which axes of a grid its vectors run, by NumPy's names.
-typedef int32_t dc_indexing;
+typedef int32_t dc_mesh_indexing;
 
 // Each vector runs along the axis of its own number.
-#define DC_INDEXING_IJ 0
+#define DC_MESH_INDEXING_IJ 0
 
 // The first two change places.
-#define DC_INDEXING_XY 1
+#define DC_MESH_INDEXING_XY 1
 
 // `value`, converted to the type of `x` and repeated to fill its shape on its device.
 dc_array dc_full_like(dc_array x, dc_array value);
@@ -1350,7 +1350,7 @@ dc_status dc_unstack(dc_array x, int64_t axis, dc_array *outputs, size_t n_outpu
 // Writes `n_vectors` outputs: each vector, repeated along the axes of the others.
 dc_status dc_meshgrid(const dc_array *vectors,
                       size_t n_vectors,
-                      dc_indexing indexing,
+                      dc_mesh_indexing indexing,
                       dc_array *outputs);
 
 // Writes `n_arrays` outputs: each array, repeated to fill the shape that they all broadcast to.
@@ -1741,16 +1741,16 @@ dc_array dc_rfftfreq(int64_t length, double spacing, dc_dtype dtype, dc_device d
  * ---------------------------------------------------------------------------------------------- */
 
 // Which part of a convolution of n elements with m to keep.
-typedef int32_t dc_extent;
+typedef int32_t dc_convolve_mode;
 
 // All n + m - 1 sums.
-#define DC_EXTENT_FULL 0
+#define DC_CONVOLVE_FULL 0
 
 // The n in the middle, from sum (m - 1) / 2 on.
-#define DC_EXTENT_SAME 1
+#define DC_CONVOLVE_SAME 1
 
 // The |n - m| + 1 in which the shorter operand lies wholly within the longer.
-#define DC_EXTENT_VALID 2
+#define DC_CONVOLVE_VALID 2
 
 // The real FFT of a signal with Hermitian symmetry, which has length `len` on the last of `axes`.
 // `x` holds its first len / 2 + 1 samples there.
@@ -1790,7 +1790,7 @@ dc_array dc_fft_convolve(dc_array x,
                          dc_array kernel,
                          const int64_t *axes,
                          size_t n_axes,
-                         dc_extent extent);
+                         dc_convolve_mode mode);
 
 // The short-time Fourier transform of the last axis, with shape [.., bins, frames]. Frame t is
 // centred on sample t * `hop`, multiplied by `window`, and padded with zeros to `fft_len`.
@@ -1840,23 +1840,36 @@ dc_array dc_conv_transpose(dc_array x,
                            size_t n_axes,
                            int64_t groups);
 
-// The largest element in each window of these `sizes`, or else their mean, in which padding does not
-// count. If it `overhangs`, a last window may reach beyond the end, as with PyTorch's `ceil_mode`.
-dc_array dc_pool(dc_array x,
-                 bool largest,
-                 const int64_t *sizes,
-                 const int64_t *stride,
-                 const int64_t *padding,
-                 const int64_t *dilation,
-                 size_t n_axes,
-                 bool overhangs);
+// The largest element in each window of these `sizes`. If it `overhangs`, a last window may reach beyond
+// the end, as with PyTorch's `ceil_mode`.
+dc_array dc_max_pool(dc_array x,
+                     const int64_t *sizes,
+                     const int64_t *stride,
+                     const int64_t *padding,
+                     const int64_t *dilation,
+                     size_t n_axes,
+                     bool overhangs);
 
-// Stretches `x` to these `lengths`, by `linear` interpolation or else from the nearest position. The
-// outer edges of the first and last cells stay in place.
-dc_array dc_resize(dc_array x,
-                   const int64_t *lengths,
-                   size_t n_axes,
-                   bool linear);
+// `dc_max_pool` for the mean, in which padding does not count.
+dc_array dc_mean_pool(dc_array x,
+                      const int64_t *sizes,
+                      const int64_t *stride,
+                      const int64_t *padding,
+                      const int64_t *dilation,
+                      size_t n_axes,
+                      bool overhangs);
+
+// How `dc_resize` finds a value between positions.
+typedef int32_t dc_resampling;
+
+// From the nearest position.
+#define DC_RESAMPLING_NEAREST 0
+
+// By linear interpolation.
+#define DC_RESAMPLING_LINEAR 1
+
+// Stretches `x` to these `lengths`. The outer edges of the first and last cells stay in place.
+dc_array dc_resize(dc_array x, const int64_t *lengths, size_t n_axes, dc_resampling resampling);
 
 /* -------------------------------------------------------------------------------------------------
  * Optimisers
@@ -1891,13 +1904,13 @@ dc_status dc_clip_by_norm(const dc_array *arrays,
 typedef int32_t dc_archive;
 
 // Safetensors, which stores a `DC_C128` array as `DC_F64` with a last axis of 2.
-#define DC_SAFETENSORS 0
+#define DC_ARCHIVE_SAFETENSORS 0
 
 // NumPy's `.npz`. It reads compressed ones too.
-#define DC_NPZ 1
+#define DC_ARCHIVE_NPZ 1
 
 // The same, written compressed.
-#define DC_NPZ_COMPRESSED 2
+#define DC_ARCHIVE_NPZ_COMPRESSED 2
 
 // Saves `n_arrays` arrays under as many distinct names.
 dc_status dc_save(const char *path,
@@ -2124,8 +2137,11 @@ dc_status dc_device_stream(dc_device device, void **stream);
 // This must come first. You keep the communicator, and end MPI.
 dc_status dc_world_adopt(int32_t communicator);
 
-// This process's number from 0, and how many ranks there are.
-dc_status dc_world_rank(int64_t *rank, int64_t *size);
+// This process's number, from 0.
+dc_status dc_world_rank(int64_t *rank);
+
+// How many ranks there are.
+dc_status dc_world_size(int64_t *size);
 
 // This rank's card, which the ranks of a node take in turn, or the CPU if the node has none.
 dc_status dc_world_device(dc_device *device);
