@@ -17,17 +17,37 @@ struct Arguments {
     u64 k, accumulate;
 };
 
-// Neighbouring threads read neighbouring elements. Beyond the factor lie zeros.
-__device__ __forceinline__ void stage(Element (*to)[SIDE + 1], const Factor& f, u64 member, u32 first, u32 start, u32 k) {
-#pragma unroll
-    for (u32 e = threadIdx.x; e < SIDE * DEPTH; e += THREADS) {
-        const u32 line = f.k_stride == 1 ? e / DEPTH : e % SIDE, depth = f.k_stride == 1 ? e % DEPTH : e / SIDE;
-        const u64 offset = member * f.batch_stride + (first + line) * f.line_stride + (start + depth) * f.k_stride;
-        to[depth][line] = first + line < f.lines && start + depth < k ? f.data[offset] : Element(0);
-    }
-}
+// A thread's part in copying a factor's tile to shared memory. Neighbouring threads read neighbouring
+// elements, and all of a thread's reads are under way at once.
+struct Reader {
+    static constexpr int STEP = THREADS / SIDE;
+    u32 line, depth;
+    const Element* next;
+    u64 stride;
+    Element held[SIDE];
 
-extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
+    __device__ __forceinline__ Reader(const Factor& f, u32 first) : stride(STEP * f.k_stride) {
+        line = f.k_stride == 1 ? threadIdx.x / STEP : threadIdx.x % SIDE;
+        depth = f.k_stride == 1 ? threadIdx.x % STEP : threadIdx.x / SIDE;
+        // A line beyond the last repeats it, and makes results that are not written.
+        const u32 own = first + line < f.lines ? first + line : f.lines - 1;
+        next = f.data + blockIdx.y * f.batch_stride + own * f.line_stride + depth * f.k_stride;
+    }
+
+    __device__ __forceinline__ void read(int left) {
+#pragma unroll
+        for (int n = 0; n < SIDE; ++n, next += stride) held[n] = int(depth) + n * STEP < left ? *next : Element(0);
+    }
+
+    __device__ __forceinline__ void put(Element (*to)[SIDE + 1], int left) const {
+#pragma unroll
+        for (int n = 0; n < SIDE; ++n) {
+            if (n * STEP < left) to[depth + n * STEP][line] = held[n];
+        }
+    }
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS, 4) run(const Arguments a) {
     __shared__ Element left[DEPTH][SIDE + 1], right[DEPTH][SIDE + 1], sums[PARTS][SIDE][SIDE];
     const u32 m = a.left.lines, n = a.right.lines, k = a.k, across = (n + SIDE - 1) / SIDE;
     const u32 top = blockIdx.x / across * SIDE, side = blockIdx.x % across * SIDE;
@@ -36,13 +56,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
     Element* const place = a.output + (u64(blockIdx.y) * m + top + i) * n + side + j;
     const Element earlier = writes && a.accumulate ? *place : Element(0);
 
+    Reader rows(a.left, top), columns(a.right, side);
     Element sum = 0;
-    for (u32 start = 0; start < k; start += DEPTH) {
+    rows.read(k), columns.read(k);
+    for (int rest = k; rest > 0; rest -= DEPTH) {
         __syncthreads();
-        stage(left, a.left, blockIdx.y, top, start, k);
-        stage(right, a.right, blockIdx.y, side, start, k);
+        rows.put(left, rest), columns.put(right, rest);
         __syncthreads();
-        const u32 end = k - start < DEPTH ? k - start : DEPTH;
+        if (rest > DEPTH) rows.read(rest - DEPTH), columns.read(rest - DEPTH);
+        const u32 end = rest < DEPTH ? rest : DEPTH;
 #pragma unroll 8
         for (u32 depth = part; depth < end; depth += PARTS) sum = fma(left[depth][i], right[depth][j], sum);
     }

@@ -189,8 +189,8 @@ impl Array {
     }
 }
 
-/// The product of two lower triangular matrices. Leaving out the zero blocks of large ones saves up to two
-/// thirds of the work, here and in the adjoint.
+/// The product of two lower triangular matrices. Leaving out the zero quarters of large ones saves half of
+/// the work, here and in the adjoint. Joining smaller blocks would cost more than it saves.
 fn lower_product(a: &Array, b: &Array) -> Result<Array> {
     const MIN_SPLIT: usize = 1024;
     let len = square(a)?.1;
@@ -200,9 +200,9 @@ fn lower_product(a: &Array, b: &Array) -> Result<Array> {
     let (first, rest) = (0..len / 2, len / 2..len);
     let corner = |part: &std::ops::Range<usize>| {
         let block = |x: &Array| x.slice_axis(-2, part.clone()).slice_axis(-1, part.clone());
-        lower_product(&block(a), &block(b))
+        block(a).matmul(block(b))
     };
     let below = a.slice_axis(-2, rest.clone()).matmul(b.slice_axis(-1, first.clone()));
-    let bottom = Array::concat(&[below, corner(&rest)?], -1);
-    Ok(Array::concat(&[corner(&first)?.pad(-1, 0, rest.len(), 0), bottom], -2))
+    let bottom = Array::concat(&[below, corner(&rest)], -1);
+    Ok(Array::concat(&[corner(&first).pad(-1, 0, rest.len(), 0), bottom], -2))
 }

@@ -44,11 +44,10 @@ pub(super) fn run<T: Pod>(step: Step, arrays: &mut [&mut Vec<T>]) {
     let slot = |base| Slot { base, offset: 0, bytes: 0, temporary: false };
     let slots: Vec<_> = (0..bases.len()).map(slot).collect();
     let executable = super::open().prepare(&[step], &slots).unwrap();
+    let frame = Frame { slots: &slots, bases: &bases };
     // SAFETY: each test sizes its arrays for its step.
-    assert!(
-        unsafe { executable.run(Frame { slots: &slots, bases: &bases }, &mut Default::default()) }
-            .is_ok()
-    );
+    let outcome = unsafe { executable.run(frame, &mut Default::default()) };
+    assert!(outcome.is_ok());
 }
 
 pub(super) fn view(slot: SlotId, offset: usize, strides: &[isize]) -> View {

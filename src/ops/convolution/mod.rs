@@ -32,13 +32,13 @@ impl Array {
         let (common, [x, w]) = (super::common_meta(&metas)?, metas.map(|meta| &meta.shape));
         let result = common.with_shape([&[x[0]], windows, &[w[0]]].concat());
         let (rows, taps) = (x[0] * count(windows), count(&w[1..]));
-        let precision =
-            if common.dtype() == DType::F32 { Precision::allowed() } else { Precision::Full };
+        let precision = Precision::allowed();
         let patch_bytes = rows.saturating_mul(taps * groups * common.dtype().size());
-        let is_wanted = matches!(common.dtype(), DType::F32 | DType::F64)
+        // With the channels last, cuDNN has no gradients in `F64`.
+        let is_wanted = common.dtype() == DType::F32
             && rows.saturating_mul(count(w)) >= MIN_PRODUCTS
             && count(x).max(result.count()) < 1 << 30
-            && (precision != Precision::Full || patch_bytes > MAX_PATCH_BYTES);
+            && (precision != Precision::Full && groups == 1 || patch_bytes > MAX_PATCH_BYTES);
         if !is_wanted || !backend::can_convolve(common.device) {
             return Ok(None);
         }

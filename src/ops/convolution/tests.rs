@@ -58,7 +58,5 @@ fn the_rules_agree_with_a_product_of_patches() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and cuDNN"]
 fn cudnn_agrees_with_a_product_of_patches() -> Result<()> {
-    [DType::F32, DType::F64]
-        .into_iter()
-        .try_for_each(|of| agrees_with_patches(&Device::cuda(0)?, of))
+    agrees_with_patches(&Device::cuda(0)?, DType::F32)
 }

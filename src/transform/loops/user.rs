@@ -123,19 +123,13 @@ pub fn cond<X: Tree, Y: Tree, A: IntoTree<Tree = Y>, B: IntoTree<Tree = Y>>(
 }
 
 /// The options of a loop, as in `Loop::default().reverse().scan(step, &init, &xs)`.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Loop {
     reverse: bool,
     limit: Option<usize>,
     memory: Option<usize>,
     progress: Option<Arc<Reporter>>,
-}
-
-impl Default for Loop {
-    fn default() -> Self {
-        Self { reverse: false, limit: None, memory: None, progress: None }
-    }
 }
 
 impl Loop {

@@ -50,7 +50,8 @@ impl Job {
         let inner = |x: &Shares| self.steps(seed, depth - 1, x);
         let (sums, mixed) = (
             || self.each(|at, _| x[at].sum_axes(0)),
-            |y: Shares| self.each(|at, _| (&x[at] + &y[at]).sin()),
+            // These factors keep a long program from being chaotic.
+            |y: Shares| self.each(|at, _| (0.8 * &x[at] + 0.1 * &y[at] + 0.3).sin()),
         );
         Ok(match kind {
             0 => mixed(self.sum(&sums())?),

@@ -23,6 +23,9 @@ const SPLIT_WAVES: usize = 1;
 /// Up to this many packs in a row are quicker for a thread than meeting other blocks is.
 const UNSPLIT_PACKS: usize = 4;
 
+/// The most parts of one sum along rows that wait in scratch memory, unless there are more rows.
+const MAX_ROW_PARTS: usize = 1 << 23;
+
 /// What the card offers to one kernel.
 #[derive(Clone, Copy)]
 pub(super) struct Occupancy {
@@ -61,7 +64,7 @@ impl Geometry {
         // Every segment gets as many blocks, and what that leaves idle must be a small share.
         let waves = if 8 * segments > card.resident_blocks { TOTAL_WAVES } else { 1 };
         let blocks = waves * card.resident_blocks;
-        let along = segments.div_ceil(segments.div_ceil(blocks));
+        let along = segments.div_ceil(segments.div_ceil(blocks.min(MAX_ROW_PARTS.div_ceil(outer))));
         let across = tiles.div_ceil(tiles.div_ceil(blocks / along));
         Self { packs, aligned: true, outer, inner, team, grid: [across, along] }
     }

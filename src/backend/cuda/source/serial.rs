@@ -49,8 +49,9 @@ impl Text {
             depth += usize::from(line.ends_with('{'));
             format!("{indentation}{line}\n")
         };
+        let outlined = outlined(&lines);
         let source = format!(
-            "struct Arguments {{\n    Fault* fault;\n    u64 first_key, members;\n{fields}    i64 sizes[{}];\n}};\n\n\
+            "{outlined}struct Arguments {{\n    Fault* fault;\n    u64 first_key, members;\n{fields}    i64 sizes[{}];\n}};\n\n\
              extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run({}) {{\n{}}}\n",
             sizes.len(),
             super::parameter(argument_bytes),
@@ -58,6 +59,25 @@ impl Text {
         );
         (Self { source, argument_bytes }, sizes)
     }
+}
+
+/// Makes real functions of the long ones that `lines` call often. Inlining a thousand sines takes the
+/// compiler most of a minute.
+fn outlined(lines: &[String]) -> String {
+    const MAX_INLINED: usize = 64;
+    const LONG: &str =
+        "sin cos tan sinf cosf tanf pow powf atan2 fmod exp log log1p expm1 tanh erf";
+    let is_frequent = |name: &&str| {
+        let call = format!("= {name}(");
+        lines.iter().filter(|line| line.contains(&call)).count() > MAX_INLINED
+    };
+    let define = |name| {
+        format!(
+            "template <class... T> __device__ __noinline__ auto call_{name}(T... x) {{ return {name}(x...); }}\n\
+             #define {name} call_{name}\n\n"
+        )
+    };
+    LONG.split(' ').filter(is_frequent).map(define).collect()
 }
 
 struct Writer<'k> {

@@ -83,6 +83,7 @@ impl Product {
     /// `place` has the step's memory.
     pub unsafe fn submit(&self, libraries: &Libraries, place: &Place<'_>) -> Result<()> {
         const DEFAULT_ALGORITHM: i32 = -1;
+        const NOT_SUPPORTED: Status = 15;
         let Matmul { dtype, precision, batch, m, n, k, left, right, output, accumulate } = self.0;
         // Its `cublasComputeType_t`.
         let compute = match (dtype.real(), precision) {
@@ -109,16 +110,22 @@ impl Product {
         return unsafe {
             let (handle, common) = (blas.on(place.stream, dtype)?.1, &blas.common);
             check((common.cublasSetWorkspace_v2)(handle, place.scratch, self.scratch_bytes()))?;
-            check(match batch {
-                1 => (common.cublasGemmEx_64)(
-                    handle, op_a, op_b, n, m, k, alpha, a, t, lda, b, t, ldb, beta, c, t, n, compute,
-                    DEFAULT_ALGORITHM,
-                ),
-                _ => (common.cublasGemmStridedBatchedEx_64)(
-                    handle, op_a, op_b, n, m, k, alpha, a, t, lda, stride_a, b, t, ldb, stride_b,
-                    beta, c, t, n, m * n, batch, compute, DEFAULT_ALGORITHM,
-                ),
-            })
+            let member = |at: i64| {
+                let own = |first: usize, stride: i64| first + (at * stride) as usize * dtype.size();
+                check((common.cublasGemmEx_64)(
+                    handle, op_a, op_b, n, m, k, alpha, own(a, stride_a), t, lda, own(b, stride_b), t, ldb,
+                    beta, own(c, m * n), t, n, compute, DEFAULT_ALGORITHM,
+                ))
+            };
+            let all = || (common.cublasGemmStridedBatchedEx_64)(
+                handle, op_a, op_b, n, m, k, alpha, a, t, lda, stride_a, b, t, ldb, stride_b,
+                beta, c, t, n, m * n, batch, compute, DEFAULT_ALGORITHM,
+            );
+            // It refuses some strides between the members of a `C64` batch.
+            match (batch > 1).then(all) {
+                None | Some(NOT_SUPPORTED) => (0..batch).try_for_each(member),
+                Some(status) => check(status),
+            }
         };
     }
 }

@@ -75,11 +75,10 @@ impl Dnn {
     pub(super) fn load(toolkits: Toolkits) -> Result<Self> {
         let names = ("cuDNN", "cudnn", "nvidia-cudnn");
         let mut dnn = toolkits.search(names, "cudnnGetVersion", |_| 9).first(|library| {
-            // SAFETY: the functions have this type.
             let number = |name| {
-                Ok::<_, String>(unsafe {
-                    library.symbol::<unsafe extern "C" fn() -> usize>(name)?()
-                } as i32)
+                // SAFETY: the functions have this type.
+                let found = unsafe { library.symbol::<unsafe extern "C" fn() -> usize>(name)?() };
+                Ok::<_, String>(found as i32)
             };
             let (own, toolkit) = (number("cudnnGetVersion")?, number("cudnnGetCudartVersion")?);
             toolkits.admit([own / 10_000, own / 100 % 100], toolkit / 1000)?;
