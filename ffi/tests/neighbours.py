@@ -22,12 +22,20 @@ def sides(name):
     if name == "torch":
         import torch
 
-        return lambda x: torch.tensor(x, device=DEVICE), torch.from_dlpack, lambda x: x.cpu().numpy()
+        return (
+            lambda x: torch.tensor(x, device=DEVICE),
+            torch.from_dlpack,
+            lambda x: x.cpu().numpy(),
+        )
     if name == "jax":
         import jax
 
         jax.config.update("jax_enable_x64", True)
-        return lambda x: jax.device_put(x, jax.devices(DEVICE)[0]), jax.numpy.from_dlpack, np.asarray
+        return (
+            lambda x: jax.device_put(x, jax.devices(DEVICE)[0]),
+            jax.numpy.from_dlpack,
+            np.asarray,
+        )
     if name == "cupy":
         import cupy
 
