@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fail if modules that lie side by side in `src/backend` or `ffi/src` import each other in a circle.
+"""Fail if sibling modules in `src/backend` or `ffi/src` import each other in a circle.
 
 A folder counts as one module beside its siblings. Its files may use what their parent defines.
 """

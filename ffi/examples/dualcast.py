@@ -1,7 +1,7 @@
 """libdualcast through ctypes, for the examples beside this file.
 
-`lib` has every function of the header. Arrays have operators, a shape and their values, and `x.sum()`
-is `lib.dc_sum(x)`. They cross by DLPack in both directions.
+`lib` has every function of the header. Arrays have operators, a shape and their values, and
+`x.sum()` is `lib.dc_sum(x)`. They cross by DLPack in both directions.
 
 **PyTorch ignores DLPack's read-only flag.** If it may write to an array, give it a copy:
 `torch.from_dlpack(y, copy=True)`.
