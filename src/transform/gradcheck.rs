@@ -5,6 +5,7 @@ use super::nesting::transform;
 use super::ravel::flatten;
 use super::tree::{IntoTree, Tree};
 use crate::array::Array;
+use crate::array::collectives::without_collectives;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::ops::Mode;
@@ -40,7 +41,7 @@ const ABSOLUTE_TOLERANCE: f64 = 1e-8;
 pub fn gradcheck<X: Tree, R: IntoTree>(f: impl Fn(&X) -> R, x: &X) -> Result<()> {
     transform("gradcheck", || {
         let (x, f) =
-            (x.map_leaves(doubled), |x: &X| crate::without_collectives(LOCAL, || f(x)).into_tree());
+            (x.map_leaves(doubled), |x: &X| without_collectives(LOCAL, || f(x)).into_tree());
         let ((point, arguments), y) = (flatten(&x)?, f(&x)?);
         let (value, results) = flatten(&y)?;
         let (columns, rows) = (point.size()?, value.size()?);
