@@ -186,12 +186,12 @@ fn explicit_fixed_steps_may_communicate() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs 7 GiB for each rank"]
+#[ignore = "needs mpirun, and 9 GiB for two ranks"]
 fn a_message_may_pass_32_bits_of_count() -> Result<()> {
-    let (world, len) = (world(), (1 << 31) + 5);
-    let marks =
-        |rank: usize| (Array::arange(len, DType::I64, &device()) % 1009).eq(rank).unsqueeze(0);
-    let halos = world.with_periodic_halos(&marks(world.rank()).slice(..), 0, 1)?;
-    assert!(halos.slice(2..).eq(marks((world.rank() + 1) % world.size())).all().item::<bool>()?);
+    let (world, len) = (world(), (1_usize << 31) + 5);
+    let marks = Array::arange(len, DType::I64, &device()).lt(len - 2).unsqueeze(0);
+    let all = world.all_gather(&marks.slice(world.share(1)), 0, 1)?;
+    assert_eq!(all.slice((0, len - 3..)).to_vec::<bool>()?, [true, false, false]);
+    assert!(all.slice((0, ..len - 2)).all().item::<bool>()?);
     Ok(())
 }
