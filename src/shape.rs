@@ -85,3 +85,11 @@ pub(crate) fn dwarfs(shape: &[usize], part: usize) -> bool {
     const MIN_RATIO: usize = 8;
     count(shape) >= MIN_COUNT.max(part.saturating_mul(MIN_RATIO))
 }
+
+/// Part number `part` of `0..items`, cut evenly into `parts`. The first ones are the larger.
+#[inline]
+pub(crate) fn share(items: usize, parts: usize, part: usize) -> std::ops::Range<usize> {
+    let (size, larger) = (items / parts, items % parts);
+    let start = |part: usize| part * size + part.min(larger);
+    start(part)..start(part + 1)
+}

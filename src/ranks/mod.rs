@@ -74,8 +74,7 @@ impl World {
     }
 
     fn share_of(self, rank: usize, len: usize) -> Range<usize> {
-        let start = |rank: usize| len / self.size() * rank + rank.min(len % self.size());
-        start(rank)..start(rank + 1)
+        crate::shape::share(len, self.size(), rank)
     }
 
     /// Runs a collective. The other ranks learn of its error, and so do not wait for this one.
@@ -88,9 +87,7 @@ impl World {
     /// The sum of all ranks' trees, on every rank. `Bool`s count as `I64`s. Small leaves travel together.
     #[track_caller]
     pub fn sum<T: Tree>(self, x: &T) -> Result<T> {
-        self.together("sum over ranks", || {
-            self.summed("a sum", &x.map_leaves(|leaf| leaf.sum_axes([0; 0])))
-        })
+        self.together("sum over ranks", || self.summed("a sum", &x.map_leaves(summable)))
     }
 
     /// The tree of the rank `root`, on every rank. The others' only show its shapes and types.
@@ -99,7 +96,7 @@ impl World {
         self.together("broadcast from a rank", || {
             ensure!(root < self.size(), Argument, "there is no rank {root} among {}", self.size());
             // Adding −0 changes no number, not even a zero's sign.
-            let term = |leaf: &Array| match leaf.sum_axes([0; 0]) {
+            let term = |leaf: &Array| match summable(leaf) {
                 own if self.rank() == root => own,
                 own => -own.zeros_like(),
             };
@@ -122,12 +119,17 @@ impl World {
             let own = own?;
             // A rank without data may have a constant for its loss, of any precision and device.
             let device = own.1.leaves().first().unwrap_or(&own.0).device()?;
-            let slopes = own.1.map_leaves(|leaf| leaf.sum_axes([0; 0]));
+            let slopes = own.1.map_leaves(summable);
             let sums =
                 self.summed("a sum of gradients", &(own.0.cast(DType::F64).to(&device), slopes))?;
             sums.zip_leaves(&own, |sum, leaf| sum.convert_like(leaf))
         })
     }
+}
+
+/// A leaf in the type that its sum has: a mask counts as integers.
+fn summable(leaf: &Array) -> Array {
+    leaf.sum_axes([0; 0])
 }
 
 impl fmt::Debug for World {

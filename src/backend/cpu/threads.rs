@@ -20,6 +20,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+pub(super) use crate::shape::share;
+
 /// How long an idle helper waits for another job.
 const LINGER: Duration = Duration::from_micros(200);
 
@@ -57,13 +59,6 @@ pub(super) fn free_task_count(items: usize, cycles: usize) -> usize {
     let threads = available();
     let rounds = if threads == 1 { 1 } else { (cycles / threads / GRAIN).clamp(1, 8) };
     (threads * rounds).min(cycles / FINE_GRAIN).min(items)
-}
-
-/// Part number `part` of `0..items`, cut evenly into `parts`.
-pub(super) fn share(items: usize, parts: usize, part: usize) -> Range<usize> {
-    let (size, larger) = (items / parts, items % parts);
-    let start = |part: usize| part * size + part.min(larger);
-    start(part)..start(part + 1)
 }
 
 /// How many threads may share a job. No result may depend on it.
