@@ -22,32 +22,13 @@ operations! {
     /// where neighbours differ.
     dc_diff(x: dc_array, axis: i64, order: i64) =>
         x.get()?.diff(position(axis), length(order, "order")?);
-}
-
-/// Copies of `x` side by side, `counts` of them along its last axes. More counts than axes add
-/// leading axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_tile(x: dc_array, counts: *const i64, n_counts: usize) -> dc_array {
-    operation("dc_tile", || {
-        // SAFETY: the pointer rule.
-        let counts = unsafe { argument::list(counts, n_counts, "counts") }?;
-        Ok(x.get()?.tile(counts))
-    })
-}
-
-/// Each slice along an axis several times in a row, by one count for all slices or one for each.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_repeat(
-    x: dc_array,
-    axis: i64,
-    counts: *const i64,
-    n_counts: usize,
-) -> dc_array {
-    operation("dc_repeat", || {
-        // SAFETY: the pointer rule.
-        let counts = unsafe { argument::list(counts, n_counts, "counts") }?;
-        Ok(x.get()?.repeat(position(axis), counts))
-    })
+    /// Copies of `x` side by side, `counts` of them along its last axes. More counts than axes add
+    /// leading axes.
+    unsafe dc_tile(x: dc_array, counts: *const i64, n_counts: usize) =>
+        x.get()?.tile(argument::list(counts, n_counts, "counts")?);
+    /// Each slice along an axis several times in a row, by one count for all slices or one for each.
+    unsafe dc_repeat(x: dc_array, axis: i64, counts: *const i64, n_counts: usize) =>
+        x.get()?.repeat(position(axis), argument::list(counts, n_counts, "counts")?);
 }
 
 /// Moves some axes to as many `places`. The other axes keep their order.

@@ -3,7 +3,7 @@
 use dualcast::Array;
 
 use crate::argument;
-use crate::array::{self, dc_dtype, operation};
+use crate::array::{self, dc_dtype, operation, operations};
 use crate::device::dc_device;
 use crate::handle::dc_array;
 
@@ -22,19 +22,10 @@ pub unsafe extern "C" fn dc_zeros(
     })
 }
 
-/// An array of ones.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_ones(
-    shape: *const i64,
-    rank: usize,
-    dtype: dc_dtype,
-    device: dc_device,
-) -> dc_array {
-    operation("dc_ones", || {
-        // SAFETY: the pointer rule.
-        let shape = unsafe { argument::lengths(shape, rank, "shape") }?;
-        Ok(Array::ones(shape, array::dtype(dtype)?, &device.get()?))
-    })
+operations! {
+    /// An array of ones.
+    unsafe dc_ones(shape: *const i64, rank: usize, dtype: dc_dtype, device: dc_device) =>
+        Array::ones(argument::lengths(shape, rank, "shape")?, array::dtype(dtype)?, &device.get()?);
 }
 
 /// `value`, converted to `dtype` and repeated to fill a shape.
@@ -53,24 +44,14 @@ pub unsafe extern "C" fn dc_full(
     })
 }
 
-/// Zeros with the shape, type and device of `x`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_zeros_like(x: dc_array) -> dc_array {
-    operation("dc_zeros_like", || Ok(x.get()?.zeros_like()))
-}
-
-/// Ones with the shape, type and device of `x`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_ones_like(x: dc_array) -> dc_array {
-    operation("dc_ones_like", || Ok(x.get()?.ones_like()))
-}
-
-/// The vector 0, 1, ..., `length` - 1.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_arange(length: i64, dtype: dc_dtype, device: dc_device) -> dc_array {
-    operation("dc_arange", || {
-        Ok(Array::arange(argument::length(length, "length")?, array::dtype(dtype)?, &device.get()?))
-    })
+operations! {
+    /// Zeros with the shape, type and device of `x`.
+    dc_zeros_like(x: dc_array) => x.get()?.zeros_like();
+    /// Ones with the shape, type and device of `x`.
+    dc_ones_like(x: dc_array) => x.get()?.ones_like();
+    /// The vector 0, 1, ..., `length` - 1.
+    dc_arange(length: i64, dtype: dc_dtype, device: dc_device) =>
+        Array::arange(argument::length(length, "length")?, array::dtype(dtype)?, &device.get()?);
 }
 
 /// `length` evenly spaced numbers from `start` to `end`, with both ends.
@@ -93,10 +74,8 @@ pub extern "C" fn dc_linspace(
     })
 }
 
-/// The identity matrix with `length` rows.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_eye(length: i64, dtype: dc_dtype, device: dc_device) -> dc_array {
-    operation("dc_eye", || {
-        Ok(Array::eye(argument::length(length, "length")?, array::dtype(dtype)?, &device.get()?))
-    })
+operations! {
+    /// The identity matrix with `length` rows.
+    dc_eye(length: i64, dtype: dc_dtype, device: dc_device) =>
+        Array::eye(argument::length(length, "length")?, array::dtype(dtype)?, &device.get()?);
 }

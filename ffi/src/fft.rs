@@ -31,91 +31,30 @@ operations! {
     /// The inverse of `dc_rfft`, for a real array of this `length`.
     dc_irfft(x: dc_array, length: i64, axis: i64) =>
         x.get()?.irfft(argument::length(length, "length")?, axis);
-}
-
-/// `dc_fft` along several axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_fft_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    lengths: *const i64,
-    norm: dc_fft_norm,
-) -> dc_array {
-    operation("dc_fft_axes", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
-        Ok(x.get()?.fft(axes))
-    })
-}
-
-/// `dc_ifft` along several axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_ifft_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    lengths: *const i64,
-    norm: dc_fft_norm,
-) -> dc_array {
-    operation("dc_ifft_axes", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
-        Ok(x.get()?.ifft(axes))
-    })
-}
-
-/// `dc_rfft` along several axes, of which the last is halved.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_rfft_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    lengths: *const i64,
-    norm: dc_fft_norm,
-) -> dc_array {
-    operation("dc_rfft_axes", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
-        Ok(x.get()?.rfft(axes))
-    })
-}
-
-/// `dc_irfft` along several axes, of which the last gets `length`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_irfft_axes(
-    x: dc_array,
-    length: i64,
-    axes: *const i64,
-    n_axes: usize,
-    lengths: *const i64,
-    norm: dc_fft_norm,
-) -> dc_array {
-    operation("dc_irfft_axes", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
-        Ok(x.get()?.irfft(argument::length(length, "length")?, axes))
-    })
-}
-
-/// Rolls some axes so that the bin of frequency 0 lies at their centre.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_fftshift(x: dc_array, axes: *const i64, n_axes: usize) -> dc_array {
-    operation("dc_fftshift", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
-        Ok(x.get()?.fftshift(axes))
-    })
-}
-
-/// Undoes `dc_fftshift`, from which it differs on axes of odd length.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_ifftshift(x: dc_array, axes: *const i64, n_axes: usize) -> dc_array {
-    operation("dc_ifftshift", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
-        Ok(x.get()?.ifftshift(axes))
-    })
+    /// `dc_fft` along several axes.
+    unsafe dc_fft_axes(
+        x: dc_array, axes: *const i64, n_axes: usize, lengths: *const i64, norm: dc_fft_norm
+    ) => x.get()?.fft(fft_axes(axes, n_axes, lengths, norm)?);
+    /// `dc_ifft` along several axes.
+    unsafe dc_ifft_axes(
+        x: dc_array, axes: *const i64, n_axes: usize, lengths: *const i64, norm: dc_fft_norm
+    ) => x.get()?.ifft(fft_axes(axes, n_axes, lengths, norm)?);
+    /// `dc_rfft` along several axes, of which the last is halved.
+    unsafe dc_rfft_axes(
+        x: dc_array, axes: *const i64, n_axes: usize, lengths: *const i64, norm: dc_fft_norm
+    ) => x.get()?.rfft(fft_axes(axes, n_axes, lengths, norm)?);
+    /// `dc_irfft` along several axes, of which the last gets `length`.
+    unsafe dc_irfft_axes(
+        x: dc_array, length: i64, axes: *const i64, n_axes: usize, lengths: *const i64,
+        norm: dc_fft_norm
+    ) =>
+        x.get()?.irfft(argument::length(length, "length")?, fft_axes(axes, n_axes, lengths, norm)?);
+    /// Rolls some axes so that the bin of frequency 0 lies at their centre.
+    unsafe dc_fftshift(x: dc_array, axes: *const i64, n_axes: usize) =>
+        x.get()?.fftshift(argument::list(axes, n_axes, "axes")?);
+    /// Undoes `dc_fftshift`, from which it differs on axes of odd length.
+    unsafe dc_ifftshift(x: dc_array, axes: *const i64, n_axes: usize) =>
+        x.get()?.ifftshift(argument::list(axes, n_axes, "axes")?);
 }
 
 /// The frequency of each bin of `dc_fft`, for `length` samples that lie `spacing` apart.

@@ -6,7 +6,7 @@
 use dualcast::{Result, Slice};
 
 use crate::argument::{self, position};
-use crate::array::{self, dc_dtype, operation, operations};
+use crate::array::{self, dc_dtype, operations};
 use crate::handle::dc_array;
 
 /// Every `step`-th position from `start` up to `end`, without `end`.
@@ -24,21 +24,10 @@ pub struct dc_range {
 /// The `end` of a range that goes to the end of its axis.
 pub const DC_END: i64 = 0x7fff_ffff_ffff_ffff;
 
-/// A range of each of the first `n_ranges` axes, and all of the others.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_slice(
-    x: dc_array,
-    ranges: *const dc_range,
-    n_ranges: usize,
-) -> dc_array {
-    operation("dc_slice", || {
-        // SAFETY: the pointer rule.
-        let slices = unsafe { slices(ranges, n_ranges) }?;
-        Ok(x.get()?.slice(&slices[..]))
-    })
-}
-
 operations! {
+    /// A range of each of the first `n_ranges` axes, and all of the others.
+    unsafe dc_slice(x: dc_array, ranges: *const dc_range, n_ranges: usize) =>
+        x.get()?.slice(&slices(ranges, n_ranges)?[..]);
     /// A range of one axis.
     dc_slice_axis(x: dc_array, axis: i64, range: dc_range) =>
         x.get()?.slice_axis(position(axis), range);
@@ -52,84 +41,30 @@ operations! {
     /// `indices` replace that axis.
     dc_take(x: dc_array, axis: i64, indices: dc_array) =>
         x.get()?.take(position(axis), indices.get()?);
-}
-
-/// A copy of `x` with `values` broadcast into the part that `dc_slice` would take.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_set_slice(
-    x: dc_array,
-    ranges: *const dc_range,
-    n_ranges: usize,
-    values: dc_array,
-) -> dc_array {
-    operation("dc_set_slice", || {
-        // SAFETY: the pointer rule.
-        let slices = unsafe { slices(ranges, n_ranges) }?;
-        Ok(x.get()?.set_slice(&slices[..], values.get()?))
-    })
-}
-
-/// `dc_set_slice` that adds to what is there.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_add_slice(
-    x: dc_array,
-    ranges: *const dc_range,
-    n_ranges: usize,
-    values: dc_array,
-) -> dc_array {
-    operation("dc_add_slice", || {
-        // SAFETY: the pointer rule.
-        let slices = unsafe { slices(ranges, n_ranges) }?;
-        Ok(x.get()?.add_slice(&slices[..], values.get()?))
-    })
-}
-
-/// The `len` slices along an axis from `start` on. That is one `DC_I64` which may be known only
-/// when the work runs, such as a loop's counter. A window that is not within the axis is an error,
-/// and a negative `start` is never within it.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_slice_at(x: dc_array, axis: i64, start: dc_array, len: i64) -> dc_array {
-    operation("dc_slice_at", || {
-        Ok(x.get()?.slice_at(position(axis), start.get()?, argument::length(len, "len")?))
-    })
-}
-
-/// A copy of `x` in which `values` replace the window that `dc_slice_at` would read. Their length
-/// along the axis is the window's, and their other axes broadcast. If they have fewer axes than
-/// `x`, they are one slice. A loop that carries `x` updates it in place.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_set_slice_at(
-    x: dc_array,
-    axis: i64,
-    start: dc_array,
-    values: dc_array,
-) -> dc_array {
-    operation("dc_set_slice_at", || {
-        Ok(x.get()?.set_slice_at(position(axis), start.get()?, values.get()?))
-    })
-}
-
-/// A copy of `x` with `updates` added where `dc_gather` would read. Updates to one position add up;
-/// on a GPU, in an order that may vary.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_scatter_add(
-    x: dc_array,
-    axis: i64,
-    indices: dc_array,
-    updates: dc_array,
-) -> dc_array {
-    operation("dc_scatter_add", || {
-        Ok(x.get()?.scatter_add(position(axis), indices.get()?, updates.get()?))
-    })
-}
-
-/// For each `DC_I64` class in `x`, a vector of length `classes` with 1 at that class and 0 elsewhere,
-/// along a new last axis.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_one_hot(x: dc_array, classes: i64, dtype: dc_dtype) -> dc_array {
-    operation("dc_one_hot", || {
-        Ok(x.get()?.one_hot(argument::length(classes, "classes")?, array::dtype(dtype)?))
-    })
+    /// A copy of `x` with `values` broadcast into the part that `dc_slice` would take.
+    unsafe dc_set_slice(x: dc_array, ranges: *const dc_range, n_ranges: usize, values: dc_array) =>
+        x.get()?.set_slice(&slices(ranges, n_ranges)?[..], values.get()?);
+    /// `dc_set_slice` that adds to what is there.
+    unsafe dc_add_slice(x: dc_array, ranges: *const dc_range, n_ranges: usize, values: dc_array) =>
+        x.get()?.add_slice(&slices(ranges, n_ranges)?[..], values.get()?);
+    /// The `len` slices along an axis from `start` on. That is one `DC_I64` which may be known only
+    /// when the work runs, such as a loop's counter. A window that is not within the axis is an error,
+    /// and a negative `start` is never within it.
+    dc_slice_at(x: dc_array, axis: i64, start: dc_array, len: i64) =>
+        x.get()?.slice_at(position(axis), start.get()?, argument::length(len, "len")?);
+    /// A copy of `x` in which `values` replace the window that `dc_slice_at` would read. Their length
+    /// along the axis is the window's, and their other axes broadcast. If they have fewer axes than
+    /// `x`, they are one slice. A loop that carries `x` updates it in place.
+    dc_set_slice_at(x: dc_array, axis: i64, start: dc_array, values: dc_array) =>
+        x.get()?.set_slice_at(position(axis), start.get()?, values.get()?);
+    /// A copy of `x` with `updates` added where `dc_gather` would read. Updates to one position add up;
+    /// on a GPU, in an order that may vary.
+    dc_scatter_add(x: dc_array, axis: i64, indices: dc_array, updates: dc_array) =>
+        x.get()?.scatter_add(position(axis), indices.get()?, updates.get()?);
+    /// For each `DC_I64` class in `x`, a vector of length `classes` with 1 at that class and 0 elsewhere,
+    /// along a new last axis.
+    dc_one_hot(x: dc_array, classes: i64, dtype: dc_dtype) =>
+        x.get()?.one_hot(argument::length(classes, "classes")?, array::dtype(dtype)?);
 }
 
 unsafe fn slices(ranges: *const dc_range, len: usize) -> Result<Vec<Slice>> {

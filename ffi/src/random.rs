@@ -12,10 +12,9 @@ use crate::device::dc_device;
 use crate::handle::dc_array;
 use crate::status::dc_status;
 
-/// The key of a seed.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_key_new(seed: u64) -> dc_array {
-    operation("dc_key_new", || Ok(leaf(&Key::new(seed))))
+operations! {
+    /// The key of a seed.
+    dc_key_new(seed: u64) => leaf(&Key::new(seed));
 }
 
 /// `n_outputs` keys that are independent of each other, and of this key's draws.
@@ -30,11 +29,11 @@ pub unsafe extern "C" fn dc_key_split(
     unsafe { operation_many("dc_key_split", outputs, n_outputs, parts) }
 }
 
-/// An independent key for each `DC_I64` `number`, such as that of a step. Several numbers give a
-/// batch of keys, for `dc_vmap`.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_key_fold_in(key: dc_array, number: dc_array) -> dc_array {
-    operation("dc_key_fold_in", || Ok(leaf(&self::key(key)?.fold_in(number.get()?))))
+operations! {
+    /// An independent key for each `DC_I64` `number`, such as that of a step. Several numbers give a
+    /// batch of keys, for `dc_vmap`.
+    dc_key_fold_in(key: dc_array, number: dc_array) =>
+        leaf(&self::key(key)?.fold_in(number.get()?));
 }
 
 /// Numbers spread evenly over [0, 1), as `DC_F32` or `DC_F64`.
@@ -102,16 +101,11 @@ pub unsafe extern "C" fn dc_random_integers(
     })
 }
 
-/// A `DC_I64` class for each line of `logits` along an axis, with the probabilities of their
-/// softmax.
-#[unsafe(no_mangle)]
-pub extern "C" fn dc_random_categorical(key: dc_array, logits: dc_array, axis: i64) -> dc_array {
-    operation("dc_random_categorical", || {
-        Ok(self::key(key)?.categorical(&logits.get()?, position(axis)))
-    })
-}
-
 operations! {
+    /// A `DC_I64` class for each line of `logits` along an axis, with the probabilities of their
+    /// softmax.
+    dc_random_categorical(key: dc_array, logits: dc_array, axis: i64) =>
+        self::key(key)?.categorical(&logits.get()?, position(axis));
     /// The `DC_I64` numbers from 0 up to `length`, in a random order.
     dc_random_permutation(key: dc_array, length: i64, device: dc_device) =>
         self::key(key)?.permutation(argument::length(length, "length")?, &device.get()?);

@@ -3,11 +3,18 @@
 //! With `keep`, the axes that are reduced stay with length 1, so that the result broadcasts against
 //! its operand.
 
-use dualcast::Keep;
-
-use crate::argument::{self, position};
-use crate::array::{operation, operations};
+use crate::argument::position;
+use crate::array::operations;
 use crate::handle::dc_array;
+
+/// A reduction along a list of axes, by the pointer rule.
+macro_rules! along {
+    ($x:ident.$method:ident($axes:ident, $len:ident, $keep:ident)) => {{
+        let (x, axes) = ($x.get()?, $crate::argument::list($axes, $len, "axes")?);
+        if $keep { x.$method(dualcast::Keep(axes)) } else { x.$method(axes) }
+    }};
+}
+pub(crate) use along;
 
 operations! {
     /// The sum of all elements. A boolean counts as 0 or 1.
@@ -47,169 +54,37 @@ operations! {
     dc_cumsum(x: dc_array, axis: i64) => x.get()?.cumsum(position(axis));
     /// The matrix product, by NumPy's rules for vectors and for batches.
     dc_matmul(x: dc_array, other: dc_array) => x.get()?.matmul(other.get()?);
-}
-
-/// `dc_sum` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_sum_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_sum_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.sum_axes(Keep(axes)) } else { x.sum_axes(axes) })
-    })
-}
-
-/// `dc_mean` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_mean_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_mean_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.mean_axes(Keep(axes)) } else { x.mean_axes(axes) })
-    })
-}
-
-/// `dc_max` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_max_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_max_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.max_axes(Keep(axes)) } else { x.max_axes(axes) })
-    })
-}
-
-/// `dc_min` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_min_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_min_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.min_axes(Keep(axes)) } else { x.min_axes(axes) })
-    })
-}
-
-/// `dc_prod` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_prod_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_prod_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.prod_axes(Keep(axes)) } else { x.prod_axes(axes) })
-    })
-}
-
-/// `dc_norm` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_norm_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_norm_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.norm_axes(Keep(axes)) } else { x.norm_axes(axes) })
-    })
-}
-
-/// `dc_var` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_var_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_var_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.var_axes(Keep(axes)) } else { x.var_axes(axes) })
-    })
-}
-
-/// `dc_sample_var` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_sample_var_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_sample_var_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.sample_var_axes(Keep(axes)) } else { x.sample_var_axes(axes) })
-    })
-}
-
-/// `dc_std` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_std_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_std_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.std_axes(Keep(axes)) } else { x.std_axes(axes) })
-    })
-}
-
-/// `dc_sample_std` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_sample_std_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_sample_std_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.sample_std_axes(Keep(axes)) } else { x.sample_std_axes(axes) })
-    })
-}
-
-/// `dc_logsumexp` along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_logsumexp_axes(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    keep: bool,
-) -> dc_array {
-    operation("dc_logsumexp_axes", || {
-        // SAFETY: the pointer rule.
-        let (x, axes) = (x.get()?, unsafe { argument::list(axes, n_axes, "axes") }?);
-        Ok(if keep { x.logsumexp_axes(Keep(axes)) } else { x.logsumexp_axes(axes) })
-    })
+    /// `dc_sum` along some axes.
+    unsafe dc_sum_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.sum_axes(axes, n_axes, keep));
+    /// `dc_mean` along some axes.
+    unsafe dc_mean_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.mean_axes(axes, n_axes, keep));
+    /// `dc_max` along some axes.
+    unsafe dc_max_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.max_axes(axes, n_axes, keep));
+    /// `dc_min` along some axes.
+    unsafe dc_min_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.min_axes(axes, n_axes, keep));
+    /// `dc_prod` along some axes.
+    unsafe dc_prod_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.prod_axes(axes, n_axes, keep));
+    /// `dc_norm` along some axes.
+    unsafe dc_norm_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.norm_axes(axes, n_axes, keep));
+    /// `dc_var` along some axes.
+    unsafe dc_var_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.var_axes(axes, n_axes, keep));
+    /// `dc_sample_var` along some axes.
+    unsafe dc_sample_var_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.sample_var_axes(axes, n_axes, keep));
+    /// `dc_std` along some axes.
+    unsafe dc_std_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.std_axes(axes, n_axes, keep));
+    /// `dc_sample_std` along some axes.
+    unsafe dc_sample_std_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.sample_std_axes(axes, n_axes, keep));
+    /// `dc_logsumexp` along some axes.
+    unsafe dc_logsumexp_axes(x: dc_array, axes: *const i64, n_axes: usize, keep: bool) =>
+        along!(x.logsumexp_axes(axes, n_axes, keep));
 }

@@ -20,72 +20,27 @@ pub const DC_CONVOLVE_SAME: dc_convolve_mode = 1;
 /// The |n - m| + 1 in which the shorter operand lies wholly within the longer.
 pub const DC_CONVOLVE_VALID: dc_convolve_mode = 2;
 
-/// The real FFT of a signal with Hermitian symmetry, which has length `len` on the last of `axes`.
-/// `x` holds its first len / 2 + 1 samples there.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_hfft(
-    x: dc_array,
-    len: i64,
-    axes: *const i64,
-    n_axes: usize,
-    lengths: *const i64,
-    norm: dc_fft_norm,
-) -> dc_array {
-    operation("dc_hfft", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
-        Ok(x.get()?.hfft(length(len, "len")?, axes))
-    })
-}
-
-/// The inverse of `dc_hfft`, from a real spectrum.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_ihfft(
-    x: dc_array,
-    axes: *const i64,
-    n_axes: usize,
-    lengths: *const i64,
-    norm: dc_fft_norm,
-) -> dc_array {
-    operation("dc_ihfft", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
-        Ok(x.get()?.ihfft(axes))
-    })
-}
-
-/// The discrete cosine transform of type `kind`, from 1 to 4, as by SciPy's `dctn`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_dct(
-    x: dc_array,
-    kind: i32,
-    axes: *const i64,
-    n_axes: usize,
-    lengths: *const i64,
-    norm: dc_fft_norm,
-) -> dc_array {
-    operation("dc_dct", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
-        Ok(x.get()?.dct(dct(kind)?, axes))
-    })
-}
-
-/// The inverse of `dc_dct` with the same type and norm.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_idct(
-    x: dc_array,
-    kind: i32,
-    axes: *const i64,
-    n_axes: usize,
-    lengths: *const i64,
-    norm: dc_fft_norm,
-) -> dc_array {
-    operation("dc_idct", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { fft_axes(axes, n_axes, lengths, norm) }?;
-        Ok(x.get()?.idct(dct(kind)?, axes))
-    })
+operations! {
+    /// The real FFT of a signal with Hermitian symmetry, which has length `len` on the last of `axes`.
+    /// `x` holds its first len / 2 + 1 samples there.
+    unsafe dc_hfft(
+        x: dc_array, len: i64, axes: *const i64, n_axes: usize, lengths: *const i64,
+        norm: dc_fft_norm
+    ) => x.get()?.hfft(length(len, "len")?, fft_axes(axes, n_axes, lengths, norm)?);
+    /// The inverse of `dc_hfft`, from a real spectrum.
+    unsafe dc_ihfft(
+        x: dc_array, axes: *const i64, n_axes: usize, lengths: *const i64, norm: dc_fft_norm
+    ) => x.get()?.ihfft(fft_axes(axes, n_axes, lengths, norm)?);
+    /// The discrete cosine transform of type `kind`, from 1 to 4, as by SciPy's `dctn`.
+    unsafe dc_dct(
+        x: dc_array, kind: i32, axes: *const i64, n_axes: usize, lengths: *const i64,
+        norm: dc_fft_norm
+    ) => x.get()?.dct(dct(kind)?, fft_axes(axes, n_axes, lengths, norm)?);
+    /// The inverse of `dc_dct` with the same type and norm.
+    unsafe dc_idct(
+        x: dc_array, kind: i32, axes: *const i64, n_axes: usize, lengths: *const i64,
+        norm: dc_fft_norm
+    ) => x.get()?.idct(dct(kind)?, fft_axes(axes, n_axes, lengths, norm)?);
 }
 
 /// The convolution of `x` with `kernel` along some axes, as by SciPy's `fftconvolve`. The operand

@@ -7,17 +7,10 @@ use crate::array::{self, operation, operation_many, operations};
 use crate::handle::dc_array;
 use crate::status::{dc_status, ensure};
 
-/// The same elements in another shape, in which one length may be -1 for whatever fits.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_reshape(x: dc_array, shape: *const i64, rank: usize) -> dc_array {
-    operation("dc_reshape", || {
-        // SAFETY: the pointer rule.
-        let shape = unsafe { argument::list(shape, rank, "shape") }?;
-        Ok(x.get()?.reshape(shape))
-    })
-}
-
 operations! {
+    /// The same elements in another shape, in which one length may be -1 for whatever fits.
+    unsafe dc_reshape(x: dc_array, shape: *const i64, rank: usize) =>
+        x.get()?.reshape(argument::list(shape, rank, "shape")?);
     /// The elements as one vector.
     dc_flatten(x: dc_array) => x.get()?.flatten();
     /// Inserts an axis of length 1, which is the result's `axis`.
@@ -33,36 +26,15 @@ operations! {
     dc_stop_gradient(x: dc_array) => x.get()?.stop_gradient();
     /// Moves each element `shift` places up an axis. Those that leave one end enter at the other.
     dc_roll(x: dc_array, axis: i64, shift: i64) => x.get()?.roll(position(axis), position(shift));
-}
-
-/// Reorders all axes: the result's axis i is `axes[i]` of `x`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_permute(x: dc_array, axes: *const i64, n_axes: usize) -> dc_array {
-    operation("dc_permute", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
-        Ok(x.get()?.permute(axes))
-    })
-}
-
-/// Repeats `x` to fill a shape that it broadcasts to.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_broadcast_to(x: dc_array, shape: *const i64, rank: usize) -> dc_array {
-    operation("dc_broadcast_to", || {
-        // SAFETY: the pointer rule.
-        let shape = unsafe { argument::lengths(shape, rank, "shape") }?;
-        Ok(x.get()?.broadcast_to(shape))
-    })
-}
-
-/// Reverses the order of the elements along some axes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_flip(x: dc_array, axes: *const i64, n_axes: usize) -> dc_array {
-    operation("dc_flip", || {
-        // SAFETY: the pointer rule.
-        let axes = unsafe { argument::list(axes, n_axes, "axes") }?;
-        Ok(x.get()?.flip(axes))
-    })
+    /// Reorders all axes: the result's axis i is `axes[i]` of `x`.
+    unsafe dc_permute(x: dc_array, axes: *const i64, n_axes: usize) =>
+        x.get()?.permute(argument::list(axes, n_axes, "axes")?);
+    /// Repeats `x` to fill a shape that it broadcasts to.
+    unsafe dc_broadcast_to(x: dc_array, shape: *const i64, rank: usize) =>
+        x.get()?.broadcast_to(argument::lengths(shape, rank, "shape")?);
+    /// Reverses the order of the elements along some axes.
+    unsafe dc_flip(x: dc_array, axes: *const i64, n_axes: usize) =>
+        x.get()?.flip(argument::list(axes, n_axes, "axes")?);
 }
 
 /// Lengthens an axis by `before` and `after` copies of the 0-d array `value`.
@@ -80,28 +52,13 @@ pub extern "C" fn dc_pad(
     })
 }
 
-/// Joins arrays along an axis, the only one in whose length they may differ.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_concat(
-    arrays: *const dc_array,
-    n_arrays: usize,
-    axis: i64,
-) -> dc_array {
-    operation("dc_concat", || {
-        // SAFETY: the pointer rule.
-        let arrays = unsafe { array::list(arrays, n_arrays, "arrays") }?;
-        Ok(Array::concat(&arrays, position(axis)))
-    })
-}
-
-/// Joins arrays of one shape along a new axis, which is the result's `axis`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_stack(arrays: *const dc_array, n_arrays: usize, axis: i64) -> dc_array {
-    operation("dc_stack", || {
-        // SAFETY: the pointer rule.
-        let arrays = unsafe { array::list(arrays, n_arrays, "arrays") }?;
-        Ok(Array::stack(&arrays, position(axis)))
-    })
+operations! {
+    /// Joins arrays along an axis, the only one in whose length they may differ.
+    unsafe dc_concat(arrays: *const dc_array, n_arrays: usize, axis: i64) =>
+        Array::concat(&array::list(arrays, n_arrays, "arrays")?, position(axis));
+    /// Joins arrays of one shape along a new axis, which is the result's `axis`.
+    unsafe dc_stack(arrays: *const dc_array, n_arrays: usize, axis: i64) =>
+        Array::stack(&array::list(arrays, n_arrays, "arrays")?, position(axis));
 }
 
 /// Cuts an axis into `n_outputs` parts. `lengths` has a length for each, or is null for equal ones.
@@ -133,15 +90,11 @@ pub unsafe extern "C" fn dc_split(
     unsafe { operation_many("dc_split", outputs, n_outputs, parts) }
 }
 
-/// The numbers of some arrays as one real vector: each array in row-major order, and each complex
-/// number as its two parts. Integer and boolean arrays are left out.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_ravel(arrays: *const dc_array, n_arrays: usize) -> dc_array {
-    operation("dc_ravel", || {
-        // SAFETY: the pointer rule.
-        let arrays = unsafe { array::list(arrays, n_arrays, "arrays") }?;
-        Ok(dualcast::ravel(&arrays)?.0)
-    })
+operations! {
+    /// The numbers of some arrays as one real vector: each array in row-major order, and each complex
+    /// number as its two parts. Integer and boolean arrays are left out.
+    unsafe dc_ravel(arrays: *const dc_array, n_arrays: usize) =>
+        dualcast::ravel(&array::list(arrays, n_arrays, "arrays")?)?.0;
 }
 
 /// Undoes `dc_ravel`: writes `n_arrays` outputs like `arrays`, with the numbers of `vector`.
