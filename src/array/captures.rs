@@ -17,7 +17,9 @@ thread_local! {
 /// Runs the function of an opaque call that was recorded as the operation `serial`.
 pub(crate) fn watch<T>(serial: u64, function: impl FnOnce() -> T) -> T {
     let _outer = scoped::set(&RECORDED, Some(serial));
-    super::unasked::apart(function)
+    let reason = "an opaque function may be skipped or run again, so it cannot communicate: call \
+                  the collective outside it";
+    super::collectives::without_collectives(reason, || super::unasked::apart(function))
 }
 
 /// Fails inside such a function, if a derivative should have passed through one of `nodes`.

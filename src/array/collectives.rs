@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 
 use smallvec::SmallVec;
 
-use super::{captures, evaluate};
+use super::evaluate;
 use crate::backend::ranks;
 use crate::error::{Error, Result, ensure, error};
 use crate::graph::{Level, Mark, Meta, Node, Nodes, Primitive, Purpose};
@@ -52,12 +52,6 @@ pub(crate) fn without_collectives<T>(reason: &'static str, function: impl FnOnce
 
 /// Fails where no collective may be called, in a world of any size.
 pub(crate) fn check_allowed() -> Result<()> {
-    ensure!(
-        !captures::is_in_opaque_function(),
-        Collective,
-        "an opaque function may be skipped or run again, so it cannot communicate: call the \
-         collective outside it"
-    );
     REFUSAL.get().map_or(Ok(()), |reason| Err(error!(Collective, "{reason}")))
 }
 
