@@ -18,7 +18,8 @@ struct Arguments {
     u64 count, width, stride;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a) {
+extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a, Guard guard) {
+    if (!starts(guard)) return;
     u64* const wide = reinterpret_cast<u64*>(a.to);
     for (u64 i = u64(blockIdx.x) * THREADS + threadIdx.x; i < a.count; i += u64(gridDim.x) * THREADS) {
         if (a.chore == POINT) wide[i] = reinterpret_cast<u64>(a.from + i * a.stride);

@@ -13,7 +13,7 @@ __host__ DEVICE constexpr bool is_reduced(int axis) { return REDUCED >> axis & 1
 constexpr int LAST = RANK - 1;
 
 struct Axis {
-    // Counted in packs on the last axis.
+    // Counted in packs on the last axis, and in bands on the one before.
     u64 length;
     // For 32-bit n, n / length is (n + the high half of n * multiplier) >> shift.
     u32 multiplier, shift;
@@ -28,7 +28,10 @@ struct Domain {
     u64 outer, inner;
     // Whether every pack is whole and aligned, so that its lanes can be neighbours that move
     // together. Otherwise they lie evenly spread, and neighbouring threads coalesce.
-    u32 aligned;
+    unsigned short aligned;
+    // The base-2 logarithm of how many lines make a band. Neighbouring outer indices go across a band
+    // first, so that a warp uses whole sectors of a transposed operand too. Nothing is reduced along axes then.
+    unsigned short band_bits;
     // The base-2 logarithm of how many threads of a block share an outer index.
     u32 team_bits;
     // One for the whole grid, then one for each of its columns.
@@ -54,12 +57,16 @@ struct Pack {
     template <bool INNER>
     DEVICE void move(const Domain& domain, Count index) {
         constexpr u32 AXES = INNER ? REDUCED : ~REDUCED;
+        const int bits = REDUCED == 0 && RANK > 1 ? domain.band_bits : 0;
+        const Count line = index & ((1 << bits) - 1);
+        index >>= bits;
 #pragma unroll
         for (int axis = LAST; axis >= 0; --axis) {
             if (is_reduced(axis) != INNER) continue;
             const bool slowest = (AXES & ((1u << axis) - 1)) == 0;
             const Count rest = slowest ? 0 : domain.axes[axis].divide(index);
             at[axis] = index - rest * Count(domain.axes[axis].length);
+            if (axis == LAST - 1) at[axis] = at[axis] << bits | line;
             index = rest;
         }
         if (is_reduced(LAST) != INNER) return;

@@ -1,4 +1,4 @@
-// Element types, and the machine functions that CUDA's own library lacks or defines otherwise.
+// Element types, how a kernel starts, and the functions that CUDA's library lacks or defines otherwise.
 // Each function has the value that src/scalar/table.rs or src/scalar/integer.rs gives it.
 
 #define DEVICE __device__ __forceinline__
@@ -13,6 +13,18 @@
 using i64 = long long;
 using u64 = unsigned long long;
 using u32 = unsigned;
+
+// The condition of the loop's step that a launch belongs to, if the host has not read it yet, or null.
+using Guard = const bool*;
+
+// Whether a kernel has work to do. It asks before it touches memory: from Hopper on, it may be launched
+// while the kernel before it still runs, and waits here for that one's results.
+DEVICE bool starts(Guard guard) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+    return !guard || *guard;
+}
 
 template <typename T>
 struct alignas(2 * sizeof(T)) Complex {

@@ -35,6 +35,21 @@ pub(crate) trait Backend: Send + Sync {
     /// `address` is this device's memory, of at least that length.
     unsafe fn read(&self, address: usize, bytes: &mut [u8]) -> Result<()>;
 
+    /// A `read` that first lets `next` submit more work, and does not wait for that.
+    ///
+    /// # Safety
+    /// As for `read`, and that work leaves the bytes alone.
+    unsafe fn read_behind(
+        &self,
+        address: usize,
+        bytes: &mut [u8],
+        next: &mut dyn FnMut(),
+    ) -> Result<()> {
+        next();
+        // SAFETY: the caller's promise.
+        unsafe { self.read(address, bytes) }
+    }
+
     /// Waits for submitted work.
     fn synchronize(&self) -> Result<()>;
 
@@ -50,6 +65,11 @@ pub(crate) trait Backend: Send + Sync {
     /// All the memory that it has, if that is its own.
     fn memory_bytes(&self) -> Option<usize> {
         None
+    }
+
+    /// Whether its exact `F32` products outrun those of its libraries.
+    fn has_fast_products(&self) -> bool {
+        false
     }
 
     /// Whether it can run a [`Step::Convolve`].
@@ -134,18 +154,23 @@ pub(crate) trait Checking: Any {
     fn wait(self: Box<Self>) -> Result<(), Fault>;
 }
 
-/// The checks that nobody has waited for. Work behind a failed one touches no memory but its own, and
-/// ends, but its results mean nothing. So they must not reach the host before a `wait`.
+/// What the host has yet to learn from a card.
 #[derive(Default)]
-pub(crate) struct Pending(pub Option<Box<dyn Checking>>);
+pub(crate) struct Pending {
+    /// Work behind a failed check touches no memory but its own, and ends, but its results mean nothing.
+    /// So they must not reach the host before a `wait`.
+    pub checks: Option<Box<dyn Checking>>,
+    /// The address of a `Bool` on the card, or 0. If it is false, kernels do nothing, though libraries work.
+    pub guard: usize,
+}
 
 impl Pending {
     pub fn get<T: Checking>(&mut self) -> Option<&mut T> {
-        (self.0.as_deref_mut()? as &mut dyn Any).downcast_mut()
+        (self.checks.as_deref_mut()? as &mut dyn Any).downcast_mut()
     }
 
     pub fn wait(&mut self) -> Result<(), Fault> {
-        self.0.take().map_or(Ok(()), Checking::wait)
+        self.checks.take().map_or(Ok(()), Checking::wait)
     }
 }
 

@@ -26,6 +26,10 @@ pub(crate) fn can_convolve(device: DeviceId) -> bool {
     dispatch::backend(device).can_convolve()
 }
 
+pub(crate) fn has_fast_products(device: DeviceId) -> bool {
+    dispatch::backend(device).has_fast_products()
+}
+
 pub(crate) fn memory_bytes(device: DeviceId) -> Option<usize> {
     dispatch::backend(device).memory_bytes()
 }

@@ -1,5 +1,6 @@
 //! Prepares a graph's plan on its devices, and runs it.
 
+mod ahead;
 mod replay;
 
 use std::borrow::Cow;
@@ -8,6 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use smallvec::SmallVec;
 
+use self::ahead::Ahead;
 use super::dispatch::backend;
 use super::interface::{Executable, Fault, Frame, Pending};
 use super::{cpu, memory};
@@ -42,7 +44,7 @@ pub(crate) struct Prepared {
 struct PreparedSegment {
     executable: Option<Box<dyn Executable>>,
     /// That of a loop.
-    body: Option<Prepared>,
+    body: Option<(Prepared, Option<Ahead>)>,
     /// The bases that it is the first to use, unless it fills them itself, and the last.
     allocates: Vec<usize>,
     releases: Vec<usize>,
@@ -80,7 +82,9 @@ impl Prepared {
                     let prepare = || backend(*device).prepare(steps, &plan.slots);
                     own.executable = Some(memory::with_retry(*device, Error::kind, prepare)?);
                 }
-                Segment::Loop(replay) => own.body = Some(Self::new(replay.body.clone())?),
+                Segment::Loop(replay) => {
+                    own.body = Some((Self::new(replay.body.clone())?, Ahead::of(replay)))
+                }
                 Segment::Donate { to, .. } => claimed = Some(plan.slots[*to].base),
                 Segment::Copy { .. } | Segment::Opaque { .. } => {}
             }

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::ahead::Ahead;
 use super::{Buffers, Prepared};
 use crate::backend::dispatch::backend;
 use crate::backend::interface::{Fault, Pending};
@@ -24,7 +25,7 @@ fn slice(whole: &Buffer, bytes: usize, index: usize) -> Buffer {
 
 pub(super) fn run(
     replay: &Replay,
-    body: &Prepared,
+    (body, ahead): &(Prepared, Option<Ahead>),
     mut operands: Vec<Buffer>,
     opaque: &[Arc<dyn OpaqueFunction>],
     pending: &mut Pending,
@@ -38,10 +39,8 @@ pub(super) fn run(
     let stacks: Vec<Buffer> = stacked.iter().map(stack).collect::<Result<_>>()?;
     let index = |step: usize| if control.reverse { control.steps - 1 - step } else { step };
 
-    let mut step = 0;
-    while step < control.steps && (!control.is_guarded() || holds(bases[0], &carries[0], pending)?)
-    {
-        let mut buffers: Buffers<'_> = carries.drain(..).map(|x| Some(Cow::Owned(x))).collect();
+    let advance = |step: usize, carries: Vec<Buffer>, pending: &mut Pending| {
+        let mut buffers: Buffers<'_> = carries.into_iter().map(|x| Some(Cow::Owned(x))).collect();
         for sequence in &sequences {
             let Base { device, bytes, .. } = bases[buffers.len()];
             let own = slice(sequence, bytes, index(step));
@@ -63,7 +62,7 @@ pub(super) fn run(
             }
         }
 
-        carries = body.attempt(buffers, opaque, Some(pending))?;
+        let mut carries = body.attempt(buffers, opaque, Some(pending))?;
         for ((output, &base), stack) in carries.drain(replay.carries..).zip(stacked).zip(&stacks) {
             let Base { device, bytes, .. } = bases[base];
             let place = stack.address + index(step) * bytes;
@@ -72,8 +71,20 @@ pub(super) fn run(
                 unsafe { backend(device).copy(output.address, place, bytes)? };
             }
         }
-        step += 1;
-        report(control, step, opaque, pending)?;
+        report(control, step + 1, opaque, pending).map(|()| carries)
+    };
+    for step in 0..control.steps {
+        let goes_on;
+        (carries, goes_on) = match ahead {
+            Some(ahead) if step >= Ahead::FIRST_STEP => {
+                ahead.step(bases[0], carries, pending, |x, pending| advance(step, x, pending))?
+            }
+            _ if control.is_guarded() && !holds(bases[0], &carries[0], pending)? => break,
+            _ => (advance(step, carries, pending)?, true),
+        };
+        if !goes_on {
+            break;
+        }
     }
     if let Exit::Limit(limit) = control.exit
         && holds(bases[0], &carries[0], pending)?

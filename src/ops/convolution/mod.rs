@@ -34,11 +34,13 @@ impl Array {
         let (rows, taps) = (x[0] * count(windows), count(&w[1..]));
         let precision = Precision::allowed();
         let patch_bytes = rows.saturating_mul(taps * groups * common.dtype().size());
+        let prefers_patches =
+            groups > 1 || precision == Precision::Full && backend::has_fast_products(common.device);
         // With the channels last, cuDNN has no gradients in `F64`.
         let is_wanted = common.dtype() == DType::F32
             && rows.saturating_mul(count(w)) >= MIN_PRODUCTS
             && count(x).max(result.count()) < 1 << 30
-            && (precision != Precision::Full && groups == 1 || patch_bytes > MAX_PATCH_BYTES);
+            && (!prefers_patches || patch_bytes > MAX_PATCH_BYTES);
         if !is_wanted || !backend::can_convolve(common.device) {
             return Ok(None);
         }

@@ -56,7 +56,7 @@ pub(super) fn launches(
 }
 
 fn domain(kernel: &Kernel, geometry: &Geometry) -> Arguments {
-    let Geometry { packs, aligned, outer, inner, team, .. } = geometry;
+    let Geometry { packs, aligned, band, outer, inner, team, .. } = geometry;
     let mut arguments = Arguments::default();
     for &length in packs {
         let (multiplier, shift) = reciprocal(length);
@@ -64,7 +64,7 @@ fn domain(kernel: &Kernel, geometry: &Geometry) -> Arguments {
         arguments.halves(multiplier, shift);
     }
     arguments.sizes(&[kernel.dims[packs.len() - 1], *outer, *inner]);
-    arguments.halves((*aligned).into(), team.ilog2());
+    arguments.halves(u32::from(*aligned) | band.ilog2() << 16, team.ilog2());
     arguments.late(Late::Tickets);
     arguments
 }

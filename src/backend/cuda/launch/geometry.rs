@@ -7,7 +7,7 @@ use super::kernel::TICKETS;
 use crate::backend::cuda::source::row_shape::{RowShape, WARP};
 use crate::backend::cuda::source::signature::Signature;
 use crate::backend::cuda::source::sizes::THREADS;
-use crate::plan::{Kernel, SinkKind};
+use crate::plan::{Kernel, SinkKind, Source};
 use crate::shape::{Shape, count};
 
 /// The most blocks along x. Each block strides on from there.
@@ -26,6 +26,9 @@ const UNSPLIT_PACKS: usize = 4;
 /// The most parts of one sum along rows that wait in scratch memory, unless there are more rows.
 const MAX_ROW_PARTS: usize = 1 << 23;
 
+/// The lines in a band: as many floats as fill a sector.
+const BAND: usize = 8;
+
 /// What the card offers to one kernel.
 #[derive(Clone, Copy)]
 pub(super) struct Occupancy {
@@ -34,9 +37,10 @@ pub(super) struct Occupancy {
 }
 
 pub(super) struct Geometry {
-    /// The domain, with its last axis counted in packs.
+    /// The domain, with its last axis counted in packs, and the one before in bands of `band` lines.
     pub packs: Shape,
     pub aligned: bool,
+    pub band: usize,
     pub outer: usize,
     pub inner: usize,
     /// The threads that share an outer index: a power of two.
@@ -66,7 +70,7 @@ impl Geometry {
         let blocks = waves * card.resident_blocks;
         let along = segments.div_ceil(segments.div_ceil(blocks.min(MAX_ROW_PARTS.div_ceil(outer))));
         let across = tiles.div_ceil(tiles.div_ceil(blocks / along));
-        Self { packs, aligned: true, outer, inner, team, grid: [across, along] }
+        Self { packs, aligned: true, band: 1, outer, inner, team, grid: [across, along] }
     }
 
     fn flat(kernel: &Kernel, signature: &Signature, card: Occupancy) -> Self {
@@ -104,8 +108,22 @@ impl Geometry {
             true => TOTAL_WAVES * card.resident_blocks,
             false => MAX_BLOCKS,
         };
-        Self { packs, aligned, outer, inner, team, grid: [tiles.min(most), splits] }
+        let band = if !sparse && has_transposed(kernel) { BAND } else { 1 };
+        packs[last.saturating_sub(1)] /= band;
+        Self { packs, aligned, band, outer, inner, team, grid: [tiles.min(most), splits] }
     }
+}
+
+/// Whether a kernel's lines make whole bands, and some array runs across them.
+fn has_transposed(kernel: &Kernel) -> bool {
+    let read = kernel.sources.iter().filter_map(|source| match source {
+        Source::Array(view) => Some(view),
+        _ => None,
+    });
+    let mut views = read.chain(kernel.sinks.iter().map(|sink| &sink.view));
+    !kernel.reduced.contains(&true)
+        && matches!(kernel.dims[..], [.., lines, _] if lines.is_multiple_of(BAND))
+        && views.any(|view| matches!(view.layout.strides[..], [.., 1, by] if by.unsigned_abs() >= BAND))
 }
 
 /// The team where the last axis is reduced. A warp needs no shared memory, so it is enough

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::fault::Report;
-use crate::backend::cuda::load::driver::{KernelNode, driver};
+use crate::backend::cuda::load::driver::{Configuration, EARLY_START, KernelNode, driver};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::MAX_BY_VALUE;
 use crate::backend::cuda::source::sizes::THREADS;
@@ -26,6 +26,17 @@ pub(crate) struct Place<'a> {
     pub scratch: usize,
     pub tickets: usize,
     pub report: Report,
+    /// The `Guard` of kernels/scalar.cuh.
+    pub guard: usize,
+    /// Whether a kernel may be launched while the one before it runs.
+    pub starts_early: bool,
+}
+
+impl Place<'_> {
+    /// What the driver takes for a kernel's parameters, which points into both of these.
+    pub fn parameters(&self, words: &Words) -> [*mut c_void; 2] {
+        [words.as_ptr().cast_mut().cast(), (&raw const self.guard).cast_mut().cast()]
+    }
 }
 
 /// An argument that is known only at run time.
@@ -46,7 +57,7 @@ pub(crate) enum Late {
 
 pub(crate) type Words = SmallVec<[u64; 48]>;
 
-/// A kernel's one argument: a struct whose fields each fill whole 8-byte words.
+/// A kernel's first parameter: a struct whose fields each fill whole 8-byte words.
 #[derive(Clone, Default)]
 pub(crate) struct Arguments {
     words: Vec<u64>,
@@ -151,8 +162,11 @@ impl Launch {
     /// # Safety
     /// The context is current, and `place` has the memory that the launch was prepared for.
     pub unsafe fn submit(&self, place: &Place<'_>) -> Result<()> {
-        let ([x, y], stream) = (self.grid.map(|blocks| blocks as u32), place.stream);
-        let (function, threads) = (self.function.handle, self.function.threads as u32);
+        let (KernelNode { function, grid, block, .. }, stream) =
+            (self.as_node(std::ptr::null_mut()), place.stream);
+        let (attributes, attribute_count) = (&EARLY_START, place.starts_early.into());
+        let how =
+            Configuration { grid, block, shared_bytes: 0, stream, attributes, attribute_count };
         // SAFETY: the caller's promise. The driver copies the words before it returns.
         unsafe {
             let mut words = self.arguments.fill(place);
@@ -161,12 +175,11 @@ impl Launch {
                 driver!(cuMemcpyHtoDAsync_v2(address, words.as_ptr().cast(), bytes, stream))?;
                 words[0] = address as u64;
             }
-            let mut list = words.as_mut_ptr().cast();
-            driver!(cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, &mut list, 0))
+            driver!(cuLaunchKernelEx(&how, function, place.parameters(&words).as_mut_ptr(), 0))
         }
     }
 
-    /// This launch as a node of a graph. `arguments` points to the address of its words.
+    /// This launch as a node of a graph. `arguments` points to its [parameters](Place::parameters).
     pub fn as_node(&self, arguments: *mut *mut c_void) -> KernelNode {
         KernelNode {
             function: self.function.handle,

@@ -137,10 +137,24 @@ impl Context {
     /// # Safety
     /// `address` is this device's memory, of at least that length.
     pub unsafe fn download(&self, address: usize, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.download_in(self.stream, address, bytes) }
+    }
+
+    /// # Safety
+    /// As for `download`, and the stream is live.
+    pub unsafe fn download_in(
+        &self,
+        stream: usize,
+        address: usize,
+        bytes: &mut [u8],
+    ) -> Result<()> {
         let (_bound, len) = (self.bind()?, bytes.len());
         // SAFETY: the caller's promise, and the copy ends before the borrow does.
-        unsafe { driver!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), address, len, self.stream))? };
-        self.synchronize()
+        unsafe {
+            driver!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), address, len, stream))?;
+            driver!(cuStreamSynchronize(stream))
+        }
     }
 }
 

@@ -25,6 +25,20 @@ pub(crate) struct KernelNode {
     pub unused: [usize; 3],
 }
 
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub(crate) struct Configuration {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: usize,
+    pub attributes: &'static [u64; 9],
+    pub attribute_count: u32,
+}
+
+/// The `CUlaunchAttribute` that lets a kernel start before the one in front of it has ended.
+pub(crate) const EARLY_START: [u64; 9] = [6, 1, 0, 0, 0, 0, 0, 0, 0];
+
 functions!(Driver {
     cuInit(u32);
     cuGetErrorString(Status, &mut *const c_char);
@@ -57,7 +71,7 @@ functions!(Driver {
     cuModuleGetFunction(&mut usize, usize, *const c_char);
     cuModuleUnload(usize);
     cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut i32, usize, i32, usize);
-    cuLaunchKernel(usize, u32, u32, u32, u32, u32, u32, u32, usize, *mut *mut c_void, usize);
+    cuLaunchKernelEx(&Configuration, usize, *mut *mut c_void, usize);
     cuGraphCreate(&mut usize, u32);
     cuGraphAddKernelNode_v2(&mut usize, usize, *const usize, usize, &KernelNode);
     cuGraphInstantiateWithFlags(&mut usize, usize, u64);

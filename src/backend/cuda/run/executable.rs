@@ -27,6 +27,9 @@ const MIN_GRAPH_LAUNCHES: usize = 4;
 /// More tasks take too much memory to schedule.
 const MAX_GRAPH_TASKS: usize = 16_384;
 
+/// The first architecture on which a launch can overlap the end of the kernel before it.
+const HOPPER: i32 = 90;
+
 pub(super) struct PreparedSteps {
     gpu: &'static Gpu,
     graphs: &'static Graphs,
@@ -70,12 +73,13 @@ impl PreparedSteps {
 
     /// # Safety
     /// As for `run`, with the context current and the submission lock held.
-    unsafe fn submit_each(&self, frame: Frame<'_>, report: Report) -> Result<()> {
+    unsafe fn submit_each(&self, frame: Frame<'_>, report: Report, guard: usize) -> Result<()> {
         let gpu = self.gpu;
         let block = self.borrow(self.scratch_bytes)?;
         let scratch = block.as_ref().map_or(0, |block| block.address);
-        let place =
-            Place { frame, stream: gpu.context.stream, scratch, tickets: gpu.tickets(0), report };
+        let (stream, tickets) = (gpu.context.stream, gpu.tickets(0));
+        let starts_early = gpu.context.card.architecture >= HOPPER;
+        let place = Place { frame, stream, scratch, tickets, report, guard, starts_early };
         let mut calls = self.tasks.iter().flat_map(|task| &task.calls);
         // SAFETY: the caller's promise. Calls on one stream do not overlap, so they share scratch.
         calls.try_for_each(|call| unsafe { call.submit(gpu, &place).map(drop) })
@@ -86,7 +90,7 @@ impl PreparedSteps {
     ///
     /// # Safety
     /// As for `submit_each`.
-    unsafe fn submit_graph(&self, frame: Frame<'_>, report: Report) -> Result<bool> {
+    unsafe fn submit_graph(&self, frame: Frame<'_>, report: Report, guard: usize) -> Result<bool> {
         let gpu = self.gpu;
         if !self.suits_graph {
             return Ok(false);
@@ -103,9 +107,10 @@ impl PreparedSteps {
         let Ok(work) = self.borrow(schedule.work_bytes) else { return Ok(false) };
         let mut bases = SmallVec::<[usize; 32]>::from_slice(frame.bases);
         bases.push(work.as_ref().map_or(0, |block| block.address));
-        let memory = Memory { schedule, bases: &bases, stream: self.graphs.capture_stream, report };
+        let memory =
+            Memory { schedule, bases: &bases, stream: self.graphs.capture_stream, report, guard };
         let addresses = schedule.bases.iter().map(|&base| bases[base]);
-        let key: Key = [self.number].into_iter().chain(addresses).collect();
+        let key: Key = [self.number, guard].into_iter().chain(addresses).collect();
 
         let graph = match self.graphs.get(&key) {
             Some(graph) => graph,
@@ -132,7 +137,7 @@ impl Executable for PreparedSteps {
         if !pending.get::<Ledger>().is_some_and(|ledger| ledger.has_room(&gpu.faults)) {
             pending.wait()?;
             if !self.checks.is_empty() {
-                pending.0 = Some(Box::new(gpu.faults.open()?));
+                pending.checks = Some(Box::new(gpu.faults.open()?));
             }
         }
         let report =
@@ -140,8 +145,8 @@ impl Executable for PreparedSteps {
         let _submitting = gpu.context.submission.lock();
         // SAFETY: the caller's promise, the context is current, and the lock is held.
         unsafe {
-            if !self.submit_graph(frame, report)? {
-                self.submit_each(frame, report)?;
+            if !self.submit_graph(frame, report, pending.guard)? {
+                self.submit_each(frame, report, pending.guard)?;
             }
         }
         gpu.tally.launches.fetch_add(self.steps as u64, Relaxed);

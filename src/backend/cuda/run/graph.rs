@@ -29,7 +29,7 @@ const MAX_CACHED_TASKS: usize = 1 << 17;
 /// What a graph costs beyond its tasks, counted in tasks.
 const GRAPH_WEIGHT: usize = 512;
 
-/// An executable's number, then the addresses of its schedule's bases.
+/// An executable's number, its guard, and the addresses of its schedule's bases.
 pub(super) type Key = SmallVec<[usize; 16]>;
 
 /// The graphs of one card.
@@ -67,6 +67,7 @@ pub(super) struct Memory<'a> {
     /// The stream that takes captures.
     pub stream: usize,
     pub report: Report,
+    pub guard: usize,
 }
 
 impl<'a> Memory<'a> {
@@ -78,6 +79,8 @@ impl<'a> Memory<'a> {
             scratch: self.bases[self.bases.len() - 1] + self.schedule.scratch_offsets[scratch_slot],
             tickets: gpu.tickets(scratch_slot),
             report: self.report,
+            guard: self.guard,
+            starts_early: false,
         }
     }
 }
@@ -138,9 +141,9 @@ impl Graph {
             let graph = self.template;
             self.record(gpu, memory, &mut |call, place, after| {
                 let launch = call.launch().expect("the graph has only kernels");
-                let (mut words, mut node) = (launch.arguments.fill(place), 0);
-                let mut list = words.as_mut_ptr().cast();
-                let (own, earlier) = (launch.as_node(&mut list), nodes(after));
+                let (words, mut node) = (launch.arguments.fill(place), 0);
+                let mut list = place.parameters(&words);
+                let (own, earlier) = (launch.as_node(list.as_mut_ptr()), nodes(after));
                 driver!(cuGraphAddKernelNode_v2(&mut node, graph, earlier, after.len(), &own))?;
                 Ok(vec![node])
             })
@@ -201,10 +204,11 @@ impl Graph {
         unsafe {
             for Numbered { task, call, node, words } in self.numbered.lock().iter_mut() {
                 let Some(launch) = self.tasks[*task].calls[*call].launch() else { continue };
-                let mut current = launch.arguments.fill(&memory.place(gpu, *task));
+                let place = memory.place(gpu, *task);
+                let current = launch.arguments.fill(&place);
                 if current != *words {
-                    let mut list = current.as_mut_ptr().cast();
-                    let parameters = launch.as_node(&mut list);
+                    let mut list = place.parameters(&current);
+                    let parameters = launch.as_node(list.as_mut_ptr());
                     driver!(cuGraphExecKernelNodeSetParams_v2(self.instance, *node, &parameters))?;
                     *words = current;
                 }

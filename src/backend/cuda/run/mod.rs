@@ -15,6 +15,7 @@ use self::executable::PreparedSteps;
 use self::graph::Graphs;
 use super::launch::gpu::Gpu;
 use super::load::driver::driver;
+use super::source::tiling;
 use crate::backend::counters::Tally;
 use crate::backend::interface::{Backend, Executable, Link, LinkId, Sharing};
 use crate::backend::pool::Pool;
@@ -24,6 +25,8 @@ use crate::plan::{Slot, Step};
 pub(super) struct Cuda {
     gpu: Gpu,
     graphs: Graphs,
+    /// Takes the reads that must not wait for all submitted work.
+    side_stream: usize,
 }
 
 impl Cuda {
@@ -34,7 +37,8 @@ impl Cuda {
             return Ok(cuda);
         }
         let gpu = Gpu::open(ordinal)?;
-        let cuda = Box::leak(Box::new(Self { graphs: Graphs::new(gpu.context)?, gpu }));
+        let (graphs, side_stream) = (Graphs::new(gpu.context)?, gpu.context.new_stream()?);
+        let cuda = Box::leak(Box::new(Self { gpu, graphs, side_stream }));
         open.push((ordinal, cuda));
         Ok(cuda)
     }
@@ -76,6 +80,22 @@ impl Backend for Cuda {
         Ok(())
     }
 
+    unsafe fn read_behind(
+        &self,
+        address: usize,
+        bytes: &mut [u8],
+        next: &mut dyn FnMut(),
+    ) -> Result<()> {
+        // SAFETY: the caller's promise, and both streams last as long as the process.
+        unsafe {
+            self.gpu.order(self.gpu.context.stream, self.side_stream)?;
+            next();
+            self.gpu.context.download_in(self.side_stream, address, bytes)?;
+        }
+        self.gpu.tally.bytes_to_host.fetch_add(bytes.len() as u64, Relaxed);
+        Ok(())
+    }
+
     unsafe fn copy(&self, from: usize, to: usize, bytes: usize) -> Result<()> {
         let (_bound, stream) = (self.gpu.context.bind()?, self.gpu.context.stream);
         // SAFETY: the caller's promise, and the context is current.
@@ -84,6 +104,10 @@ impl Backend for Cuda {
 
     fn memory_bytes(&self) -> Option<usize> {
         Some(self.gpu.context.card.memory_bytes)
+    }
+
+    fn has_fast_products(&self) -> bool {
+        tiling::suits(self.name())
     }
 
     fn can_convolve(&self) -> bool {

@@ -40,7 +40,8 @@ pub(super) fn entry(signature: &Signature) -> String {
         None => "__launch_bounds__(THREADS)".to_owned(),
     };
     let bytes = all.iter().flat_map(|each| &each.argument).map(|(_, bytes)| bytes).sum();
-    w.line(format!("extern \"C\" __global__ void {bounds} run({}) {{", super::parameter(bytes)));
+    w.line(format!("extern \"C\" __global__ void {bounds} run({}) {{", super::parameters(bytes)));
+    w.line("if (!starts(guard)) return;");
     if signature.rows.is_some() {
         w.line("const Rows rows = {a.domain, a.schedule};");
     }

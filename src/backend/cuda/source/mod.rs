@@ -37,15 +37,15 @@ macro_rules! headers {
     };
 }
 
-/// The most bytes of arguments that every card and driver take. More are passed in memory.
-pub(super) const MAX_BY_VALUE: usize = 4096;
+/// The most bytes of arguments that every card and driver take beside a guard. More are passed in memory.
+pub(super) const MAX_BY_VALUE: usize = 4096 - size_of::<u64>();
 
 /// How a generated entry point declares its arguments.
-fn parameter(bytes: usize) -> &'static str {
+fn parameters(bytes: usize) -> &'static str {
     if bytes > MAX_BY_VALUE {
-        "const Arguments& __restrict__ a"
+        "const Arguments& __restrict__ a, Guard guard"
     } else {
-        "const IN_PLACE Arguments a"
+        "const IN_PLACE Arguments a, Guard guard"
     }
 }
 
@@ -101,7 +101,7 @@ impl Code {
         }
     }
 
-    /// The size of its one argument. The text asserts this, and each launch is checked against it.
+    /// The size of its `Arguments`. The text asserts this, and each launch is checked against it.
     pub fn argument_bytes(&self) -> usize {
         match self {
             Self::Fused(signature) => {

@@ -54,7 +54,7 @@ impl Text {
             "{outlined}struct Arguments {{\n    Fault* fault;\n    u64 first_key, members;\n{fields}    i64 sizes[{}];\n}};\n\n\
              extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run({}) {{\n{}}}\n",
             sizes.len(),
-            super::parameter(argument_bytes),
+            super::parameters(argument_bytes),
             lines.into_iter().map(indented).collect::<String>(),
         );
         (Self { source, argument_bytes }, sizes)
@@ -105,6 +105,7 @@ impl Writer<'_> {
     fn start(&mut self) {
         let Serial { members, ports, .. } = self.kernel;
         self.lines.extend([
+            "if (!starts(guard)) return;".into(),
             "const u64 member = u64(blockIdx.x) * THREADS + threadIdx.x;".into(),
             "// After a fault the operands may be anything, and a loop on them might not end."
                 .into(),

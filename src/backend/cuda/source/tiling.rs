@@ -15,7 +15,7 @@ const MIN_BLOCKS: usize = 256;
 
 /// Whether a card's tensor cores multiply doubles as fast as its other cores multiply floats. The
 /// architecture does not tell: the H800 and the H20 share it, with slow doubles.
-pub(super) fn suits(card: &str) -> bool {
+pub(crate) fn suits(card: &str) -> bool {
     ["H100", "H200"].iter().any(|model| card.contains(model))
 }
 

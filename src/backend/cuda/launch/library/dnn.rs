@@ -1,14 +1,14 @@
-//! Convolutions by cuDNN, with the channels last.
+//! Convolutions of `F32` arrays by cuDNN, with the channels last.
 
 use super::{Factor, Libraries};
 use crate::backend::cuda::launch::kernel::Place;
 use crate::backend::cuda::load::library::{Status, Toolkits, Verdict, functions};
-use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::graph::{Precision, Role, Sweep};
 use crate::plan::Convolve;
 
-/// `CUDNN_TENSOR_NHWC`, `CUDNN_CROSS_CORRELATION`, `CUDNN_DEFAULT_MATH` and `CUDNN_FMA_MATH`.
+/// `CUDNN_DATA_FLOAT`, `CUDNN_TENSOR_NHWC`, `CUDNN_CROSS_CORRELATION`, `CUDNN_DEFAULT_MATH` and `CUDNN_FMA_MATH`.
+const FLOAT: i32 = 0;
 const CHANNELS_LAST: i32 = 1;
 const UNFLIPPED: i32 = 1;
 const MAY_ROUND: i32 = 0;
@@ -108,7 +108,7 @@ impl Dnn {
     }
 
     /// cuDNN names the channels second whatever their place, and takes two sliding axes at least.
-    fn array(&self, role: Role, shape: &[usize], precision: i32) -> Result<Descriptor> {
+    fn array(&self, role: Role, shape: &[usize]) -> Result<Descriptor> {
         let count: usize = shape.iter().product();
         ensure!(count < 1 << 31, Limit, "shape {shape:?} has too many elements for cuDNN");
         let (lengths, last) = (&shape[1..shape.len() - 1], shape[shape.len() - 1]);
@@ -121,8 +121,8 @@ impl Dnn {
         // SAFETY: the descriptor is of this kind, and the list has this length.
         check(unsafe {
             match role {
-                Role::Weight => filter(own.handle, precision, CHANNELS_LAST, rank, all.as_ptr()),
-                _ => tensor(own.handle, CHANNELS_LAST, precision, rank, all.as_ptr()),
+                Role::Weight => filter(own.handle, FLOAT, CHANNELS_LAST, rank, all.as_ptr()),
+                _ => tensor(own.handle, CHANNELS_LAST, FLOAT, rank, all.as_ptr()),
             }
         })?;
         Ok(own)
@@ -156,8 +156,8 @@ fn library(libraries: &Libraries) -> Result<&Dnn> {
 impl Convolving {
     /// The algorithm is chosen by cuDNN's rules and not by timing, so that every run has the same bits.
     pub fn new(libraries: &Libraries, step: &Convolve) -> Result<Self> {
-        let (dnn, kind, t) = (library(libraries)?, &step.kind, i32::from(step.dtype == DType::F64));
-        let array = |at: usize| dnn.array(kind.roles()[at], &step.shapes[at], t);
+        let (dnn, kind) = (library(libraries)?, &step.kind);
+        let array = |at: usize| dnn.array(kind.roles()[at], &step.shapes[at]);
         let descriptors = [array(0)?, array(1)?, dnn.descriptor(2)?, array(2)?];
         let [a, b, own, result] = descriptors.each_ref().map(|each| each.handle);
         let unit =
@@ -174,7 +174,7 @@ impl Convolving {
         // SAFETY: the descriptors are of these kinds, and each list has the length that is given.
         let algorithm = unsafe {
             let describe = common.cudnnSetConvolutionNdDescriptor;
-            check(describe(own, rank, paddings, strides, dilations, UNFLIPPED, t))?;
+            check(describe(own, rank, paddings, strides, dilations, UNFLIPPED, FLOAT))?;
             check((common.cudnnSetConvolutionGroupCount)(own, kind.groups as i32))?;
             check((common.cudnnSetConvolutionMathType)(own, math))?;
             let (list, size) =
