@@ -8,10 +8,8 @@ use smallvec::SmallVec;
 
 use super::unrolled::unrolled;
 use super::usage::{self, Usage};
-use super::{in_place, twins};
+use super::{branches, in_place, twins};
 use crate::graph::{Call, Graph, Loops, Meta, Primitive, Recurrence};
-use crate::scalar::program::{Op, Program};
-use crate::scalar::table::Binary;
 
 /// A graph without identities, checkpoints or custom rules.
 pub(super) struct Flat {
@@ -121,6 +119,9 @@ impl Inliner {
             let (before, hoisted) = simplified(inner).hoisted(true);
             let invariants = call.operands.drain(inner.sequence_places().end..).collect();
             call.operands.extend(self.inline(&before, invariants, false));
+            if let Some(selects) = branches::as_selects(&hoisted) {
+                return self.inline(&selects, call.operands.into_vec(), false).into();
+            }
             *inner = Arc::new(hoisted);
         }
         let first = self.known.get(&call).copied().unwrap_or_else(|| {
@@ -151,7 +152,7 @@ impl Flat {
                     .then_some((product, total))
             };
             if let (Primitive::Broadcast(program), &[a, b]) = (&call.primitive, &*call.operands)
-                && is_sum(program)
+                && program.is_sum()
                 && is_private(a)
                 && is_private(b)
                 && let Some((fresh, total)) =
@@ -169,14 +170,4 @@ impl Flat {
         let mut absorbed = absorbed.into_iter();
         self.entries.retain(|_| absorbed.next() == Some(false));
     }
-}
-
-/// Whether `program` only adds its two inputs, part by part.
-fn is_sum(program: &Program) -> bool {
-    let op = |id: crate::scalar::program::Id| program.instructions[id.index()].op;
-    let adds_part = |(part, &id): (usize, _)| {
-        let input = |index| Op::Input { index, part: part as u8 };
-        matches!(op(id), Op::Binary(Binary::Add, a, b) if [op(a), op(b)] == [input(0), input(1)])
-    };
-    matches!(&*program.outputs, [output] if output.parts.iter().enumerate().all(adds_part))
 }

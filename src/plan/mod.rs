@@ -1,7 +1,7 @@
 //! Turns a graph into fused steps and the memory that they use. Knows no device API.
 //!
 //! 1. `flatten` inlines checkpoints, merges equal calls and loops that are `twins`, and drops dead
-//!    ones. Tiny factorisations are `unrolled`.
+//!    ones. Tiny factorisations are `unrolled`, and short `branches` on a card become selects.
 //!    `usage` looks ahead at how each value is used, and which can be changed `in_place`.
 //! 2. `lower` goes through the calls in order. Elementwise work, views, shifts, lookups and sums
 //!    along short axes stay lazy, as scalar `expressions` whose leaves are loads under index maps.
@@ -12,6 +12,7 @@
 //! 5. `memory` places the temporaries by liveness.
 //! 6. `verify` checks the result.
 
+mod branches;
 pub(crate) mod cost;
 mod describe;
 mod expressions;

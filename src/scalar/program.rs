@@ -185,6 +185,16 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    /// Whether it only adds its two inputs, part by part.
+    pub fn is_sum(&self) -> bool {
+        let op = |id: Id| self.instructions[id.index()].op;
+        let adds_part = |(part, &id): (usize, _)| {
+            let input = |index| Op::Input { index, part: part as u8 };
+            matches!(op(id), Op::Binary(Binary::Add, a, b) if [op(a), op(b)] == [input(0), input(1)])
+        };
+        matches!(&*self.outputs, [output] if output.parts.iter().enumerate().all(adds_part))
+    }
+
     pub fn new(inputs: Vec<DType>, instructions: Vec<Instruction>, outputs: Vec<Output>) -> Self {
         let hash = FxBuildHasher.hash_one((&inputs, &instructions, &outputs));
         Self { hash, inputs, instructions, outputs }

@@ -100,3 +100,18 @@ fn a_kernel_does_not_overwrite_what_it_reads_in_another_order() -> Result<()> {
     assert_eq!(reversed.to_vec::<f32>()?, [2.0 * row; LEN]);
     Ok(())
 }
+
+#[test]
+fn a_large_array_meets_its_transpose() -> Result<()> {
+    for (dtype, [rows, columns]) in [(DType::F32, [512, 204]), (DType::F64, [520, 203])] {
+        let (x, y) = (noise(1, [3, rows, columns], dtype), noise(2, [3, columns, rows], dtype));
+        let (a, b) = (elements(&x), elements(&y));
+        let at =
+            |n: usize| (n / (rows * columns) * columns + n % columns) * rows + n / columns % rows;
+        let larger: Vec<f64> = (0..a.len()).map(|n| a[n].re.max(b[at(n)].re)).collect();
+        assert_eq!(x.maximum(y.transpose()).cast(DType::F64).to_vec::<f64>()?, larger);
+        let wins = (0..a.len()).filter(|&n| a[n].re > b[at(n)].re).count();
+        assert_eq!(x.gt(y.transpose()).sum().item::<i64>()?, wins as i64);
+    }
+    Ok(())
+}

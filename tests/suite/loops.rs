@@ -1,6 +1,7 @@
 //! Loops and branches. The reference for each is the same program as a plain Rust loop.
 
 mod errors;
+mod large;
 mod nesting;
 mod plans;
 pub mod programs;

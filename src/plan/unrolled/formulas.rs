@@ -13,7 +13,7 @@ use crate::scalar::table::{Binary, Unary};
 
 /// A value of any type in a program under construction.
 #[derive(Clone, Copy)]
-pub(super) struct Number<'b>(&'b Builder, Typed);
+pub(in crate::plan) struct Number<'b>(&'b Builder, Typed);
 
 /// Its columns.
 pub(super) type Matrix<'b> = Vec<Vec<Number<'b>>>;
@@ -58,7 +58,7 @@ impl<'b> Number<'b> {
         self.apply(Function::Compare(comparison), &[other])
     }
 
-    fn select(self, then: Self, otherwise: Self) -> Self {
+    pub fn select(self, then: Self, otherwise: Self) -> Self {
         self.apply(Function::Select, &[then, otherwise])
     }
 

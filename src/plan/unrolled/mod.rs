@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use self::formulas::{Matrix, Number};
+use self::formulas::Matrix;
+pub(super) use self::formulas::Number;
 use crate::dtype::DType;
 use crate::graph::{Call, Graph, Meta, Overlay, Primitive, Region, Routine};
 use crate::scalar::builder::Builder;
@@ -67,7 +68,12 @@ pub(super) fn unrolled(routine: Routine, operands: Vec<Meta>, results: &[Meta]) 
 
 impl Graph {
     /// Appends a call, and returns the number of its first result.
-    fn add(&mut self, primitive: Primitive, operands: &[usize], results: Vec<Meta>) -> usize {
+    pub(super) fn add(
+        &mut self,
+        primitive: Primitive,
+        operands: &[usize],
+        results: Vec<Meta>,
+    ) -> usize {
         let first = self.metas().len();
         let (operands, results) = (operands.into(), results.into());
         self.calls.push(Call { primitive, operands, results, site: None });

@@ -8,12 +8,14 @@
 //! | `tangents` | carries tangents beside the values |
 //! | `duals` | a pullback from a few such tangents, which stores nothing |
 //! | `reverse` | a pullback by a reversed loop over `saved` values, in `chunks` past its budget |
+//! | `deferred` | makes one product, behind that loop, of a weight's products in all its steps |
 //! | `unwind` | the same for a loop with a guard, from a stack of checkpoints |
 //! | `batch` | one loop for a whole batch, in which members that have left are inert |
 
 mod batch;
 mod branch;
 mod chunks;
+mod deferred;
 mod duals;
 mod pullback;
 mod record;

@@ -2,6 +2,7 @@
 //! over them.
 
 use super::chunks;
+use super::deferred::repeat_deferring;
 use super::pullback::Pullback;
 use super::record::{Operands, repeat};
 use super::saved::saved;
@@ -106,7 +107,11 @@ pub(super) fn pull(pullback: &Pullback<'_>, is_small: bool) -> Result<Derivative
     let operands = Operands { carries: totals, sequences, invariants: operands.invariants };
     let mut control = Control { reverse: !control.reverse, ..control.clone() };
     control.progress.iter_mut().for_each(|progress| progress.scale.counts_down ^= true);
-    Ok(pullback.finish(repeat(&control, &operands, |step| replay(&reversed, step.all()))?))
+    let spare_bytes = control.budget.saturating_sub(bytes.saturating_mul(control.steps));
+    Ok(pullback.finish(match is_small {
+        true => repeat(&control, &operands, |step| replay(&reversed, step.all()))?,
+        false => repeat_deferring(&control, &operands, &reversed, spare_bytes)?,
+    }))
 }
 
 /// The pullback of a loop of at most one step, which carries out what it saves.

@@ -1,0 +1,119 @@
+//! Loops with large states: what they need not wait for, and what they leave until their end.
+
+use dualcast::*;
+
+use crate::common::*;
+
+/// A counter on the CPU, a place on the device, a field, and a log with room for just 20 steps.
+type State = (Array, Array, Array, Array);
+
+/// A step too many would index beyond the log, and its inner loop would never end.
+fn relax((i, place, u, log): &State, weights: &Array) -> Result<State> {
+    let u = (0.5 * (u.roll(0, 1) + u.matmul(weights))).sin();
+    let rest = while_loop(|n| n.ne(19), |n| n + 1, place)?;
+    let log = log.set_slice_at(0, place, (u.sum_axes(0) + rest).unsqueeze(0));
+    Ok((i + 1, place + 1, u, log))
+}
+
+#[test]
+fn a_while_loop_ends_with_the_last_step_whose_condition_held() -> Result<()> {
+    let weights = 0.1 * noise(1, [200, 200], DType::F64);
+    let (u, log) = (noise(2, [300, 200], DType::F64), noise(3, [20, 200], DType::F64));
+    let state =
+        |first: i64| (Array::scalar(0), Array::scalar(first).to(&device()), u.clone(), log.clone());
+    let run = |start: &State| while_loop(|s| s.1.lt(20), |s| relax(s, &weights), start);
+    let by_hand = |first| (first..20).try_fold(state(first), |s, _| relax(&s, &weights));
+    let agree = |found: &State, expected: &State| {
+        let pairs = found.leaves().into_iter().zip(expected.leaves());
+        pairs.for_each(|(a, b)| assert_alike(&a.cast(DType::F64), &b.cast(DType::F64), 1e-12));
+    };
+    for first in [0, 11, 12, 13, 20] {
+        agree(&run(&state(first))?, &by_hand(first)?);
+    }
+
+    let firsts = Array::new([7, 0, 15], [3]).to(&device());
+    let all =
+        vmap(|first| run(&(first.zeros_like(), first.clone(), u.clone(), log.clone())), &firsts)?;
+    for (member, first) in [7, 0, 15].into_iter().enumerate() {
+        let [i, place, u, log] = [&all.0, &all.1, &all.2, &all.3].map(|leaf| leaf.slice(member));
+        agree(&(i, place, u, log), &by_hand(first)?);
+    }
+
+    let past_the_log =
+        |s: &State| relax(&(s.0.clone(), &s.1 % 20, s.2.clone(), s.3.slice(..15)), &weights);
+    let failed = while_loop(
+        |s| s.2.sum().is_finite(),
+        |s| past_the_log(s).map(|t| (t.0, t.1, t.2 + t.3.sum(), s.3.clone())),
+        &state(0),
+    );
+    assert_eq!(failed.and_then(|state| wait(&state)).unwrap_err().kind(), ErrorKind::Index);
+    Ok(())
+}
+
+#[test]
+fn a_short_branch_in_a_step_is_not_waited_for() {
+    alone(|| {
+        let (u, signs) = (noise(1, [64, 64], DType::F64), noise(2, [30], DType::F64));
+        // The branch that is not taken is NaN.
+        let up = |(u, sign): &(Array, Array)| (u.roll(0, 1) * sign.sqrt()).cos();
+        let down = |(u, sign): &(Array, Array)| (u.matmul(u) * (-sign).sqrt() / 64.0).sin();
+        let scanned = |u: &Array| {
+            let step = |u: &Array, sign: &Array| {
+                Ok((cond(&sign.gt(0), up, down, &(u.clone(), sign.clone()))?, ()))
+            };
+            Ok(scan(step, u, &signs)?.0.sum())
+        };
+        let known = signs.to_vec::<f64>().unwrap();
+        let by_hand = |u: &Array| {
+            let step = |u: Array, (at, sign): (usize, &f64)| match *sign > 0.0 {
+                true => up(&(u, signs.slice(at))),
+                false => down(&(u, signs.slice(at))),
+            };
+            known.iter().enumerate().fold(u.clone(), step).sum()
+        };
+        let before = device().counters().bytes_to_host;
+        let found = value_and_grad(scanned, &u).unwrap();
+        wait(&found).unwrap();
+        assert_eq!(device().counters().bytes_to_host, before);
+        let expected = value_and_grad(by_hand, &u).unwrap();
+        assert_alike(&found.0, &expected.0, 1e-12);
+        assert_alike(&found.1, &expected.1, 1e-10);
+    });
+}
+
+#[test]
+fn a_weight_takes_one_product_for_all_steps_if_memory_allows() -> Result<()> {
+    const STEPS: usize = 12;
+    for (dtype, shape) in [(DType::F64, &[3, 40][..]), (DType::C128, &[3, 40]), (DType::F64, &[40])]
+    {
+        let p = (0.1 * noise(1, [40, 40], dtype), noise(2, [40], dtype));
+        let xs = 0.3 * noise(3, [&[STEPS], shape].concat(), dtype);
+        let step = |(w, b): &(Array, Array), h: &Array, x: &Array| {
+            0.3 * (0.3 * (h.matmul(w) + x + b).sin()).matmul(w)
+        };
+        let looped = |options: &Loop, p: &(Array, Array)| {
+            let each = |h: &Array, x: &Array| (step(p, h, x), h.abs2());
+            Ok(options.scan(each, &xs.slice(0), &xs)?.1.sum())
+        };
+        let unrolled = |p: &(Array, Array)| {
+            let each =
+                |(h, sum): (Array, Array), at| (step(p, &h, &xs.slice(at)), sum + h.abs2().sum());
+            Ok((0..STEPS).fold((xs.slice(0), Array::scalar(0.0)), each).1)
+        };
+        let twice = |f: &dyn Fn(&(Array, Array)) -> Result<Array>| {
+            Ok::<_, Error>((grad(f, &p)?, grad(|p| Ok(grad(f, p)?.0.abs2().sum()), &p)?).leaves())
+        };
+        let step_bytes = xs.size()? / STEPS * dtype.size();
+        for (states, is_deferred) in [(1000, true), (2 * STEPS, false)] {
+            let options = Loop::default().memory(states * step_bytes);
+            let text = plan(|p| grad(|p| looped(&options, p), p), &p)?.to_string();
+            let deep = format!("[40, {}]·", xs.size()? / 40);
+            assert_eq!(text.contains(&deep), is_deferred, "{text}");
+            for (found, expected) in twice(&|p| looped(&options, p))?.iter().zip(twice(&unrolled)?)
+            {
+                assert_alike(found, &expected, 1e-11);
+            }
+        }
+    }
+    Ok(())
+}
