@@ -83,6 +83,25 @@ fn logsumexp(x: &Array, meta: &Meta, axes: &Reduced) -> Result<Array> {
     Ok(result.reshaped(&axes.result))
 }
 
+/// The constant softmax `shares` of `x`, with its derivatives, which then need neither `x` nor an
+/// exponential. `others` is what the leader of a line leaves to the rest.
+///
+/// The softmax of `x + δ` is `shares·e^δ`, normalised. Here δ is zero, and has the derivatives of `x`.
+fn moving_with(
+    x: &Array,
+    shares: &Array,
+    is_leader: &Array,
+    others: &Array,
+    axes: &Reduced,
+) -> Array {
+    let total = |terms: Array| terms.reduced(Reduction::Sum, &axes.kept);
+    let change = x.convert_like(shares).refined(&shares.zeros_like());
+    let against = (-total(is_leader.select(&change, 0.0)).refined(&others.zeros_like())).exp();
+    let terms = is_leader.select(0.0, shares * change.exp());
+    let sum = (total(terms.clone()).refined(others) * &against).refined(&others.ones_like());
+    (is_leader.select(shares, terms * against) / sum).refined(shares)
+}
+
 impl Array {
     /// `eˣ / Σ eˣ` along `axis`, without overflow.
     ///
@@ -99,8 +118,17 @@ impl Array {
     #[track_caller]
     pub fn softmax(&self, axis: isize) -> Self {
         Self::operation("softmax", [self], |[meta]| {
-            let Margins { is_leader, terms, drift, excess, .. } = Margins::of(self, meta, axis)?;
-            Ok(is_leader.select(1.0, terms * (-drift).exp()) / (excess + 1.0))
+            let Margins { is_leader, terms, excess, .. } =
+                Margins::of(&self.stop_gradient(), meta, axis)?;
+            let scale = broadcast([&excess], |[excess]| (excess + 1.0).recip());
+            let shares = terms * &scale;
+            // Only a leader near 1 needs care, and its share alone tells it.
+            let is_leader = match meta.dtype().is_complex() {
+                true => is_leader,
+                false => broadcast([&shares], |[share]| share.gt(0.75)),
+            };
+            let axes = Reduced::new(axis, &meta.shape)?;
+            Ok(moving_with(self, &shares, &is_leader, &(excess * scale), &axes))
         })
     }
 
