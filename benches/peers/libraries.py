@@ -51,9 +51,17 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
 
     forward = torch.compile(loss) if "compile" in peer else loss
 
+    # A training step writes in place, as PyTorch's optimisers do, but to copies: every call is alike.
+    moved = [p.detach().clone() for p in params if w.trains]
+    at_rest = list(map(torch.zeros_like, moved))
+
     def launch() -> tuple[Any, Any]:
         value = forward()
-        return value.detach(), torch.autograd.grad(value, params)
+        slopes = torch.autograd.grad(value, params)
+        if w.trains:
+            torch._foreach_add_(slopes, at_rest, alpha=0.9)
+            torch._foreach_add_(moved, slopes, alpha=-0.1)
+        return value.detach(), slopes
 
     def wait(_: Any) -> None:
         if device == "cuda":
@@ -70,7 +78,7 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
         captured = launch()
 
     # The graph holds only the addresses of its inputs, so this keeps them alive.
-    def replay(_inputs: tuple = (params, data)) -> tuple[Any, Any]:
+    def replay(_inputs: tuple = (params, data, moved, at_rest)) -> tuple[Any, Any]:
         graph.replay()
         return captured
 
@@ -111,5 +119,16 @@ def jax_step(w: Workload, device: str) -> tuple[Step, Wait]:
         vmap=jax.vmap,
     )
     params, data = jax.block_until_ready(jax.device_put((w.params, w.data)))
-    compiled = jax.jit(jax.value_and_grad(lambda p, d: w.loss(lib, p, d)))
+    both = jax.value_and_grad(lambda p, d: w.loss(lib, p, d))
+
+    @jax.jit
+    def train(params: list, data: list, velocities: list) -> tuple:
+        value, slopes = both(params, data)
+        velocities = [slope + 0.9 * velocity for slope, velocity in zip(slopes, velocities)]
+        return value, velocities, [p - 0.1 * v for p, v in zip(params, velocities)]
+
+    if w.trains:
+        at_rest = list(map(jnp.zeros_like, params))
+        return lambda: train(params, data, at_rest)[:2], jax.block_until_ready
+    compiled = jax.jit(both)
     return lambda: compiled(params, data), jax.block_until_ready

@@ -16,8 +16,10 @@ use dualcast::*;
 use serde_json::json;
 use workload::{Make, Workload};
 
-type Arguments = (Vec<Array>, Vec<Array>);
-type Outcome = (Array, Vec<Array>);
+/// The parameters, the data, and a training step's velocities.
+type Arguments = (Vec<Array>, Vec<Array>, Vec<Array>);
+/// The value, the gradients or the new velocities, which equal them, and any new parameters.
+type Outcome = (Array, Vec<Array>, Vec<Array>);
 
 const GROUPS: &[(&str, &[(&str, Make)])] = &[
     ("basic", basic::ALL),
@@ -90,16 +92,17 @@ fn main() -> Result<()> {
     for (_, name, make) in
         workloads().filter(|(group, name, _)| is_wanted(group) || is_wanted(name))
     {
-        let Workload { loss, params, data } = make(gpu).on(device)?;
+        let workload = make(gpu).on(device)?;
         if options.plan {
+            let Workload { loss, params, data, .. } = workload;
             let plan = plan(|(p, d)| value_and_grad(|p| loss(p, d), p), &(params, data))?;
             println!("{name}\n{plan}");
             plan.kernels().iter().for_each(|kernel| println!("\n{kernel}"));
             continue;
         }
         let Measurement { first_call_seconds, seconds, peak_ratio, steps, outcome } =
-            measure(Workload { loss, params, data }, &options)?;
-        let (value, gradients) = outcome;
+            measure(workload, &options)?;
+        let (value, gradients, _) = outcome;
         let squares =
             gradients.iter().map(|gradient| gradient.cast(DType::F64).abs2().sum().item::<f64>());
         let row = json!({
@@ -118,9 +121,18 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn measure(Workload { loss, params, data }: Workload, options: &Options) -> Result<Measurement> {
-    let (device, arguments) = (&options.device, (params, data));
-    let direct = |(params, data): &Arguments| value_and_grad(|params| loss(params, data), params);
+fn measure(workload: Workload, options: &Options) -> Result<Measurement> {
+    let Workload { loss, params, data, trains } = workload;
+    let at_rest: Vec<Array> = params.iter().filter(|_| trains).map(|p| 0.0 * p).collect();
+    wait(&at_rest)?;
+    let (device, arguments) = (&options.device, (params, data, at_rest));
+    let direct = |(params, data, velocities): &Arguments| -> Result<Outcome> {
+        let (value, mut slopes) = value_and_grad(|params| loss(params, data), params)?;
+        slopes.iter_mut().zip(velocities).for_each(|(slope, velocity)| *slope += 0.9 * velocity);
+        let moved = params.iter().zip(&slopes).take(velocities.len()).map(|(p, v)| p - 0.1 * v);
+        let moved = moved.collect();
+        Ok((value, slopes, moved))
+    };
     let compiled = compile(direct);
     let step = || if options.uncompiled { direct(&arguments) } else { compiled.call(&arguments) };
     // A burst is waited for once, as in a training loop.
@@ -156,7 +168,7 @@ fn measure(Workload { loss, params, data }: Workload, options: &Options) -> Resu
 /// The first call compiles the kernels that the others use.
 fn long_wave(device: &Device) -> Result<()> {
     for steps in [1000, 1000, 100_000] {
-        let Workload { loss, params, data } = loops::wave(512, steps).on(device)?;
+        let Workload { loss, params, data, .. } = loops::wave(512, steps).on(device)?;
         device.reset_peak();
         let start = Instant::now();
         wait(&value_and_grad(|params| loss(params, &data), &params)?)?;

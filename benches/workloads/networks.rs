@@ -16,7 +16,7 @@ pub const ALL: &[(&str, Make)] = &[
 const BLOCKS: [[usize; 2]; 8] =
     [[64, 64], [64, 64], [64, 128], [128, 128], [128, 256], [256, 256], [256, 512], [512, 512]];
 
-/// ResNet-18 on pictures of 224 × 224, with the batch's own statistics.
+/// A training step of ResNet-18 on pictures of 224 × 224, with the batch's own statistics.
 fn resnet(gpu: bool) -> Workload {
     let loss = |p: &[Array], d: &[Array]| {
         let mut layers = p.chunks(3);
@@ -54,7 +54,8 @@ fn resnet(gpu: bool) -> Workload {
     }
     params.push(0.05 * noise(99, [512, 1000]));
     let count = pick(gpu, 64, 8);
-    Workload::new(loss, params, [noise(1, [count, 224, 224, 3]), classes(2, count, 1000)])
+    let data = [noise(1, [count, 224, 224, 3]), classes(2, count, 1000)];
+    Workload { trains: true, ..Workload::new(loss, params, data) }
 }
 
 /// A causal transformer block of width 512 with 8 heads, normalised first.

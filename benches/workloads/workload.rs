@@ -9,6 +9,8 @@ pub struct Workload {
     pub loss: Loss,
     pub params: Vec<Array>,
     pub data: Vec<Array>,
+    /// Whether the job goes on to a step of descent with momentum, from rest.
+    pub trains: bool,
 }
 
 impl Workload {
@@ -17,7 +19,7 @@ impl Workload {
         params: impl Into<Vec<Array>>,
         data: impl Into<Vec<Array>>,
     ) -> Self {
-        Self { loss: Box::new(loss), params: params.into(), data: data.into() }
+        Self { loss: Box::new(loss), params: params.into(), data: data.into(), trains: false }
     }
 
     /// The same workload, with its inputs ready on `device`.

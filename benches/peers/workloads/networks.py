@@ -12,7 +12,7 @@ BLOCKS = [(64, 64), (64, 64), (64, 128), (128, 128), (128, 256), (256, 256), (25
 
 
 def resnet(gpu: bool) -> Workload:
-    """ResNet-18 on pictures of 224 x 224, with the batch's own statistics and the channels last."""
+    """A training step of ResNet-18 at 224 x 224, with batch statistics and the channels last."""
 
     def loss(m: Lib, p: list, d: list) -> Any:
         layers = zip(p[::3], p[1::3], p[2::3])
@@ -37,7 +37,7 @@ def resnet(gpu: bool) -> Workload:
         params += [1 + 0.1 * noise(salt + 50, outputs), 0.1 * noise(salt + 100, outputs)]
     count = pick(gpu, 64, 8)
     data = [noise(1, count, 224, 224, 3), classes(2, count, 1000)]
-    return Workload(loss, [*params, 0.05 * noise(99, 512, 1000)], data)
+    return Workload(loss, [*params, 0.05 * noise(99, 512, 1000)], data, trains=True)
 
 
 def transformer(gpu: bool) -> Workload:

@@ -20,6 +20,7 @@ class Workload:
     has_loop: bool = False  # a long one, which torch.compile would unroll
     waits: bool = False  # PyTorch reads a status from the GPU, so no CUDA graph can hold it
     tf32: bool = False  # products may use it
+    trains: bool = False  # the job goes on to a step of descent with momentum, from rest
 
 
 def noise(salt: int, *shape: int) -> np.ndarray:
