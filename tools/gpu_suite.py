@@ -37,6 +37,7 @@ BINARIES = {
 }
 TARGET_FLAGS = {
     "unit": "--lib",
+    "ffi": "--lib",
     "suite": "--test=suite",
     "phase_retrieval": "--example=phase_retrieval",
 }
@@ -74,9 +75,9 @@ class Outcome:
 
 
 def cargo(*arguments: str) -> dict[str, str]:
-    """Build in release mode. Returns the files that belong in the folder, by their names there."""
+    """Returns the built files that belong in the folder, by their names there."""
     program = os.environ.get("CARGO", "cargo")
-    command = [program, *arguments, "--release", "--message-format=json-render-diagnostics"]
+    command = [program, *arguments, "--workspace", "--message-format=json-render-diagnostics"]
     output = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
     files = {}
     for message in map(json.loads, output.stdout.splitlines()):
@@ -95,12 +96,11 @@ def build(folder: Path, wanted: list[str]) -> None:
         (folder / name).unlink(missing_ok=True)
     programs = [name for name in C_PROGRAMS if name in wanted]
     files: dict[str, str] = {}
-    if targets := [flag for name, flag in TARGET_FLAGS.items() if name in wanted]:
+    if targets := {flag for name, flag in TARGET_FLAGS.items() if name in wanted}:
         files |= cargo("test", "--no-run", *targets)
-    if "ffi" in wanted:
-        files |= cargo("test", "--no-run", "--package=dualcast-ffi", "--lib")
     if programs:
-        files |= cargo("build", "--package=dualcast-ffi")
+        # With a test among the targets, the dependencies have the features that they had above.
+        files |= cargo("build", "--lib", "--test=header")
     for name, file in files.items():
         subprocess.run(["strip", file, "-o", folder / name], check=True)
     for name in programs:
