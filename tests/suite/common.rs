@@ -150,14 +150,14 @@ pub fn with_peak<T>(work: impl FnOnce() -> T) -> (T, usize) {
 pub struct Footprint {
     /// Live and pooled bytes on the device under test.
     arrays: u64,
-    /// Resident bytes, where the system tells them.
+    /// Resident bytes, where the system tells them, but for the pages of files such as the program's own.
     resident: Option<u64>,
 }
 
 impl Footprint {
     pub fn now() -> Self {
         let counters = device().counters();
-        Self { arrays: counters.live_bytes + counters.pooled_bytes, resident: status("VmRSS") }
+        Self { arrays: counters.live_bytes + counters.pooled_bytes, resident: status("RssAnon") }
     }
 
     #[track_caller]
