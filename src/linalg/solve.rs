@@ -114,8 +114,7 @@ impl Array {
             let lower = failures.replace(&real_diagonal(&columns.transpose().tril(0)));
             let [lower] = with_rule([a], [lower], |_, [l], [da]| {
                 // dL = L·Φ(L⁻¹·dA·L⁻ᴴ), where Φ keeps the lower triangle and half of the diagonal.
-                let system = System::lower(l);
-                let inner = system.left(&system.left(da)?.adjoint())?;
+                let inner = upper_solution(l, &System::lower(l).left(da)?.adjoint())?.adjoint();
                 Ok([lower_product(l, &(inner.tril(0) * (1.0 - 0.5 * identity(l).re())))?.tril(0)])
             })?;
             Ok(failures.spoil(&lower))
@@ -189,10 +188,24 @@ impl Array {
     }
 }
 
-/// The product of two lower triangular matrices. Leaving out the zero quarters of large ones saves half of
-/// the work, here and in the adjoint. Joining smaller blocks would cost more than it saves.
+/// Large triangles are cut in halves, to skip their zero quarters here and in the adjoint. Joining smaller
+/// blocks would cost more than it saves.
+const MIN_SPLIT: usize = 1024;
+
+/// The upper triangle of `L⁻¹·B`, with anything below it.
+fn upper_solution(l: &Array, b: &Array) -> Result<Array> {
+    let len = square(l)?.1;
+    if len < MIN_SPLIT {
+        return System::lower(l).left(b);
+    }
+    let block = |x: &Array| x.slice_axis(-2, ..len / 2).slice_axis(-1, ..len / 2);
+    let corner = System::lower(&block(l)).left(&block(b))?;
+    let right = System::lower(l).left(&b.slice_axis(-1, len / 2..))?;
+    Ok(Array::concat(&[corner.pad(-2, 0, len - len / 2, 0), right], -1))
+}
+
+/// The product of two lower triangular matrices.
 fn lower_product(a: &Array, b: &Array) -> Result<Array> {
-    const MIN_SPLIT: usize = 1024;
     let len = square(a)?.1;
     if len < MIN_SPLIT {
         return Ok(a.matmul(b));
