@@ -37,20 +37,22 @@ def measure(command: list[str]) -> Iterator[Row]:
 
 
 def fill_caches(sides: list[str], device: str, names: list[str]) -> None:
-    """Compile each workload for each compiling peer in a process of its own, one on each core."""
+    """Compile the workloads for each compiling peer, in a process for each core."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(HERE.parents[1] / "target/jax-cache"))
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "2"}
     peers = [side.removesuffix("-graph") for side in sides if side == "jax" or "-compile" in side]
 
-    def compile_one(peer: str, name: str) -> None:
-        command = [sys.executable, "run.py", "--once", peer, device, name]
+    def compile_some(peer: str, share: list[str]) -> None:
+        command = [sys.executable, "run.py", "--once", peer, device, *share]
         subprocess.run(command, cwd=HERE, env=os.environ | sharing, check=True)
 
-    start = time.perf_counter()
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    start, cores = time.perf_counter(), len(os.sched_getaffinity(0))
+    # A process takes several, since importing a peer lasts as long as most compilations.
+    shares = [names[::-1][first::cores] for first in range(min(cores, len(names)))]
+    with ThreadPoolExecutor(cores) as pool:
         # torch.compile is the slower, so it starts first.
-        jobs = [pool.submit(compile_one, peer, name) for peer in peers[::-1] for name in names]
+        jobs = [pool.submit(compile_some, peer, share) for peer in peers[::-1] for share in shares]
     for job in jobs:
         job.result()
     print(f"filled the caches in {time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
