@@ -1,4 +1,4 @@
-// What cuSOLVER's and cuBLAS's calls need before and after them, on words of any type.
+// Small jobs before and after other work, such as cuSOLVER's and cuBLAS's calls, on words of any type.
 
 enum Chore : u64 {
     // Fills a table with the addresses of members that lie `stride` words apart.
@@ -9,6 +9,8 @@ enum Chore : u64 {
     WIDEN,
     // Puts NaN in each member whose status is not 0, so that the host need not wait for those.
     FAIL,
+    // Raises a flag if an index is not below `width`, once `stride` is added to a negative one.
+    SCREEN,
 };
 
 struct Arguments {
@@ -19,12 +21,16 @@ struct Arguments {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a, Guard guard) {
-    if (!starts(guard)) return;
+    enter(guard);
     u64* const wide = reinterpret_cast<u64*>(a.to);
     for (u64 i = u64(blockIdx.x) * THREADS + threadIdx.x; i < a.count; i += u64(gridDim.x) * THREADS) {
         if (a.chore == POINT) wide[i] = reinterpret_cast<u64>(a.from + i * a.stride);
         if (a.chore == COPY) a.to[i] = a.from[i / a.width * a.stride + i % a.width];
         if (a.chore == WIDEN) wide[i] = a.from[i];
         if (a.chore == FAIL && a.from[i] != 0) a.to[i * a.stride] = 0x7ff80000;
+        if (a.chore == SCREEN) {
+            const i64 index = reinterpret_cast<const i64*>(a.from)[i];
+            if (index + (index < 0 ? a.stride : 0) >= a.width) *a.to = 1;
+        }
     }
 }

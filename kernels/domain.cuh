@@ -12,6 +12,13 @@ __host__ DEVICE constexpr bool is_reduced(int axis) { return REDUCED >> axis & 1
 
 constexpr int LAST = RANK - 1;
 
+// The axis along which neighbouring rows lie.
+__host__ DEVICE constexpr int last_kept() {
+    int axis = LAST;
+    while (axis > 0 && is_reduced(axis)) --axis;
+    return axis;
+}
+
 struct Axis {
     // Counted in packs on the last axis, and in bands on the one before.
     u64 length;

@@ -12,7 +12,7 @@ struct Arguments {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a, Guard guard) {
-    if (!starts(guard)) return;
+    enter(guard);
     const u64 threads = u64(gridDim.x) * THREADS;
     for (u64 flat = u64(blockIdx.x) * THREADS + threadIdx.x; flat < a.count; flat += threads) {
         const u64 line = flat / a.planes, bin = flat % a.planes * (a.bins - 1);

@@ -141,8 +141,10 @@ struct Load {
         }
     }
 
-    // Starts to bring a pack into the second-level cache.
+    // Starts to bring a pack into the second-level cache. What neighbouring rows share is there already,
+    // and all their requests would queue for the one line.
     DEVICE void prefetch(const Pack& pack) const {
+        if (view.layout.numbers[last_kept()] == 0) return;
         if (!pack.live[0] || !view.layout.contains(pack, 0)) return;
         asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address(pack, 0))));
     }

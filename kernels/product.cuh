@@ -117,7 +117,7 @@ DEVICE void store(float4& to, const double (&sums)[4], bool accumulates) {
 }
 
 extern "C" __global__ void __launch_bounds__(WARPS * 32, 3) run(const Arguments a, Guard guard) {
-    if (!starts(guard)) return;
+    enter(guard);
     __shared__ Panel stages[STAGES][DOWN + ACROSS];
     const int m = a.m, n = a.n, k = a.k;
     const u32 down = (m - 1) / (DOWN * LINES) + 1, across = (n - 1) / (ACROSS * LINES) + 1;

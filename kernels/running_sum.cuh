@@ -18,7 +18,7 @@ struct Arguments {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a, Guard guard) {
-    if (!starts(guard)) return;
+    enter(guard);
     const Team team = {int(a.team_low), int(a.team_high)};
     const u64 teams = THREADS / team.size();
     const u64 begin = blockIdx.y * a.chunk;

@@ -17,13 +17,15 @@ using u32 = unsigned;
 // The condition of the loop's step that a launch belongs to, if the host has not read it yet, or null.
 using Guard = const bool*;
 
-// Whether a kernel has work to do. It asks before it touches memory: from Hopper on, it may be launched
-// while the kernel before it still runs, and waits here for that one's results.
-DEVICE bool starts(Guard guard) {
+// Ends a kernel whose guard has failed. It comes before any use of memory: from Hopper on, a kernel may be
+// launched while the one before it still runs, and waits here for that one's results.
+DEVICE void enter(Guard guard) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
 #endif
-    return !guard || *guard;
+    // Behind a branch that it can see, the compiler may leave a large kernel's maps in local memory.
+    asm volatile("{ .reg .pred p; .reg .b16 holds; mov.b16 holds, 1; setp.ne.u64 p, %0, 0;"
+                 "  @p ld.global.u8 holds, [%0]; setp.eq.b16 p, holds, 0; @p exit; }" :: "l"(guard) : "memory");
 }
 
 template <typename T>

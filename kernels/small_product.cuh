@@ -48,7 +48,7 @@ struct Reader {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 4) run(const Arguments a, Guard guard) {
-    if (!starts(guard)) return;
+    enter(guard);
     __shared__ Element left[DEPTH][SIDE + 1], right[DEPTH][SIDE + 1], sums[PARTS][SIDE][SIDE];
     const u32 m = a.left.lines, n = a.right.lines, k = a.k, across = (n + SIDE - 1) / SIDE;
     const u32 top = blockIdx.x / across * SIDE, side = blockIdx.x % across * SIDE;

@@ -214,7 +214,7 @@ DEVICE void move(const Tile& tile, Shared& shared) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 3) run(const IN_PLACE Arguments a, Guard guard) {
-    if (!starts(guard)) return;
+    enter(guard);
     __shared__ Shared shared;
     if (a.stage == WITHIN) sort_within(a, shared);
     if (a.stage == COUNT) count_digits(Tile(a), shared);

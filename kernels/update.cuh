@@ -11,7 +11,7 @@ struct Arguments {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments a, Guard guard) {
-    if (!starts(guard)) return;
+    enter(guard);
     const u64 threads = u64(gridDim.x) * THREADS, window = a.width * a.inner;
     for (u64 flat = u64(blockIdx.x) * THREADS + threadIdx.x; flat < a.count; flat += threads) {
         const u64 line = flat / window;

@@ -7,6 +7,8 @@ use crate::scalar::table::{Binary, Unary};
 
 /// What work costs on one kind of device, and how long the rows of its kernels may be.
 pub(crate) struct Figures {
+    /// A lookup, or a term of a row's sum.
+    derived: usize,
     /// A division or a square root.
     division: usize,
     /// An exponential, a logarithm and their like.
@@ -14,7 +16,7 @@ pub(crate) struct Figures {
     /// A function with a long reduction of its argument, such as a sine or a power.
     long_function: usize,
     random_bits: usize,
-    /// How many times as much any of those four costs in `F64`.
+    /// How many times as much any of those five costs in `F64`.
     double: usize,
     /// Writing an element to memory and reading it back.
     pub round_trip: usize,
@@ -33,6 +35,7 @@ pub(crate) struct Figures {
 }
 
 pub(crate) const CPU: Figures = Figures {
+    derived: 4,
     division: 4,
     function: 10,
     long_function: 12,
@@ -48,7 +51,8 @@ pub(crate) const CPU: Figures = Figures {
 };
 
 pub(crate) const CUDA: Figures = Figures {
-    division: 8,
+    derived: 8,
+    division: 13,
     function: 8,
     long_function: 40,
     random_bits: 40,
@@ -75,9 +79,8 @@ impl Figures {
         let in_single = match op {
             Op::Input { .. } | Op::Literal(_) => return 0,
             Op::Unary(Unary::Neg | Unary::Abs | Unary::Sign, _) => return 1,
-            Op::Derived { .. } | Op::Unary(Unary::Sqrt, _) | Op::Binary(Binary::Div, ..) => {
-                self.division
-            }
+            Op::Unary(Unary::Sqrt, _) | Op::Binary(Binary::Div, ..) => self.division,
+            Op::Derived { .. } => self.derived,
             Op::Unary(Unary::Sin | Unary::Cos | Unary::Tan, _)
             | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Rem, ..)
             | Op::Bitwise(Bitwise::Quotient, ..) => self.long_function,

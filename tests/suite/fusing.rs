@@ -8,7 +8,7 @@ mod oracle;
 use dualcast::*;
 
 use self::oracle::{Linear, Position, assert_same, place, positions, whole, with};
-use crate::common::{device, noise_values};
+use crate::common::{assert_alike, assert_close, device, elements, noise, noise_values};
 
 /// Long axes beside short ones in each place, below and above the size of a compiled loop.
 const SHAPES: [Position; 9] = [
@@ -166,6 +166,33 @@ fn a_bad_index_amid_fused_work_is_an_error_at_its_own_line() {
             assert_eq!(error.kind(), ErrorKind::Index, "{error}");
             assert_eq!(error.location().unwrap().line(), ends(&x).1, "{error}");
         }
+    }
+}
+
+/// A card looks over the indices of so long a run before it starts.
+#[test]
+fn a_long_run_fails_just_when_an_index_that_it_uses_is_bad() -> Result<()> {
+    let (table, (_, good)) = (whole(1, [40, 1, 1 << 14], DType::F32).1, indices(300, 40));
+    let rows = compile(|at: &Array| Ok(table.take(0, at.slice(1..))));
+    let expected = table.sum_axes([1, 2]).take(0, good.slice(1..));
+    for (place, bad) in [(299, 40), (1, -41), (150, i64::MIN), (0, 40)] {
+        let found = rows.call(&good.set_slice(place, bad));
+        match place {
+            0 => assert_alike(&found?.sum_axes([1, 2]), &expected, 0.0),
+            _ => assert_eq!(found.and_then(|all| wait(&all)).unwrap_err().kind(), ErrorKind::Index),
+        }
+        assert_alike(&rows.call(&good)?.sum_axes([1, 2]), &expected, 0.0);
+    }
+    Ok(())
+}
+
+/// A block has a multiprocessor to itself, and takes several of these rows.
+#[test]
+fn many_long_rows_each_get_their_own_shares() {
+    for len in [12_001, 16_384] {
+        let x = noise(1, [301, len], DType::F32);
+        let expected = x.cast(DType::F64).softmax(-1) * len;
+        assert_close(&(x.softmax(-1) * len), elements(&expected), 1e-5);
     }
 }
 

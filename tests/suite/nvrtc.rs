@@ -16,6 +16,13 @@ fn ones(shape: &[usize], dtype: DType) -> Array {
     Array::ones(shape, dtype, &Device::cpu())
 }
 
+fn ptx(source: &str) -> String {
+    let options = ["--gpu-architecture=compute_90", "--fmad=false", "--std=c++17"];
+    let options = CompileOptions { options: options.map(Into::into).into(), ..Default::default() };
+    let ptx = compile_ptx_with_opts(source, options);
+    ptx.unwrap_or_else(|error| panic!("{source}\n{error}")).to_src()
+}
+
 #[test]
 #[ignore = "needs NVRTC"]
 fn every_operation_compiles_with_its_derivatives() -> Result<()> {
@@ -79,14 +86,26 @@ fn every_operation_compiles_with_its_derivatives() -> Result<()> {
     let sources: BTreeSet<String> =
         plans.iter().flat_map(Plan::kernels).map(Kernel::cuda_source).collect();
     println!("{} kernels", sources.len());
-    sources.par_iter().for_each(|source| {
-        let options = ["--gpu-architecture=compute_90", "--fmad=false", "--std=c++17"];
-        let options =
-            CompileOptions { options: options.map(Into::into).into(), ..Default::default() };
-        let ptx = compile_ptx_with_opts(source, options);
-        assert!(
-            ptx.unwrap_or_else(|error| panic!("{source}\n{error}")).to_src().contains(".entry")
-        );
-    });
+    sources.par_iter().for_each(|source| assert!(ptx(source).contains(".entry")));
+    Ok(())
+}
+
+/// In local memory, they would make it thirty times as slow.
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_kernel_with_many_windows_keeps_their_maps_in_registers() -> Result<()> {
+    let spread = |u: &Array| {
+        let padded = u.pad(0, 1, 1, 0.0).pad(1, 1, 1, 0.0).pad(2, 1, 1, 0.0);
+        let near = [(0, 1, 1), (2, 1, 1), (1, 0, 1), (1, 2, 1), (1, 1, 0), (1, 1, 2)];
+        let near = near.map(|(i, j, k)| padded.slice((i..i + 40, j..j + 40, k..k + 40)));
+        near.into_iter().fold(-6.0 * u, |sum, term| sum + term)
+    };
+    let loss = |(rate, start): &(Array, Array)| {
+        (0..8).fold(start.clone(), |u, _| &u + rate * spread(&u)).abs2().sum()
+    };
+    let field = || ones(&[40; 3], DType::F32);
+    let plan = plan(|p| value_and_grad(loss, p), &(field(), field()))?;
+    let longest = plan.kernels().iter().map(Kernel::cuda_source).max_by_key(String::len).unwrap();
+    assert!(longest.matches(" map").count() > 40 && !ptx(&longest).contains("__local_depot"));
     Ok(())
 }

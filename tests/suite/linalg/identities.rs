@@ -38,6 +38,18 @@ fn solutions_satisfy_their_systems() {
     });
 }
 
+/// A card takes these in blocks, of which the last are not whole.
+#[test]
+fn large_triangles_solve_many_sides() {
+    each(&[(1, 257, 32), (2, 601, 45)], |(count, len, sides), dtype| {
+        let a = noise(1, [count, len, len], dtype) / len
+            + eye(len, dtype) * (2.0 + noise(2, [len], dtype));
+        let b = noise(3, [count, len, sides], dtype);
+        agrees(&a.tril(0).matmul(a.solve_lower(&b)), &b, 20);
+        agrees(&a.triu(0).matmul(a.solve_upper(&b)), &b, 20);
+    });
+}
+
 #[test]
 fn a_cholesky_factor_is_lower_and_squares_to_the_hermitian_part() {
     each(&SIDES, |len, dtype| {

@@ -9,6 +9,7 @@ use super::library::blas::Product;
 use super::library::dnn::Convolving;
 use super::library::fft::{self, Plan, Transform};
 use super::library::routines::{self, Factoring, Part};
+use super::library::triangle::Substitution;
 use super::{fused, product, running_sum, serial, sort, update};
 use crate::backend::cuda::load::modules::Function;
 use crate::backend::cuda::source::Code;
@@ -21,6 +22,7 @@ pub(crate) enum Call {
     Product(Product),
     Transform(Transform),
     Factoring(Factoring),
+    Substitution(Substitution),
     Convolving(Convolving),
 }
 
@@ -102,6 +104,9 @@ fn calls(
         (Step::Routines(step), Some((Code::Sort(_), function))) => {
             launched(sort::launches(step, &function)?)
         }
+        (Step::Routines(step), Some((Code::Triangle(_), function))) => {
+            vec![Call::Substitution(Substitution::new(libraries, step, &function)?)]
+        }
         (Step::Routines(step), Some((_, chores))) => {
             let call = |part| match part {
                 Part::Chore(launch) => Call::Launch(launch),
@@ -121,6 +126,7 @@ fn needs(step: &Step, calls: &[Call]) -> Needs {
         Call::Product(product) => product.scratch_bytes(),
         Call::Transform(transform) => transform.scratch_bytes,
         Call::Factoring(factoring) => factoring.scratch_bytes(),
+        Call::Substitution(_) => 0,
         Call::Convolving(convolving) => convolving.scratch_bytes,
     };
     let mut reads = step.reads();
@@ -146,9 +152,11 @@ impl Call {
         if let Self::Launch(launch) = self { Some(launch) } else { None }
     }
 
-    /// cuSOLVER may work on the host in mid-call, and spilled arguments are copied from there.
+    /// cuSOLVER may work on the host in mid-call, and spilled arguments are copied from there. A
+    /// substitution gives cuBLAS no workspace, without which a capture would allocate.
     pub fn suits_graph(&self) -> bool {
-        !matches!(self, Self::Factoring(_)) && self.launch().and_then(Launch::spilled_at).is_none()
+        !matches!(self, Self::Factoring(_) | Self::Substitution(_))
+            && self.launch().and_then(Launch::spilled_at).is_none()
     }
 
     /// Returns the cuFFT plan that it used, if any.
@@ -163,6 +171,7 @@ impl Call {
                 Self::Launch(launch) => launch.submit(place).map(|()| None),
                 Self::Product(product) => product.submit(libraries, place).map(|()| None),
                 Self::Factoring(factoring) => factoring.submit(libraries, place).map(|()| None),
+                Self::Substitution(solve) => solve.submit(libraries, place).map(|()| None),
                 Self::Convolving(convolving) => convolving.submit(libraries, place).map(|()| None),
                 Self::Transform(transform) => {
                     let plan = gpu.with_room(|| transform.plan(&libraries.plans))?;

@@ -51,7 +51,7 @@ impl Records {
     pub fn open(&'static self) -> Result<Ledger> {
         let idle = self.idle.lock().pop();
         let record = idle.map_or_else(|| Self::allocate(self.context), Ok)?;
-        Ok(Ledger { records: self, record, runs: Vec::new(), next_key: 0 })
+        Ok(Ledger { records: self, record, runs: Vec::new(), next_key: 0, is_screened: false })
     }
 }
 
@@ -65,6 +65,10 @@ pub(crate) struct Checks {
 impl Checks {
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
     }
 
     pub(super) fn next_key(&self) -> usize {
@@ -84,6 +88,7 @@ impl Checks {
 pub(crate) struct Report {
     /// The record's address, or 0 if there are no checks.
     pub record: usize,
+    pub raised: usize,
     pub first_key: usize,
 }
 
@@ -93,6 +98,8 @@ pub(crate) struct Ledger {
     record: Record,
     runs: Vec<(usize, Arc<Checks>)>,
     next_key: usize,
+    /// Whether all its indices are [screened](super::screen) by the time that the side stream is idle.
+    pub is_screened: bool,
 }
 
 impl Ledger {
@@ -109,15 +116,22 @@ impl Ledger {
         if !checks.is_empty() {
             self.runs.push((first_key, checks.clone()));
             self.next_key += checks.next_key();
+            self.is_screened = false;
         }
-        Report { record: self.record.address, first_key }
+        let Record { address, raised } = self.record;
+        Report { record: address, raised: raised.as_ptr() as usize, first_key }
     }
 }
 
 impl Checking for Ledger {
     fn wait(self: Box<Self>) -> Result<(), Fault> {
         let (Records { context, idle }, Record { address, raised }) = (self.records, self.record);
-        context.synchronize()?;
+        if self.is_screened {
+            context.synchronize_side()?;
+        }
+        if !self.is_screened || raised.load(Relaxed) != 0 {
+            context.synchronize()?;
+        }
         let mut words = Words::default();
         if raised.swap(0, Relaxed) != 0 {
             // SAFETY: the record on the device starts with these words.

@@ -123,7 +123,8 @@ fn has_transposed(kernel: &Kernel) -> bool {
     let mut views = read.chain(kernel.sinks.iter().map(|sink| &sink.view));
     !kernel.reduced.contains(&true)
         && matches!(kernel.dims[..], [.., lines, _] if lines.is_multiple_of(BAND))
-        && views.any(|view| matches!(view.layout.strides[..], [.., 1, by] if by.unsigned_abs() >= BAND))
+        && views
+            .any(|view| matches!(view.layout.strides[..], [.., 1, by] if by.unsigned_abs() >= BAND))
 }
 
 /// The team where the last axis is reduced. A warp needs no shared memory, so it is enough

@@ -51,6 +51,8 @@ pub(crate) enum Late {
     Tickets,
     /// The address of the record of faults.
     Record,
+    /// That of its flag.
+    Raised,
     /// The key of a check, counted from the run's first.
     Key(usize),
 }
@@ -106,6 +108,7 @@ impl Arguments {
                 Late::Scratch(bytes) => words[at] = (place.scratch + bytes) as u64,
                 Late::Tickets => words[at] = place.tickets as u64,
                 Late::Record => words[at] = place.report.record as u64,
+                Late::Raised => words[at] = place.report.raised as u64,
                 Late::Key(key) => words[at] = (place.report.first_key + key) as u64,
                 Late::Number(slot, bytes) => {
                     let address = place.frame.address(slot) as *const u8;

@@ -15,6 +15,8 @@ pub(crate) struct Context {
     pub card: Card,
     /// All work goes here. It does not synchronise with the default stream.
     pub stream: usize,
+    /// Lets the host wait for an earlier point of that stream than its end.
+    pub side_stream: usize,
     /// Held while a run is submitted. It guards the state of the libraries' handles and plans, and
     /// the stream that graphs are captured on.
     ///
@@ -49,8 +51,8 @@ impl Context {
             driver!(cuDevicePrimaryCtxRetain(&mut handle, card.device))?;
         }
         let (submission, is_shared) = (Mutex::new(()), AtomicBool::new(is_active != 0));
-        let mut context = Self { handle, card, stream: 0, submission, is_shared };
-        context.stream = context.new_stream()?;
+        let mut context = Self { handle, card, stream: 0, side_stream: 0, submission, is_shared };
+        (context.stream, context.side_stream) = (context.new_stream()?, context.new_stream()?);
         Ok(context)
     }
 
@@ -79,6 +81,12 @@ impl Context {
         let _bound = self.bind()?;
         // SAFETY: the stream is never destroyed.
         unsafe { driver!(cuStreamSynchronize(self.stream)) }
+    }
+
+    pub fn synchronize_side(&self) -> Result<()> {
+        let _bound = self.bind()?;
+        // SAFETY: the stream is never destroyed.
+        unsafe { driver!(cuStreamSynchronize(self.side_stream)) }
     }
 
     /// Runs `destroy` in this context once submitted work has finished. If that fails, the context

@@ -15,11 +15,12 @@ use super::schedule::Schedule;
 use crate::backend::cuda::launch::call::{Call, Task, tasks};
 use crate::backend::cuda::launch::fault::{Checks, Ledger, Report};
 use crate::backend::cuda::launch::gpu::Gpu;
-use crate::backend::cuda::launch::kernel::Place;
-use crate::backend::interface::{Executable, Fault, Frame, Pending};
+use crate::backend::cuda::launch::kernel::{Launch, Place};
+use crate::backend::cuda::launch::screen;
+use crate::backend::interface::{Executable, Fault, Frame, Pending, Sharing};
 use crate::error::Result;
 use crate::graph::Buffer;
-use crate::plan::Step;
+use crate::plan::{Slot, Step};
 
 /// A graph saves the host nothing on fewer launches. A library's call costs it as much as two.
 const MIN_GRAPH_LAUNCHES: usize = 4;
@@ -40,12 +41,18 @@ pub(super) struct PreparedSteps {
     scratch_bytes: usize,
     suits_graph: bool,
     checks: Arc<Checks>,
+    screen: Vec<Launch>,
     schedule: OnceLock<Schedule>,
     history: Mutex<History>,
 }
 
 impl PreparedSteps {
-    pub fn new(gpu: &'static Gpu, graphs: &'static Graphs, steps: &[Step]) -> Result<Self> {
+    pub fn new(
+        gpu: &'static Gpu,
+        graphs: &'static Graphs,
+        steps: &[Step],
+        slots: &[Slot],
+    ) -> Result<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let _bound = gpu.context.bind()?;
         let (tasks, checks) = tasks(gpu, steps)?;
@@ -61,6 +68,7 @@ impl PreparedSteps {
             scratch_bytes: tasks.iter().map(|task| task.needs.scratch_bytes).max().unwrap_or(0),
             suits_graph,
             tasks: tasks.into(),
+            screen: screen::launches(gpu, steps, slots, &checks)?,
             checks: checks.into(),
             schedule: OnceLock::new(),
             history: Mutex::default(),
@@ -71,18 +79,27 @@ impl PreparedSteps {
         (bytes > 0).then(|| self.gpu.pool.allocate(bytes)).transpose()
     }
 
+    fn place<'a>(
+        &self,
+        frame: Frame<'a>,
+        scratch: usize,
+        report: Report,
+        guard: usize,
+    ) -> Place<'a> {
+        let (stream, tickets) = (self.gpu.context.stream, self.gpu.tickets(0));
+        let starts_early = self.gpu.context.card.architecture >= HOPPER;
+        Place { frame, stream, scratch, tickets, report, guard, starts_early }
+    }
+
     /// # Safety
     /// As for `run`, with the context current and the submission lock held.
     unsafe fn submit_each(&self, frame: Frame<'_>, report: Report, guard: usize) -> Result<()> {
-        let gpu = self.gpu;
         let block = self.borrow(self.scratch_bytes)?;
         let scratch = block.as_ref().map_or(0, |block| block.address);
-        let (stream, tickets) = (gpu.context.stream, gpu.tickets(0));
-        let starts_early = gpu.context.card.architecture >= HOPPER;
-        let place = Place { frame, stream, scratch, tickets, report, guard, starts_early };
+        let place = self.place(frame, scratch, report, guard);
         let mut calls = self.tasks.iter().flat_map(|task| &task.calls);
         // SAFETY: the caller's promise. Calls on one stream do not overlap, so they share scratch.
-        calls.try_for_each(|call| unsafe { call.submit(gpu, &place).map(drop) })
+        calls.try_for_each(|call| unsafe { call.submit(self.gpu, &place).map(drop) })
     }
 
     /// Submits all tasks as a graph, or returns false having submitted nothing. A graph only saves
@@ -134,7 +151,8 @@ impl PreparedSteps {
 impl Executable for PreparedSteps {
     unsafe fn run(&self, frame: Frame<'_>, pending: &mut Pending) -> Result<(), Fault> {
         let (gpu, _bound) = (self.gpu, self.gpu.context.bind()?);
-        if !pending.get::<Ledger>().is_some_and(|ledger| ledger.has_room(&gpu.faults)) {
+        let is_first = !pending.get::<Ledger>().is_some_and(|ledger| ledger.has_room(&gpu.faults));
+        if is_first {
             pending.wait()?;
             if !self.checks.is_empty() {
                 pending.checks = Some(Box::new(gpu.faults.open()?));
@@ -145,6 +163,12 @@ impl Executable for PreparedSteps {
         let _submitting = gpu.context.submission.lock();
         // SAFETY: the caller's promise, the context is current, and the lock is held.
         unsafe {
+            if is_first && !self.screen.is_empty() {
+                let place = self.place(frame, 0, report, pending.guard);
+                self.screen.iter().try_for_each(|launch| launch.submit(&place))?;
+                gpu.order(place.stream, gpu.context.side_stream)?;
+                pending.get::<Ledger>().expect("it has checks").is_screened = true;
+            }
             if !self.submit_graph(frame, report, pending.guard)? {
                 self.submit_each(frame, report, pending.guard)?;
             }

@@ -25,8 +25,6 @@ use crate::plan::{Slot, Step};
 pub(super) struct Cuda {
     gpu: Gpu,
     graphs: Graphs,
-    /// Takes the reads that must not wait for all submitted work.
-    side_stream: usize,
 }
 
 impl Cuda {
@@ -37,8 +35,7 @@ impl Cuda {
             return Ok(cuda);
         }
         let gpu = Gpu::open(ordinal)?;
-        let (graphs, side_stream) = (Graphs::new(gpu.context)?, gpu.context.new_stream()?);
-        let cuda = Box::leak(Box::new(Self { gpu, graphs, side_stream }));
+        let cuda = Box::leak(Box::new(Self { graphs: Graphs::new(gpu.context)?, gpu }));
         open.push((ordinal, cuda));
         Ok(cuda)
     }
@@ -57,8 +54,9 @@ impl Backend for Cuda {
         &self.gpu.tally
     }
 
-    fn prepare(&'static self, steps: &[Step], _slots: &[Slot]) -> Result<Box<dyn Executable>> {
-        Ok(Box::new(self.gpu.with_room(|| PreparedSteps::new(&self.gpu, &self.graphs, steps))?))
+    fn prepare(&'static self, steps: &[Step], slots: &[Slot]) -> Result<Box<dyn Executable>> {
+        let prepare = || PreparedSteps::new(&self.gpu, &self.graphs, steps, slots);
+        Ok(Box::new(self.gpu.with_room(prepare)?))
     }
 
     unsafe fn write(&self, address: usize, bytes: &[u8]) -> Result<()> {
@@ -86,11 +84,12 @@ impl Backend for Cuda {
         bytes: &mut [u8],
         next: &mut dyn FnMut(),
     ) -> Result<()> {
+        let context = self.gpu.context;
         // SAFETY: the caller's promise, and both streams last as long as the process.
         unsafe {
-            self.gpu.order(self.gpu.context.stream, self.side_stream)?;
+            self.gpu.order(context.stream, context.side_stream)?;
             next();
-            self.gpu.context.download_in(self.side_stream, address, bytes)?;
+            context.download_in(context.side_stream, address, bytes)?;
         }
         self.gpu.tally.bytes_to_host.fetch_add(bytes.len() as u64, Relaxed);
         Ok(())

@@ -10,7 +10,7 @@ use super::phases::{Pass, Phase, Phases};
 use super::row_shape::RowShape;
 use super::signature::Signature;
 use super::spelling::{element, output_value};
-use super::statements::statements;
+use super::statements::{outlined, statements};
 use crate::scalar::program::{Id, Op};
 
 const EACH_LANE: &str = "UNROLL for (int lane = 0; lane < LANES; ++lane) {";
@@ -41,7 +41,7 @@ pub(super) fn entry(signature: &Signature) -> String {
     };
     let bytes = all.iter().flat_map(|each| &each.argument).map(|(_, bytes)| bytes).sum();
     w.line(format!("extern \"C\" __global__ void {bounds} run({}) {{", super::parameters(bytes)));
-    w.line("if (!starts(guard)) return;");
+    w.line("enter(guard);");
     if signature.rows.is_some() {
         w.line("const Rows rows = {a.domain, a.schedule};");
     }
@@ -51,7 +51,7 @@ pub(super) fn entry(signature: &Signature) -> String {
         None => w.flat(),
     }
     w.line("}");
-    w.text
+    outlined(&w.text) + &w.text
 }
 
 struct Writer<'a> {

@@ -68,6 +68,7 @@ pub(crate) enum Code {
     Chores,
     Product(Tiling),
     SmallProduct(DType),
+    Triangle(DType),
 }
 
 impl Code {
@@ -83,6 +84,7 @@ impl Code {
             }
             Step::Routines(step) => match step.routine {
                 Routine::Sort => Self::Sort(step.dtype),
+                _ if tiling::is_large_solve(step) => Self::Triangle(step.dtype),
                 _ => Self::Chores,
             },
             Step::Matmul(step) if tiling::is_small(step) => Self::SmallProduct(step.dtype),
@@ -113,6 +115,7 @@ impl Code {
             Self::SmallProduct(_) => 104,
             Self::Update(_) => 64,
             Self::Sort(_) => 80,
+            Self::Triangle(_) => 56,
             Self::Hermitian(_) | Self::Chores => 48,
         }
     }
@@ -130,6 +133,7 @@ impl Code {
             Self::Hermitian(dtype) => (of(dtype), headers!("hermitian.cuh").to_owned()),
             Self::Sort(dtype) => (of(dtype), headers!("sort.cuh").to_owned()),
             Self::SmallProduct(dtype) => (of(dtype), headers!("small_product.cuh").to_owned()),
+            Self::Triangle(dtype) => (of(dtype), headers!("triangle.cuh").to_owned()),
             Self::Chores => (String::new(), headers!("chores.cuh").to_owned()),
             Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::spelling::element;
-use super::statements::statements;
+use super::statements::{outlined, statements};
 use crate::plan::serial::{Address, Carry, Port, Repeat, Role, Serial, Statement};
 use crate::scalar::program::Id;
 use crate::shape;
@@ -49,35 +49,16 @@ impl Text {
             depth += usize::from(line.ends_with('{'));
             format!("{indentation}{line}\n")
         };
-        let outlined = outlined(&lines);
+        let body: String = lines.into_iter().map(indented).collect();
+        let outlined = outlined(&body);
         let source = format!(
             "{outlined}struct Arguments {{\n    Fault* fault;\n    u64 first_key, members;\n{fields}    i64 sizes[{}];\n}};\n\n\
-             extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run({}) {{\n{}}}\n",
+             extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run({}) {{\n{body}}}\n",
             sizes.len(),
             super::parameters(argument_bytes),
-            lines.into_iter().map(indented).collect::<String>(),
         );
         (Self { source, argument_bytes }, sizes)
     }
-}
-
-/// Makes real functions of the long ones that `lines` call often. Inlining a thousand sines takes the
-/// compiler most of a minute.
-fn outlined(lines: &[String]) -> String {
-    const MAX_INLINED: usize = 64;
-    const LONG: &str =
-        "sin cos tan sinf cosf tanf pow powf atan2 fmod exp log log1p expm1 tanh erf";
-    let is_frequent = |name: &&str| {
-        let call = format!("= {name}(");
-        lines.iter().filter(|line| line.contains(&call)).count() > MAX_INLINED
-    };
-    let define = |name| {
-        format!(
-            "template <class... T> __device__ __noinline__ auto call_{name}(T... x) {{ return {name}(x...); }}\n\
-             #define {name} call_{name}\n\n"
-        )
-    };
-    LONG.split(' ').filter(is_frequent).map(define).collect()
 }
 
 struct Writer<'k> {
@@ -105,7 +86,7 @@ impl Writer<'_> {
     fn start(&mut self) {
         let Serial { members, ports, .. } = self.kernel;
         self.lines.extend([
-            "if (!starts(guard)) return;".into(),
+            "enter(guard);".into(),
             "const u64 member = u64(blockIdx.x) * THREADS + threadIdx.x;".into(),
             "// After a fault the operands may be anything, and a loop on them might not end."
                 .into(),

@@ -82,3 +82,19 @@ fn witnesses(program: &Program, values: &BTreeSet<Id>) -> Vec<Id> {
     }
     witnesses
 }
+
+/// Makes real functions of the long ones that `text` calls often. Inlining a thousand sines takes the
+/// compiler most of a minute.
+pub(super) fn outlined(text: &str) -> String {
+    const MAX_INLINED: usize = 64;
+    const LONG: &str =
+        "sin cos tan sinf cosf tanf pow powf atan2 fmod exp log log1p expm1 tanh erf";
+    let is_frequent = |name: &&str| text.matches(&format!("= {name}(")).count() > MAX_INLINED;
+    let define = |name| {
+        format!(
+            "template <class... T> __device__ __noinline__ auto call_{name}(T... x) {{ return {name}(x...); }}\n\
+             #define {name} call_{name}\n\n"
+        )
+    };
+    LONG.split(' ').filter(is_frequent).map(define).collect()
+}

@@ -1,10 +1,10 @@
-//! Which `F32` products kernels/product.cuh does faster than cuBLAS, and in what tiles.
+//! Which products and solves the kernels in kernels/ do faster than cuBLAS, and in what tiles.
 
 use crate::dtype::DType;
-use crate::graph::Precision;
-use crate::plan::{Matmul, Matrices};
+use crate::graph::{Form, Precision, Routine, Solve};
+use crate::plan::{Matmul, Matrices, Routines};
 
-/// The header's `WARPS` and `LINES`.
+/// product.cuh's `WARPS` and `LINES`.
 const WARPS: usize = 4;
 const LINES: usize = 32;
 
@@ -80,4 +80,18 @@ pub(super) fn is_small(step: &Matmul) -> bool {
         && blocks <= 1 << 10
         && step.k <= 1 << 9
         && blocks * step.k <= 1 << 15
+}
+
+/// The rows and the right-hand sides that a block of kernels/triangle.cuh takes.
+pub(crate) const TRIANGLE_SIDE: usize = 64;
+pub(crate) const TRIANGLE_COLUMNS: usize = 32;
+
+/// Whether a step is a few large real triangular solves, with enough sides to fill such a block.
+pub(super) fn is_large_solve(
+    &Routines { routine, dtype, batch, rows, columns, .. }: &Routines,
+) -> bool {
+    matches!(routine, Routine::Solve(Solve { form: Form::Lower, .. }))
+        && !dtype.is_complex()
+        && rows > 4 * TRIANGLE_SIDE * batch
+        && columns >= TRIANGLE_COLUMNS
 }

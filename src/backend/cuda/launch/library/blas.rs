@@ -32,6 +32,25 @@ functions!(
     }
 );
 
+const DEFAULT_ALGORITHM: i32 = -1;
+
+/// A `cublasComputeType_t`.
+fn compute_type(dtype: DType, precision: Precision) -> i32 {
+    match (dtype.real(), precision) {
+        (DType::F32, Precision::Full) => 68,
+        (DType::F32, Precision::Bf16) => 75,
+        (DType::F32, Precision::Tf32) => 77,
+        _ => 70,
+    }
+}
+
+/// A column-major matrix, whose columns lie `stride` elements apart.
+#[derive(Clone, Copy)]
+pub(super) struct Columns {
+    pub address: usize,
+    pub stride: usize,
+}
+
 pub(super) struct Blas {
     common: Common,
     typed: Vec<Typed>,
@@ -63,6 +82,31 @@ impl Blas {
         check(unsafe { (self.common.cublasSetStream_v2)(self.handle, stream) })?;
         Ok((&self.typed[float_number(dtype)], self.handle))
     }
+
+    /// Takes the product of two factors from `c`, of `m` × `n`. The first may be given `transposed`.
+    ///
+    /// # Safety
+    /// The stream is live, and the matrices have these sizes.
+    pub unsafe fn subtract(
+        &self,
+        stream: usize,
+        dtype: DType,
+        ([a, b], transposed): ([Columns; 2], bool),
+        c: Columns,
+        sizes: [usize; 3],
+    ) -> Result<()> {
+        let ([m, n, k], t) = (sizes.map(|len| len as i64), data_type(dtype));
+        let [alpha, beta] = &[-1, 1].map(|value| Factor::new(value, dtype));
+        // SAFETY: the caller's promise. The factors are read before the call returns.
+        #[rustfmt::skip]
+        return check(unsafe {
+            (self.common.cublasGemmEx_64)(
+                self.on(stream, dtype)?.1, transposed.into(), 0, m, n, k, alpha, a.address, t, a.stride as i64,
+                b.address, t, b.stride as i64, beta, c.address, t, c.stride as i64,
+                compute_type(dtype, Precision::Full), DEFAULT_ALGORITHM,
+            )
+        });
+    }
 }
 
 pub(crate) struct Product(Matmul);
@@ -82,17 +126,10 @@ impl Product {
     /// # Safety
     /// `place` has the step's memory.
     pub unsafe fn submit(&self, libraries: &Libraries, place: &Place<'_>) -> Result<()> {
-        const DEFAULT_ALGORITHM: i32 = -1;
         const NOT_SUPPORTED: Status = 15;
         let Matmul { dtype, precision, batch, m, n, k, left, right, output, accumulate } = self.0;
-        // Its `cublasComputeType_t`.
-        let compute = match (dtype.real(), precision) {
-            (DType::F32, Precision::Full) => 68,
-            (DType::F32, Precision::Bf16) => 75,
-            (DType::F32, Precision::Tf32) => 77,
-            _ => 70,
-        };
-        let (alpha, beta) = (&Factor::new(true, dtype), &Factor::new(accumulate, dtype));
+        let compute = compute_type(dtype, precision);
+        let (alpha, beta) = (&Factor::new(1, dtype), &Factor::new(accumulate.into(), dtype));
         // cuBLAS is column-major, so it is asked for outputᵀ = rightᵀ · leftᵀ.
         let operand = |matrices: Matrices, columns: usize| {
             let Matrices { slot, offset, batch_stride, row_stride, column_stride } = matrices;

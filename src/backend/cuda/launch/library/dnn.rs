@@ -197,7 +197,7 @@ impl Convolving {
         let (dnn, step) = (library(libraries)?, &self.step);
         let [of_a, of_b, own, of_c] = self.descriptors.each_ref().map(|each| each.handle);
         let [a, b, c] = step.slots.map(|slot| place.frame.address(slot));
-        let [zero, one] = &[false, true].map(|one| Factor::new(one, step.dtype));
+        let [zero, one] = &[0, 1].map(|value| Factor::new(value, step.dtype));
         let (run, how) =
             (dnn.directed[step.kind.result as usize].cudnnConvolutionWay, self.algorithm);
         let (handle, work, bytes) = (dnn.handle, place.scratch, self.scratch_bytes);

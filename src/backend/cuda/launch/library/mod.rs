@@ -7,6 +7,7 @@ pub(super) mod dnn;
 pub(crate) mod fft;
 pub(super) mod routines;
 mod solver;
+pub(super) mod triangle;
 
 use std::sync::OnceLock;
 
@@ -80,10 +81,10 @@ fn data_type(dtype: DType) -> i32 {
 pub(crate) struct Factor([u8; 16]);
 
 impl Factor {
-    fn new(one: bool, dtype: DType) -> Self {
+    fn new(value: i8, dtype: DType) -> Self {
         Self(match dtype.real() {
-            DType::F32 => bytemuck::cast([f32::from(one), 0.0, 0.0, 0.0]),
-            _ => bytemuck::cast([f64::from(one), 0.0]),
+            DType::F32 => bytemuck::cast([f32::from(value), 0.0, 0.0, 0.0]),
+            _ => bytemuck::cast([f64::from(value), 0.0]),
         })
     }
 }

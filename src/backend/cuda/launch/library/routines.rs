@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::solver::{Solver, check};
 use super::{Factor, Libraries, blas, data_type};
-use crate::backend::cuda::launch::kernel::{Arguments, Late, Launch, Place};
+use crate::backend::cuda::launch::chores::Chore;
+use crate::backend::cuda::launch::kernel::{Late, Launch, Place};
 use crate::backend::cuda::load::modules::Function;
 use crate::error::{Result, ensure};
 use crate::graph::{Form, Routine, Solve};
@@ -29,15 +30,6 @@ const ROWS_PER_MEMBER: usize = 128;
 const LOWER: i32 = 0;
 const LEFT: i32 = 0;
 const NON_UNIT: i32 = 0;
-
-/// The header's `Chore`.
-#[derive(Clone, Copy)]
-enum Chore {
-    Point,
-    Copy,
-    Widen,
-    Fail,
-}
 
 pub(crate) enum Part {
     Chore(Launch),
@@ -80,11 +72,8 @@ pub(crate) fn parts(
     ensure!(i32::try_from(longest).is_ok(), Limit, "a side of {longest} is too long for cuSOLVER");
     let ([first, second, spare, _], [operands, results]) = (offsets(step), step.member_bytes());
     // All of these count words of 4 bytes.
-    let chore = |chore: Chore, [from, to]: [Late; 2], [lines, width, stride]: [usize; 3]| {
-        let mut arguments = Arguments::default();
-        [from, to].into_iter().for_each(|address| arguments.late(address));
-        arguments.sizes(&[chore as usize, lines * width, width, stride]);
-        Part::Chore(Launch::over(lines * width, chores.clone(), arguments))
+    let chore = |chore: Chore, places: [Late; 2], [lines, width, stride]: [usize; 3]| {
+        Part::Chore(chore.launch(chores, places, [lines * width, width, stride]))
     };
     let (at, spare, words) =
         (|(slot, _)| Late::Address(slot, 0), Late::Scratch(spare), dtype.size() / 4);
@@ -217,7 +206,7 @@ impl Factoring {
     unsafe fn by_blas(&self, (f, handle): (&blas::Typed, usize), members: &Members) -> Result<()> {
         let &Members { count, operands, results, status, tables: [first, second], spare, .. } = members;
         let (m, n) = (self.step.rows as i32, self.step.columns as i32);
-        let one = &Factor::new(true, self.step.dtype);
+        let one = &Factor::new(1, self.step.dtype);
         // SAFETY: the caller's promise.
         blas::check(unsafe {
             match self.step.routine {
