@@ -29,7 +29,8 @@ struct Check {
             if (__builtin_expect(!pack.live[lane] || wrapped(lane) < bounds.length, 1)) continue;
             u64 key = 0;
             UNROLL for (int axis = 0; axis < RANK; ++axis) {
-                key *= axis == LAST ? domain.last_length : domain.axes[axis].length;
+                const int bits = axis == LAST - 1 ? domain.band_bits : 0;
+                key *= axis == LAST ? domain.last_length : domain.axes[axis].length << bits;
                 key += pack.position(axis, lane);
             }
             report(bounds.fault, bounds.first_key + key, given[lane]);

@@ -169,6 +169,17 @@ fn a_bad_index_amid_fused_work_is_an_error_at_its_own_line() {
     }
 }
 
+/// A card goes through a transposed operand in bands of lines.
+#[test]
+fn the_first_bad_index_is_named_beside_a_transposed_operand() {
+    let (table, turned) = (noise(1, [100], DType::F32), noise(2, [2, 64, 64], DType::F32));
+    let at = Array::zeros([2, 64, 64], DType::I64, &device());
+    let at = at.set_slice((0, 8, 0), 256).set_slice((1, 0, 0), 255);
+    eval(&at).unwrap();
+    let error = wait(&(table.take(0, &at) + turned.transpose())).unwrap_err().to_string();
+    assert!(error.contains("256"), "{error}");
+}
+
 /// A card looks over the indices of so long a run before it starts.
 #[test]
 fn a_long_run_fails_just_when_an_index_that_it_uses_is_bad() -> Result<()> {
