@@ -51,7 +51,7 @@ def torch_step(w: Workload, device: str, peer: str) -> tuple[Step, Wait]:
 
     forward = torch.compile(loss) if "compile" in peer else loss
 
-    # A training step writes in place, as PyTorch's optimisers do, but to copies: every call is alike.
+    # A training step writes in place, as PyTorch's optimisers do, but to copies: all calls agree.
     moved = [p.detach().clone() for p in params if w.trains]
     at_rest = list(map(torch.zeros_like, moved))
 
