@@ -6,14 +6,16 @@ use faer::dyn_stack::{MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting::factor as lu;
+use faer::linalg::matmul::matmul;
 use faer::linalg::svd::{self, ComputeSvdVectors};
 use faer::linalg::{householder, temp_mat_scratch, temp_mat_zeroed, triangular_solve};
 use faer::mat::AsMatMut;
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::traits::ComplexField;
-use faer::traits::math_utils::{from_real, nan, one, real, zero};
-use faer::{Conj, MatMut, MatRef, Par};
+use faer::traits::math_utils::{eps, from_f64, from_real, mul, nan, one, real, zero};
+use faer::{Accum, Col, ColRef, Conj, MatMut, MatRef, Par, Spec};
 use num_complex::{Complex32, Complex64};
+use rayon::iter::ParallelIterator;
 
 use super::memory::{slice, slice_mut, with_scratch};
 use super::threads;
@@ -25,6 +27,9 @@ use crate::plan::Routines;
 
 /// The fewest multiplications for which threads share one matrix, in place of the batch.
 const MIN_SHARED: usize = 1 << 23;
+
+/// The fewest right-hand sides for which a thread solves alone, which keeps them in its own cache.
+const MIN_SIDES: usize = 64;
 
 /// How many reflections of a QR are applied as one.
 const BLOCK: usize = 32;
@@ -88,7 +93,13 @@ unsafe fn member<T: ComplexField + Copy>(
             }
             Routine::Solve(how) => {
                 let pivots = step.operands.get(2).map(|&slot| slice(address(slot, rows * 8), rows));
-                solve(how, square(1), pivots.unwrap_or_default(), first, par);
+                let (a, pivots) = (square(1), pivots.unwrap_or_default());
+                if par.degree() > 1 && columns >= MIN_SIDES * par.degree() {
+                    let shares = first.par_col_partition_mut(par.degree());
+                    shares.for_each(|share| solve(how, a, pivots, share, Par::Seq));
+                } else {
+                    solve(how, a, pivots, first, par);
+                }
                 Ok(())
             }
             Routine::Sort => unreachable!("a sort is no factorisation"),
@@ -248,28 +259,63 @@ fn eigh<T: ComplexField>(
 ) -> Result<()> {
     let len = a.nrows();
     let wanted = if wants_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
-    let own = evd::self_adjoint_evd_scratch::<T>(len, wanted, par, Default::default());
+    let mut tuning: Spec<evd::SelfAdjointEvdParams, T> = Default::default();
+    // Where faer divides at all, smaller pieces are faster and more accurate.
+    if len >= tuning.recursion_threshold {
+        tuning.recursion_threshold = 32;
+    }
+    let own = evd::self_adjoint_evd_scratch::<T>(len, wanted, par, tuning);
     spectrum::<T>(values, temp_mat_scratch::<T>(len, len).and(own), |values, stack| {
         let (mut copy, stack) = temp_mat_zeroed::<T, _, _>(len, len, stack);
         let mut copy = copy.as_mat_mut();
         copy.copy_from(a.rb());
         let vectors = wants_vectors.then_some(a);
-        evd::self_adjoint_evd(copy.rb(), values, vectors, par, stack, Default::default()).is_ok()
+        evd::self_adjoint_evd(copy.rb(), values, vectors, par, stack, tuning).is_ok()
     })
 }
 
 /// The vectors are `U` and `Vᴴ`.
+///
+/// faer's divide and conquer can miss a zero singular value by 1e-4 of the largest, and not say so. Its QR
+/// iteration is sound, but slow with vectors. So that finds values alone, and redoes what fails a probe.
 fn svd<T: ComplexField>(
     a: MatRef<'_, T>,
-    vectors: Option<(MatMut<'_, T>, MatMut<'_, T>)>,
+    mut vectors: Option<(MatMut<'_, T>, MatMut<'_, T>)>,
     values: &mut [T::Real],
     par: Par,
 ) -> Result<()> {
-    let len = a.nrows();
+    let (len, fast) = (a.nrows(), Spec::<svd::SvdParams, T>::default());
+    let mut sound = fast;
+    sound.recursion_threshold = usize::MAX;
     let wanted = if vectors.is_some() { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
-    let own = svd::svd_scratch::<T>(len, len, wanted, wanted, par, Default::default());
-    spectrum::<T>(values, own, |values, stack| {
+    let own = [fast, sound].map(|how| svd::svd_scratch::<T>(len, len, wanted, wanted, par, how));
+    spectrum::<T>(values, StackReq::any_of(&own), |mut values, stack| {
+        if let Some((u, v)) = vectors.as_mut().filter(|_| len >= fast.recursion_threshold)
+            && svd::svd(a, values.rb_mut(), Some(u.rb_mut()), Some(v.rb_mut()), par, stack, fast)
+                .is_ok()
+            && is_svd_of(a, u.as_ref(), values.rb().column_vector(), v.as_ref())
+        {
+            return true;
+        }
         let (u, v) = vectors.unzip();
-        svd::svd(a, values, u, v, par, stack, Default::default()).is_ok()
+        svd::svd(a, values, u, v, par, stack, sound).is_ok()
     })
+}
+
+/// Whether `A·V = U·S` to rounding, along one irregular direction.
+fn is_svd_of<T: ComplexField>(
+    a: MatRef<'_, T>,
+    u: MatRef<'_, T>,
+    s: ColRef<'_, T>,
+    v: MatRef<'_, T>,
+) -> bool {
+    let len = a.nrows();
+    let probe = Col::<T>::from_fn(len, |at| from_f64(2.0 + ((at * at) as f64).sin()));
+    let scaled = Col::<T>::from_fn(len, |at| mul(&s[at], &probe[at]));
+    let (mut turned, mut residual) = (Col::zeros(len), Col::zeros(len));
+    matmul(&mut turned, Accum::Replace, v, &probe, one(), Par::Seq);
+    matmul(&mut residual, Accum::Replace, a, &turned, one(), Par::Seq);
+    matmul(&mut residual, Accum::Add, u, &scaled, from_f64(-1.0), Par::Seq);
+    let share = from_f64::<T::Real>(len as f64) * eps::<T::Real>();
+    residual.norm_l2() <= share * real(&s[0]) * probe.norm_l2()
 }

@@ -126,6 +126,22 @@ fn singular_vectors_are_orthonormal_and_values_descend() {
     });
 }
 
+/// From 128 rows on, the CPU divides and conquers. faer's SVD then misses a zero of all but the first.
+#[test]
+fn large_projections_have_their_spectra_and_ranks() {
+    for len in [128, 132, 138, 156, 212] {
+        let basis = noise(len as u64, [len, len / 2], DType::F64).qr().0;
+        let a = basis.matmul(basis.adjoint());
+        let ones = Array::ones([len / 2], DType::F64, &device()).pad(0, 0, len / 2, 0.0);
+        let ((u, s, vh), (w, v)) = (a.svd(), a.eigh());
+        agrees(&(u * &s).matmul(vh), &a, len);
+        agrees(&(&v * &w).matmul(v.adjoint()), &a, len);
+        for values in [s, w.flip(0), compile(|a: &Array| a.svd().1).call(&a).unwrap()] {
+            agrees(&values, &ones, len);
+        }
+    }
+}
+
 #[test]
 fn pseudo_inverses_meet_penroses_conditions_at_a_low_rank() {
     each(&[[5, 4], [4, 5], [30, 9]], |[rows, columns], dtype| {
