@@ -276,28 +276,33 @@ fn eigh<T: ComplexField>(
 
 /// The vectors are `U` and `Vᴴ`.
 ///
-/// faer's divide and conquer can miss a zero singular value by 1e-4 of the largest, and not say so. Its QR
-/// iteration is sound, but slow with vectors. So that finds values alone, and redoes what fails a probe.
+/// faer's divide and conquer can miss a zero singular value by 1e-4 of the largest, and not say so. So it always
+/// finds vectors too, for a probe. QR iteration, which is slower and rounds more, redoes what fails that.
 fn svd<T: ComplexField>(
     a: MatRef<'_, T>,
-    mut vectors: Option<(MatMut<'_, T>, MatMut<'_, T>)>,
+    vectors: Option<(MatMut<'_, T>, MatMut<'_, T>)>,
     values: &mut [T::Real],
     par: Par,
 ) -> Result<()> {
     let (len, fast) = (a.nrows(), Spec::<svd::SvdParams, T>::default());
-    let mut sound = fast;
+    let (divides, mut sound) = (len >= fast.recursion_threshold, fast);
     sound.recursion_threshold = usize::MAX;
-    let wanted = if vectors.is_some() { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
-    let own = [fast, sound].map(|how| svd::svd_scratch::<T>(len, len, wanted, wanted, par, how));
-    spectrum::<T>(values, StackReq::any_of(&own), |mut values, stack| {
-        if let Some((u, v)) = vectors.as_mut().filter(|_| len >= fast.recursion_threshold)
-            && svd::svd(a, values.rb_mut(), Some(u.rb_mut()), Some(v.rb_mut()), par, stack, fast)
-                .is_ok()
-            && is_svd_of(a, u.as_ref(), values.rb().column_vector(), v.as_ref())
-        {
-            return true;
+    let thin = ComputeSvdVectors::Thin;
+    let own = [fast, sound].map(|how| svd::svd_scratch::<T>(len, len, thin, thin, par, how));
+    let spare = if divides && vectors.is_none() { len } else { 0 };
+    let needs = temp_mat_scratch::<T>(len, 2 * spare).and(StackReq::any_of(&own));
+    spectrum::<T>(values, needs, |mut values, stack| {
+        let (mut both, stack) = temp_mat_zeroed::<T, _, _>(len, 2 * spare, stack);
+        let (mut u, mut v) = vectors.unzip();
+        if divides {
+            let (left, right) = both.as_mat_mut().split_at_col_mut(spare);
+            let (mut u, mut v) = (u.rb_mut().unwrap_or(left), v.rb_mut().unwrap_or(right));
+            let found =
+                svd::svd(a, values.rb_mut(), Some(u.rb_mut()), Some(v.rb_mut()), par, stack, fast);
+            if found.is_ok() && is_svd_of(a, u.rb(), values.rb().column_vector(), v.rb()) {
+                return true;
+            }
         }
-        let (u, v) = vectors.unzip();
         svd::svd(a, values, u, v, par, stack, sound).is_ok()
     })
 }
