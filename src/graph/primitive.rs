@@ -25,6 +25,9 @@ pub(crate) enum Primitive {
     /// The identity on its first operands, one for each result. The planner takes the results for
     /// new values that exist only once the other operands do.
     Barrier,
+    /// The identity on its first operand. The others are *tokens*: a plan computes them too, and so makes
+    /// the opaque calls behind them, though nothing reads them.
+    After,
     /// A scalar program at every position of the results' shape. Operands broadcast to it, and
     /// may be 0-d CPU arrays whatever the results' device.
     Broadcast(Arc<Program>),

@@ -80,6 +80,7 @@ impl Primitive {
             Self::Routine(_) => Traits { flow: Flow::Nothing, ..plain(Cost::Costly) },
             Self::Detach => Traits { flow: Flow::Nothing, ..plain(Cost::View) },
             Self::Barrier => Traits { flow: Flow::Pairwise, ..plain(Cost::Cheap) },
+            Self::After => Traits { flow: Flow::Pairwise, ..plain(Cost::Formula) },
             Self::Checkpoint(body) => {
                 Traits { bodies: slice::from_ref(body), ..plain(Cost::Cheap) }
             }
@@ -136,6 +137,7 @@ impl Primitive {
             Self::Identity
             | Self::Detach
             | Self::Barrier
+            | Self::After
             | Self::Broadcast(_)
             | Self::Iota
             | Self::Reshape

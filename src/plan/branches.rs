@@ -1,13 +1,14 @@
 //! Turns a short branch on a card into selects. Computing it in any case costs less than a wait for
 //! its condition does, and it then fuses with the work around it.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::Members;
 use super::unrolled::Number;
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
-use crate::graph::{Call, Exit, Graph, Meta, Primitive, Recurrence};
+use crate::graph::{Call, Exit, Gather, Graph, Meta, Primitive, Recurrence};
 use crate::scalar::builder::Builder;
 
 /// The most elements that all of a branch's calls may read and write. A wait takes about as long.
@@ -26,27 +27,51 @@ pub(super) fn as_selects(recurrence: &Recurrence) -> Option<Graph> {
     }
     let metas = body.metas();
     let work: Option<Vec<usize>> = body.calls.iter().map(|call| elements(call, &metas)).collect();
+    let switches = body.calls.iter().filter_map(|call| Some(metas[call.operands[switch(call)?]]));
     if work?.into_iter().fold(0, usize::saturating_add) > MAX_ELEMENTS
-        || body.inputs[..*carries].iter().any(|carry| carry.device != guard.device)
+        || body.inputs[..*carries].iter().chain(switches).any(|meta| meta.device != guard.device)
         || Members::of(recurrence).is_some()
     {
         return None;
     }
-    let mut graph = Graph::clone(body);
+    let mut graph = Graph { inputs: body.inputs.clone(), ..Graph::default() };
+    let Ok(outputs) = body.interpret((0..body.inputs.len()).collect(), |call, mut operands| {
+        if let Some(at) = switch(call) {
+            operands[at] = select(&mut graph, operands[at], None, metas[call.operands[at]]);
+        }
+        let first = graph.add(call.primitive.clone(), &operands, call.results.to_vec());
+        Ok::<_, Infallible>(first..first + call.results.len())
+    });
+    graph.outputs = outputs;
     for (carry, meta) in body.inputs[..*carries].iter().enumerate() {
-        let (builder, dtypes) = (Builder::default(), [DType::Bool, meta.dtype(), meta.dtype()]);
-        let [mask, new, old] = [0, 1, 2].map(|at| Number::input(&builder, at, dtypes[at]));
-        let chosen = mask.select(new, old).output();
-        let (program, kept) = builder.finish(&dtypes, vec![chosen]);
-        let operands: Vec<usize> =
-            kept.iter().map(|&at| [0, body.outputs[carry], carry][at]).collect();
-        graph.outputs[carry] =
-            graph.add(Primitive::Broadcast(Arc::new(program)), &operands, vec![meta.clone()]);
+        let new = graph.outputs[carry];
+        graph.outputs[carry] = select(&mut graph, new, Some(carry), meta);
     }
     Some(graph)
 }
 
-/// What a call costs, if it is sure to end, cannot fail, and has no effect.
+/// Appends `then` if the graph's first input holds, and else `otherwise` or zeros.
+fn select(graph: &mut Graph, then: usize, otherwise: Option<usize>, meta: &Meta) -> usize {
+    let (builder, dtypes) = (Builder::default(), [DType::Bool, meta.dtype(), meta.dtype()]);
+    let [mask, new, old] = [0, 1, 2].map(|at| Number::input(&builder, at, dtypes[at]));
+    let old = otherwise.map_or_else(|| Number::constant(&builder, 0.0, meta.dtype()), |_| old);
+    let chosen = mask.select(new, old).output();
+    let (program, kept) = builder.finish(&dtypes, vec![chosen]);
+    let operands: Vec<usize> =
+        kept.iter().map(|&at| [0, then, otherwise.unwrap_or(0)][at]).collect();
+    graph.add(Primitive::Broadcast(Arc::new(program)), &operands, vec![meta.clone()])
+}
+
+/// The operand with which a call could fail or never end, and cannot if it is zero: indices, or a guard.
+fn switch(call: &Call) -> Option<usize> {
+    match call.primitive {
+        Primitive::Gather(_) | Primitive::ScatterAdd(_) | Primitive::Update(_) => Some(1),
+        Primitive::Loop(_) => Some(0),
+        _ => None,
+    }
+}
+
+/// What a call costs in a branch that is not taken, if it is then sure to end, cannot fail, and has no effect.
 fn elements(call: &Call, metas: &[&Meta]) -> Option<usize> {
     let operands = call.operands.iter().map(|&value| metas[value]);
     let touched = operands.chain(&call.results).map(Meta::count).fold(0, usize::saturating_add);
@@ -65,6 +90,16 @@ fn elements(call: &Call, metas: &[&Meta]) -> Option<usize> {
         | Primitive::Reduce(_)
         | Primitive::RunningSum(_)
         | Primitive::Fft(_) => Some(touched),
+        Primitive::Gather(Gather { axis, .. }) => {
+            let has_room = metas[call.operands[0]].shape[axis] > 0;
+            has_room.then(|| call.results[0].count().saturating_mul(3))
+        }
+        Primitive::ScatterAdd(_) | Primitive::Update(_) => {
+            (call.results[0].count() > 0).then_some(touched)
+        }
+        Primitive::Loop(ref inner) => {
+            (inner.control.is_guarded() && !call.primitive.has_effects()).then_some(touched)
+        }
         Primitive::Matmul(_) => {
             let depth = *metas[call.operands[0]].shape.last()?;
             Some(touched.max(call.results[0].count().saturating_mul(depth) / TERMS))

@@ -1,4 +1,7 @@
 //! Inlines checkpoints, merges equal calls, drops dead ones, and sums products in place.
+//!
+//! It also threads a *token* through the calls that communicate: each needs the first result of the one
+//! before it, and the plan needs the last one's. So no later pass can drop or reorder them.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -18,6 +21,8 @@ pub(super) struct Flat {
     pub metas: Vec<Meta>,
     pub entries: Vec<Entry>,
     pub outputs: Vec<usize>,
+    /// That of the last call that communicates.
+    pub token: Option<usize>,
 }
 
 /// A call. A `Matmul` with a third operand adds its product into that operand's memory.
@@ -27,6 +32,8 @@ pub(super) struct Entry {
     pub first: usize,
     /// The call of the original graph that it came from.
     pub origin: usize,
+    /// The value that it waits for, if it communicates and is not the first to.
+    pub token: Option<usize>,
 }
 
 /// The graph's opaque functions must have their numbers, so that no two calls of them are merged.
@@ -41,7 +48,7 @@ pub(super) fn flatten(graph: &Graph, is_body: bool) -> (Flat, Vec<Usage>) {
 /// The same loop with a flat body. Nothing is dropped from the loops within it before their twins
 /// have been found.
 pub(super) fn simplified(recurrence: &Recurrence) -> Recurrence {
-    let Flat { inputs, metas, entries, outputs } = inlined(&recurrence.body);
+    let Flat { inputs, metas, entries, outputs, .. } = inlined(&recurrence.body);
     let mut names: Vec<usize> = (0..metas.len()).collect();
     let (mut calls, mut next) = (Vec::new(), inputs);
     for Entry { mut call, first, .. } in entries {
@@ -63,8 +70,8 @@ fn inlined(graph: &Graph) -> Flat {
     let mut inliner = Inliner::default();
     inliner.define(&graph.inputs);
     let outputs = inliner.inline(graph, (0..graph.inputs.len()).collect(), true);
-    let Inliner { metas, entries, .. } = inliner;
-    let mut flat = Flat { inputs: graph.inputs.len(), metas, entries, outputs };
+    let Inliner { metas, entries, token, .. } = inliner;
+    let mut flat = Flat { inputs: graph.inputs.len(), metas, entries, outputs, token };
     twins::merge(&mut flat);
     flat
 }
@@ -75,6 +82,7 @@ struct Inliner {
     entries: Vec<Entry>,
     known: FxHashMap<Call, usize>,
     calls: usize,
+    token: Option<usize>,
 }
 
 impl Inliner {
@@ -127,7 +135,8 @@ impl Inliner {
         let first = self.known.get(&call).copied().unwrap_or_else(|| {
             let first = self.define(&call.results);
             self.known.insert(call.clone(), first);
-            self.entries.push(Entry { call, first, origin: self.calls });
+            let token = call.primitive.communicates().then(|| self.token.replace(first)).flatten();
+            self.entries.push(Entry { call, first, origin: self.calls, token });
             first
         });
         (first..first + count).collect()

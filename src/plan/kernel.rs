@@ -187,6 +187,15 @@ impl Kernel {
         self.sources.iter().any(|source| matches!(source, Source::Row(_) | Source::Running { .. }))
     }
 
+    /// The arrays that it loads, and then its sinks.
+    pub fn views(&self) -> impl Iterator<Item = &View> {
+        let loaded = self.sources.iter().filter_map(|source| match source {
+            Source::Array(view) => Some(view),
+            _ => None,
+        });
+        loaded.chain(self.sinks.iter().map(|sink| &sink.view))
+    }
+
     /// The slots that it reads, the tables that it adds into included.
     pub fn reads(&self) -> Vec<SlotId> {
         let tables = self.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Scatter { .. }));

@@ -49,6 +49,8 @@ struct Task {
     /// Tasks run in the order of their times, and after their providers, whose times are no later.
     time: usize,
     providers: Vec<TaskId>,
+    /// A slot that it needs written, though it does not read it.
+    token: Option<SlotId>,
     /// Whether it is another task's provider, and so cannot be delayed.
     is_awaited: bool,
 }
@@ -66,8 +68,8 @@ pub(super) struct Schedule {
     clock: usize,
     extents: Vec<Extent>,
     writers: Vec<Vec<TaskId>>,
-    /// Slots whose work must run though nothing reads them.
-    pub kept: Vec<SlotId>,
+    /// The tokens that the plan itself needs, beside its outputs.
+    pub tokens: Vec<SlotId>,
 }
 
 impl Schedule {
@@ -136,7 +138,8 @@ impl Schedule {
 
     fn append(&mut self, content: Content) -> TaskId {
         self.clock += 1;
-        self.tasks.push(Task { content, time: self.clock, providers: vec![], is_awaited: false });
+        let time = self.clock;
+        self.tasks.push(Task { content, time, providers: vec![], token: None, is_awaited: false });
         self.tasks.len() - 1
     }
 
@@ -149,13 +152,20 @@ impl Schedule {
         self.add_after(work, Vec::new());
     }
 
-    /// The same, and what writes the slots `earlier` stays in front of it too.
-    pub fn add_after(&mut self, work: Work, earlier: Vec<SlotId>) {
+    /// The same, for work that cannot do without what writes its `token`.
+    pub fn add_ordered(&mut self, work: Work, token: Option<SlotId>) {
+        let task = self.add_after(work, Vec::from_iter(token));
+        self.tasks[task].token = token;
+    }
+
+    /// The same as `add`, and what writes the slots `earlier` stays in front of it too.
+    pub fn add_after(&mut self, work: Work, earlier: Vec<SlotId>) -> TaskId {
         let (reads, writes) = ([work.reads(), earlier].concat(), work.writes());
         let task = self.append(Content::Fixed(Box::new(work)));
         self.wait_for(task, reads.iter().flat_map(|&slot| self.writers(slot)).copied().collect());
         // It runs after the slot's earlier writers, so later readers need only wait for it.
         writes.into_iter().for_each(|slot| self.writers[slot] = vec![task]);
+        task
     }
 
     pub fn kernel(&self, task: TaskId) -> Option<&OpenKernel> {
@@ -187,11 +197,12 @@ impl Schedule {
     /// The work that `outputs` need, in order, and every slot's extent.
     pub fn finish(self, outputs: &[SlotId]) -> (Vec<Work>, Vec<Extent>) {
         let mut needed = vec![false; self.extents.len()];
-        outputs.iter().chain(&self.kept).for_each(|&slot| needed[slot] = true);
+        outputs.iter().chain(&self.tokens).for_each(|&slot| needed[slot] = true);
         let order = self.order();
-        let mut contents: Vec<_> = self.tasks.into_iter().map(|task| Some(task.content)).collect();
+        let mut tasks: Vec<_> = self.tasks.into_iter().map(Some).collect();
         let mut kept = Vec::new();
-        for content in order.into_iter().rev().filter_map(|task| contents[task].take()) {
+        for Task { content, token, .. } in order.into_iter().rev().filter_map(|at| tasks[at].take())
+        {
             let work = match content {
                 Content::Fixed(work) => {
                     Some(*work).filter(|work| work.writes().iter().any(|&slot| needed[slot]))
@@ -202,7 +213,7 @@ impl Schedule {
                 }
             };
             if let Some(work) = work {
-                work.reads().into_iter().for_each(|slot| needed[slot] = true);
+                work.reads().into_iter().chain(token).for_each(|slot| needed[slot] = true);
                 kept.push(work);
             }
         }

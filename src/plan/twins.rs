@@ -47,15 +47,13 @@ fn replace(flat: &mut Flat, early: usize, late: usize) -> bool {
     };
 
     let (mut needed, mut moved) = (FxHashSet::from_iter([late]), FxHashSet::default());
-    for Entry { call, first, .. } in flat.entries[start..=end].iter().rev() {
+    for Entry { call, first, token, .. } in flat.entries[start..=end].iter().rev() {
         if (*first..first + call.results.len()).any(|value| needed.contains(&value)) {
-            needed.extend(&call.operands);
+            needed.extend(call.operands.iter().chain(token));
             moved.insert(*first);
         }
     }
-    let overtakes =
-        |entry: &Entry| moved.contains(&entry.first) && entry.call.primitive.communicates();
-    if moved.contains(&early) || flat.entries[start..=end].iter().any(overtakes) {
+    if moved.contains(&early) {
         return false;
     }
     flat.entries[start..=end].sort_by_key(|entry| !moved.contains(&entry.first));

@@ -55,7 +55,7 @@ fn extend(contexts: &mut Contexts, more: impl IntoIterator<Item = (u64, f32)>) {
 
 /// The usage of each value. Drops the entries that no output needs.
 pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
-    let Flat { metas, entries, outputs, .. } = flat;
+    let Flat { metas, entries, outputs, token, .. } = flat;
     let mut usage = vec![Usage::default(); metas.len()];
     let mut contexts = vec![Contexts::new(); metas.len()];
     let mut slices: Vec<Vec<&Region>> = vec![Vec::new(); metas.len()];
@@ -64,12 +64,13 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
         own.uses += 1;
         (own.is_stored, own.needs_memory, own.is_needed_whole) = (true, true, true);
     }
-    for Entry { call, first, .. } in entries.iter().rev() {
+    token.iter().for_each(|&token| usage[token].uses += 1);
+    for Entry { call, first, token, .. } in entries.iter().rev() {
         let results = *first..first + call.results.len();
-        usage[*first].uses += usize::from(call.primitive.communicates());
         if usage[results.clone()].iter().all(|result| result.uses == 0) {
             continue;
         }
+        token.iter().for_each(|&token| usage[token].uses += 1);
         let is_needed_whole = usage[results.clone()].iter().any(|result| result.is_needed_whole);
         let used: SmallVec<[bool; 4]> = usage[results.clone()].iter().map(|x| x.uses > 0).collect();
         let needs = call.needs(&used, Loops::Pruned);
@@ -144,6 +145,7 @@ fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool
     match primitive {
         Primitive::Reshape | Primitive::Permute(_) => result_needs_memory,
         Primitive::Gather(_) => operand == 0,
+        Primitive::After => operand > 0 || result_needs_memory,
         Primitive::Matmul(_)
         | Primitive::Convolution(_)
         | Primitive::Fft(_)

@@ -88,6 +88,7 @@ fn together(mut slopes: Derivatives) -> Result<Derivatives> {
     Ok(slopes)
 }
 
+/// The rules of an identity whose further operands only say what must run first.
 pub(super) struct Barrier;
 
 impl Rules for Barrier {
@@ -105,6 +106,6 @@ impl Rules for Barrier {
     }
 
     fn batch(&self, batch: &Batch<'_>) -> Result<Vec<Array>> {
-        Array::record_many(Primitive::Barrier, &batch.all_operands(), batch.batched_results())
+        Array::record_many(batch.primitive.clone(), &batch.all_operands(), batch.batched_results())
     }
 }

@@ -28,14 +28,16 @@ pub(super) fn checked_against(values: Vec<Array>, slopes: Vec<Array>) -> Result<
     if !unasked::is_tentative() {
         eval(&(values.clone(), without_fills(&slopes)))?;
     }
-    // A plan cannot know that this number is false, so it computes both branches.
-    let never = Array::scalar(false);
-    let pending = values.iter().filter(|value| value.node().is_ok_and(|x| x.outcome().is_none()));
-    let totals = pending.map(|value| value.stop_gradient().re().sum());
-    let Some(total) = totals.reduce(|sum, total| total.convert_like(&sum) + sum) else {
+    let is_pending = |value: &&Array| value.node().is_ok_and(|node| node.outcome().is_none());
+    let tokens: Vec<&Array> = values.iter().filter(is_pending).collect();
+    if tokens.is_empty() {
         return Ok(slopes);
+    }
+    let after = |slope: &Array| {
+        let operands = [slope].into_iter().chain(tokens.iter().copied());
+        slope.then(|meta| Array::record(Primitive::After, operands, meta.clone()))
     };
-    Ok(slopes.iter().map(|slope| never.select(total.convert_like(slope), slope)).collect())
+    Ok(slopes.iter().map(after).collect())
 }
 
 /// A function from `X` to `Y` that reads its argument's values: a solver from another crate, say.

@@ -12,7 +12,7 @@ pub(super) fn rules(primitive: &Primitive) -> &dyn Rules {
     match primitive {
         // A detached value has no level of differentiation, so only its batching is ever used.
         Primitive::Identity | Primitive::Detach | Primitive::Reshape => &Reshape,
-        Primitive::Barrier => &Barrier,
+        Primitive::Barrier | Primitive::After => &Barrier,
         Primitive::Broadcast(program) => program,
         Primitive::Iota | Primitive::Strided(_) => &Source,
         Primitive::Expand => &Expand,

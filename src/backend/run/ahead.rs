@@ -10,22 +10,24 @@ use smallvec::SmallVec;
 use crate::backend::dispatch::backend;
 use crate::backend::interface::{Fault, Pending};
 use crate::device_id::DeviceId;
-use crate::graph::Buffer;
+use crate::graph::{Buffer, Routine};
 use crate::plan::{Base, Plan, Replay, Segment, Source, Step};
 
 pub(super) struct Ahead {
     /// For each carry, whether a step takes its memory over and hands that back as the same carry.
     is_in_place: Vec<bool>,
+    pub first_step: usize,
 }
 
-impl Ahead {
-    /// Libraries work whatever the guard says. Starting here bounds the share that they waste.
-    pub const FIRST_STEP: usize = 8;
+/// Libraries work whatever the guard says. A body that calls one waits in so many steps, which bounds
+/// the share that it wastes.
+const CAREFUL_STEPS: usize = 8;
 
+impl Ahead {
     /// `None` unless the guard is on a card, and a step too many can do no harm.
     pub fn of(Replay { body, carries, control, .. }: &Replay) -> Option<Self> {
         let card = body.bases.first()?.device;
-        if !control.is_guarded() || card == DeviceId::Cpu || control.progress.is_some() {
+        if !control.is_guarded() || card == DeviceId::Cpu || control.steps < 2 {
             return None;
         }
         // The carry whose memory a base may have taken over.
@@ -45,7 +47,9 @@ impl Ahead {
         let is_kept = |at: usize| {
             at > 0 && body.bases[at].device == card && owners.get(&body.outputs[at]) == Some(&at)
         };
-        (0..*carries).all(|at| !is_in_place[at] || is_kept(at)).then_some(Self { is_in_place })
+        let first_step = if calls_library(body) { CAREFUL_STEPS } else { 0 };
+        let keeps_all = (0..*carries).all(|at| !is_in_place[at] || is_kept(at));
+        keeps_all.then_some(Self { is_in_place, first_step })
     }
 
     /// The carries after a step, or as they were if the guard has failed, and whether it held.
@@ -76,6 +80,23 @@ impl Ahead {
     }
 }
 
+fn calls_library(plan: &Plan) -> bool {
+    plan.segments.iter().any(|segment| match segment {
+        Segment::Steps { steps, .. } => !steps.iter().all(heeds_guard),
+        Segment::Loop(inner) => calls_library(&inner.body),
+        _ => false,
+    })
+}
+
+/// Whether a step is sure to be kernels of our own, which do nothing behind a false guard.
+fn heeds_guard(step: &Step) -> bool {
+    match step {
+        Step::Kernel(_) | Step::Serial(_) | Step::Update(_) | Step::RunningSum(_) => true,
+        Step::Routines(step) => step.routine == Routine::Sort,
+        Step::Matmul(_) | Step::Convolve(_) | Step::Fft(_) => false,
+    }
+}
+
 /// Whether a segment may run behind a false guard, and so on operands that nothing has written.
 fn is_harmless(
     plan: &Plan,
@@ -86,12 +107,11 @@ fn is_harmless(
     match segment {
         Segment::Steps { device, steps } if *device == card => {
             steps.iter().all(|step| match step {
-                Step::Kernel(_) | Step::Serial(_) | Step::Update(_) | Step::RunningSum(_) => true,
-                Step::Matmul(_) | Step::Convolve(_) | Step::Fft(_) => {
-                    !step.writes().into_iter().any(is_carry)
+                // These iterate until their operand has converged, and wait for the card as they do.
+                Step::Routines(step) if matches!(step.routine, Routine::Eigh | Routine::Svd) => {
+                    false
                 }
-                // Its kernels make the pivots and the tables of addresses that a library trusts.
-                Step::Routines(_) => false,
+                _ => heeds_guard(step) || !step.writes().into_iter().any(is_carry),
             })
         }
         // The host sees no guard, so its work must be sure to end, and to succeed.

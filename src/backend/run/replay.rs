@@ -71,12 +71,12 @@ pub(super) fn run(
                 unsafe { backend(device).copy(output.address, place, bytes)? };
             }
         }
-        report(control, step + 1, opaque, pending).map(|()| carries)
+        Ok(carries)
     };
     for step in 0..control.steps {
         let goes_on;
         (carries, goes_on) = match ahead {
-            Some(ahead) if step >= Ahead::FIRST_STEP => {
+            Some(ahead) if step >= ahead.first_step => {
                 ahead.step(bases[0], carries, pending, |x, pending| advance(step, x, pending))?
             }
             _ if control.is_guarded() && !holds(bases[0], &carries[0], pending)? => break,
@@ -85,6 +85,7 @@ pub(super) fn run(
         if !goes_on {
             break;
         }
+        report(control, step + 1, opaque, pending)?;
     }
     if let Exit::Limit(limit) = control.exit
         && holds(bases[0], &carries[0], pending)?
@@ -126,7 +127,10 @@ fn report(
     let Some(Progress { report, scale }) = &control.progress else { return Ok(()) };
     let period = if control.is_guarded() { 1 } else { (control.steps / Progress::REPORTS).max(1) };
     if done.is_multiple_of(period) || done == control.steps {
-        pending.wait()?;
+        // Reading the guards keeps the host within a step of the card.
+        if !control.is_guarded() {
+            pending.wait()?;
+        }
         let own = if scale.counts_down { control.steps - done } else { done };
         let steps = (scale.first + own * scale.stride) as i64;
         opaque[report.number].call(vec![memory::upload(DeviceId::Cpu, &steps.to_ne_bytes())?])?;

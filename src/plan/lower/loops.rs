@@ -24,7 +24,7 @@ impl Lowering<'_> {
         whole: &Recurrence,
         entry: &Entry,
     ) -> Result<SmallVec<[Parts; 1]>> {
-        let Entry { call, first, origin } = entry;
+        let Entry { call, first, origin, .. } = entry;
         let used: Vec<bool> =
             self.usage[*first..][..call.results.len()].iter().map(|x| x.uses > 0).collect();
         let (recurrence, operands, kept) = whole.pruned(&used);
@@ -48,8 +48,7 @@ impl Lowering<'_> {
                     call: *origin,
                 };
                 let results = replay.results.clone();
-                self.fuser.schedule.kept.extend(call.primitive.communicates().then(|| results[0]));
-                self.fuser.schedule.add(Work::Loop(Box::new(replay)));
+                self.add_ordered(Work::Loop(Box::new(replay)), entry);
                 results.into_iter().zip(metas).map(|(slot, meta)| self.read(slot, meta)).collect()
             }
         };

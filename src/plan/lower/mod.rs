@@ -38,9 +38,9 @@ pub(super) fn lower(
     is_body: bool,
 ) -> Result<(Schedule, Vec<SlotId>)> {
     let (values, fuser) = (vec![Parts::new(); flat.metas.len()], Fuser::new(fusion));
-    let (products, tables, checks, readers) = Default::default();
+    let (products, tables, checks, readers, firsts) = Default::default();
     let mut lowering =
-        Lowering { flat, usage, is_body, fuser, values, products, tables, checks, readers };
+        Lowering { flat, usage, is_body, fuser, values, products, tables, checks, readers, firsts };
     for input in 0..flat.inputs {
         let slot = lowering.slot(lowering.meta(input));
         lowering.values[input] = lowering.read(slot, lowering.meta(input));
@@ -51,6 +51,7 @@ pub(super) fn lower(
         }
     }
     let outputs = flat.outputs.iter().map(|&output| lowering.in_slot(output)).collect();
+    lowering.fuser.schedule.tokens.extend(flat.token.map(|token| lowering.firsts[&token]));
     Ok((lowering.fuser.schedule, outputs))
 }
 
@@ -70,6 +71,8 @@ struct Lowering<'f> {
     checks: FxHashMap<(Id, Check), usize>,
     /// For a slot that will be overwritten, the slots that hold what has been read from it.
     readers: FxHashMap<SlotId, Vec<SlotId>>,
+    /// The slot of each value that may be a token: the first result of a replayed loop or of a call on the host.
+    firsts: FxHashMap<usize, SlotId>,
 }
 
 impl<'f> Lowering<'f> {
@@ -95,6 +98,11 @@ impl<'f> Lowering<'f> {
         };
         let parts = match &entry.call.primitive {
             Primitive::Barrier => return Ok(self.barrier(entry)),
+            Primitive::After => {
+                let tokens = Vec::from_iter(operands[1..].iter().map(|&token| self.in_slot(token)));
+                self.fuser.schedule.tokens.extend(tokens);
+                self.values[operands[0]].clone()
+            }
             Primitive::Opaque(function) | Primitive::Collective(function) => {
                 return Ok(self.opaque(function.number, entry));
             }
@@ -293,16 +301,18 @@ impl<'f> Lowering<'f> {
         call.operands[..call.results.len()].iter().map(reread).collect()
     }
 
-    fn opaque(
-        &mut self,
-        function: usize,
-        Entry { call, origin, .. }: &Entry,
-    ) -> SmallVec<[Parts; 1]> {
+    /// Adds the work of an entry that may take a token, and give one.
+    fn add_ordered(&mut self, work: Work, Entry { first, token, .. }: &Entry) {
+        self.firsts.extend(work.writes().first().map(|&slot| (*first, slot)));
+        self.fuser.schedule.add_ordered(work, token.map(|token| self.firsts[&token]));
+    }
+
+    fn opaque(&mut self, function: usize, entry: &Entry) -> SmallVec<[Parts; 1]> {
+        let Entry { call, origin, .. } = entry;
         let operands = call.operands.iter().map(|&value| self.in_slot(value)).collect();
         let slots: Vec<SlotId> = call.results.iter().map(|meta| self.slot(meta)).collect();
         let results = slots.clone();
-        self.fuser.schedule.add(Work::Opaque { function, operands, results, call: *origin });
-        self.fuser.schedule.kept.extend(call.primitive.communicates().then_some(slots[0]));
+        self.add_ordered(Work::Opaque { function, operands, results, call: *origin }, entry);
         slots.into_iter().zip(&call.results).map(|(slot, meta)| self.read(slot, meta)).collect()
     }
 

@@ -161,7 +161,9 @@ impl Axes {
                 let others = operands.iter().copied().chain(results.iter().map(|axes| &**axes));
                 others.for_each(|other| self.align(other, result));
             }
-            Primitive::Barrier => operands.iter().zip(results).for_each(|(a, b)| self.align(a, b)),
+            Primitive::Barrier | Primitive::After => {
+                operands.iter().zip(results).for_each(|(a, b)| self.align(a, b))
+            }
             Primitive::Reshape => self.align_reshaped(operands[0], result),
             Primitive::Permute(order) => {
                 order

@@ -50,7 +50,7 @@ impl Scalarizer<'_> {
                     self.repeat(inner, &scope.bodies[&position], operands, &is_last, &forms, None)?
                 }
                 Primitive::Broadcast(program) => self.broadcast(program, &operands, &forms)?,
-                Primitive::Barrier => operands[..forms.len()].to_vec(),
+                Primitive::Barrier | Primitive::After => operands[..forms.len()].to_vec(),
                 single => {
                     vec![self.call(single, &operands, is_last.first() == Some(&true), &forms[0])?]
                 }

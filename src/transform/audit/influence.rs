@@ -143,7 +143,7 @@ fn passed_on(step: &Step, masks: Derivatives, through: Through) -> Result<Terms>
 
     let is_pairwise = match call.primitive {
         Primitive::Custom(_) => through == Through::Values,
-        Primitive::Barrier | Primitive::Detach => true,
+        Primitive::Barrier | Primitive::After | Primitive::Detach => true,
         _ => false,
     };
     if is_pairwise {

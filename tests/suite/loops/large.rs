@@ -1,5 +1,7 @@
 //! Loops with large states: what they need not wait for, and what they leave until their end.
 
+use std::sync::{Arc, Mutex};
+
 use dualcast::*;
 
 use crate::common::*;
@@ -48,6 +50,69 @@ fn a_while_loop_ends_with_the_last_step_whose_condition_held() -> Result<()> {
     );
     assert_eq!(failed.and_then(|state| wait(&state)).unwrap_err().kind(), ErrorKind::Index);
     Ok(())
+}
+
+/// Behind the last condition, a card's libraries get matrices and pivots that no kernel has written.
+#[test]
+fn a_while_loop_may_sort_factorise_and_report_its_progress() -> Result<()> {
+    for shape in [&[40, 40][..], &[3, 20, 20]] {
+        let step = |(i, a): &(Array, Array)| {
+            let eye = Array::eye(shape[1], DType::F64, &device());
+            let gram = a.matmul(a.transpose()) + &eye;
+            let solved = (&gram + a.sort(-1)).solve(a) + gram.cholesky().sin();
+            (i + 1, 0.1 * (solved + gram.qr().1.abs()).cos())
+        };
+        let start = (Array::scalar(0).to(&device()), 0.1 * noise(1, shape, DType::F64));
+        for steps in [0, 1, 12] {
+            let reports = Arc::new(Mutex::new(Vec::new()));
+            let log = reports.clone();
+            let watched = Loop::default().progress(move |done| log.lock().unwrap().push(done));
+            let found = watched.while_loop(|(i, _)| i.lt(steps as i64), step, &start)?;
+            let expected = (0..steps).fold(start.clone(), |state, _| step(&state));
+            assert_alike(&found.1, &expected.1, 1e-10);
+            assert_eq!(*reports.lock().unwrap(), Vec::from_iter(1..=steps));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_short_branch_with_indices_or_a_loop_is_not_waited_for() {
+    alone(|| {
+        let u = noise(1, [64, 64], DType::F64);
+        // Where the branch is not taken, its indices are out of range, and its loop would never end.
+        let rows = [3, 70, 9, 64, 0, 63];
+        let visit = |(u, row): &(Array, Array)| {
+            let turns = while_loop(|n| n.ne(63), |n| n + 1, row)?;
+            let line = (u.take(0, row) + u.slice(0) * turns / 63.0).sin();
+            Ok(u.roll(1, 1).set_slice_at(0, row, line.unsqueeze(0)))
+        };
+        let skip = |(u, _): &(Array, Array)| u.roll(0, 1).cos();
+        let scanned = |u: &Array, bound: i64| {
+            let step = |u: &Array, row: &Array| {
+                Ok((cond(&row.lt(bound), visit, skip, &(u.clone(), row.clone()))?, ()))
+            };
+            Ok(scan(step, u, &Array::new(rows, [6]).to(&device()))?.0.abs2().sum())
+        };
+        let by_hand = |u: &Array| {
+            let step = |u: Array, row: i64| {
+                let state = (u, Array::scalar(row).to(&device()));
+                if row < 64 { visit(&state) } else { Ok(skip(&state)) }
+            };
+            Ok(rows.into_iter().try_fold(u.clone(), step)?.abs2().sum())
+        };
+        let before = device().counters().bytes_to_host;
+        let found = value_and_grad(|u| scanned(u, 64), &u).unwrap();
+        wait(&found).unwrap();
+        assert_eq!(device().counters().bytes_to_host, before);
+        let expected = value_and_grad(by_hand, &u).unwrap();
+        assert_alike(&found.0, &expected.0, 1e-12);
+        assert_alike(&found.1, &expected.1, 1e-10);
+
+        let row = Array::scalar(64).to(&device());
+        let taken = cond(&row.gt(0), |u| u.roll(0, 1) + u.take(0, &row), Array::cos, &u);
+        assert_eq!(taken.and_then(|u| wait(&u)).unwrap_err().kind(), ErrorKind::Index);
+    });
 }
 
 #[test]

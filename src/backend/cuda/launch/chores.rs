@@ -12,7 +12,7 @@ pub(super) enum Chore {
     Copy,
     Widen,
     Fail,
-    Screen,
+    Clamp,
 }
 
 impl Chore {

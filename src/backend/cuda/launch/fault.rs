@@ -127,7 +127,8 @@ impl Checking for Ledger {
     fn wait(self: Box<Self>) -> Result<(), Fault> {
         let (Records { context, idle }, Record { address, raised }) = (self.records, self.record);
         if self.is_screened {
-            context.synchronize_side()?;
+            // SAFETY: the stream is never destroyed.
+            unsafe { context.wait_for(context.side_stream)? };
         }
         if !self.is_screened || raised.load(Relaxed) != 0 {
             context.synchronize()?;

@@ -7,7 +7,7 @@ use super::kernel::TICKETS;
 use crate::backend::cuda::source::row_shape::{RowShape, WARP};
 use crate::backend::cuda::source::signature::Signature;
 use crate::backend::cuda::source::sizes::THREADS;
-use crate::plan::{Kernel, SinkKind, Source};
+use crate::plan::{Kernel, SinkKind};
 use crate::shape::{Shape, count};
 
 /// The most blocks along x. Each block strides on from there.
@@ -116,14 +116,10 @@ impl Geometry {
 
 /// Whether a kernel's lines make whole bands, and some array runs across them.
 fn has_transposed(kernel: &Kernel) -> bool {
-    let read = kernel.sources.iter().filter_map(|source| match source {
-        Source::Array(view) => Some(view),
-        _ => None,
-    });
-    let mut views = read.chain(kernel.sinks.iter().map(|sink| &sink.view));
     !kernel.reduced.contains(&true)
         && matches!(kernel.dims[..], [.., lines, _] if lines.is_multiple_of(BAND))
-        && views
+        && kernel
+            .views()
             .any(|view| matches!(view.layout.strides[..], [.., 1, by] if by.unsigned_abs() >= BAND))
 }
 

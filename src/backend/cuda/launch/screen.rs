@@ -3,10 +3,9 @@
 
 use rustc_hash::FxHashSet;
 
-use super::chores::Chore;
 use super::fault::Checks;
 use super::gpu::Gpu;
-use super::kernel::{Late, Launch};
+use super::kernel::{Arguments, Late, Launch};
 use crate::backend::cuda::source::Code;
 use crate::error::Result;
 use crate::plan::{Slot, SlotId, Source, Step};
@@ -23,11 +22,14 @@ pub(crate) fn launches(
     slots: &[Slot],
     checks: &Checks,
 ) -> Result<Vec<Launch>> {
+    if checks.is_empty() {
+        return Ok(Vec::new());
+    }
     let written: Vec<Slot> = steps.iter().flat_map(Step::writes).map(|at| slots[at]).collect();
     let changed: FxHashSet<usize> = written.iter().map(|slot| slot.base).collect();
     let mut given: Vec<_> = steps.iter().flat_map(loaded_indices).collect();
     given.retain(|&(slot, ..)| !changed.contains(&slots[slot].base));
-    let is_complete = given.len() == checks.len() && !checks.is_empty();
+    let is_complete = given.len() == checks.len();
 
     let distinct: FxHashSet<_> = given.into_iter().collect();
     let index_bytes: usize = distinct.iter().map(|&(slot, ..)| slots[slot].bytes).sum();
@@ -35,11 +37,12 @@ pub(crate) fn launches(
     if !is_complete || written.iter().map(|slot| slot.bytes).sum::<usize>() < least {
         return Ok(Vec::new());
     }
-    let functions = gpu.modules.load([&Code::Chores].into_iter(), &gpu.tally)?;
+    let functions = gpu.modules.load([&Code::Screen].into_iter(), &gpu.tally)?;
     let screen = |(slot, len, wraps): (SlotId, usize, bool)| {
-        let sizes = [slots[slot].bytes / size_of::<i64>(), len, if wraps { len } else { 0 }];
-        let places = [Late::Address(slot, 0), Late::Raised];
-        Chore::Screen.launch(&functions[&Code::Chores], places, sizes)
+        let (count, mut arguments) = (slots[slot].bytes / size_of::<i64>(), Arguments::default());
+        [Late::Address(slot, 0), Late::Raised].into_iter().for_each(|place| arguments.late(place));
+        arguments.sizes(&[count, len, if wraps { len } else { 0 }]);
+        Launch::over(count, functions[&Code::Screen].clone(), arguments)
     };
     Ok(distinct.into_iter().filter(|&(slot, ..)| slots[slot].bytes > 0).map(screen).collect())
 }

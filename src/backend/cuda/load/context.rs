@@ -78,15 +78,16 @@ impl Context {
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        let _bound = self.bind()?;
         // SAFETY: the stream is never destroyed.
-        unsafe { driver!(cuStreamSynchronize(self.stream)) }
+        unsafe { self.wait_for(self.stream) }
     }
 
-    pub fn synchronize_side(&self) -> Result<()> {
+    /// # Safety
+    /// The stream is live.
+    pub unsafe fn wait_for(&self, stream: usize) -> Result<()> {
         let _bound = self.bind()?;
-        // SAFETY: the stream is never destroyed.
-        unsafe { driver!(cuStreamSynchronize(self.side_stream)) }
+        // SAFETY: the caller's promise.
+        unsafe { driver!(cuStreamSynchronize(stream)) }
     }
 
     /// Runs `destroy` in this context once submitted work has finished. If that fails, the context
@@ -161,7 +162,7 @@ impl Context {
         // SAFETY: the caller's promise, and the copy ends before the borrow does.
         unsafe {
             driver!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), address, len, stream))?;
-            driver!(cuStreamSynchronize(stream))
+            self.wait_for(stream)
         }
     }
 }

@@ -66,6 +66,7 @@ pub(crate) enum Code {
     Hermitian(DType),
     Sort(DType),
     Chores,
+    Screen,
     Product(Tiling),
     SmallProduct(DType),
     Triangle(DType),
@@ -117,6 +118,7 @@ impl Code {
             Self::Sort(_) => 80,
             Self::Triangle(_) => 56,
             Self::Hermitian(_) | Self::Chores => 48,
+            Self::Screen => 40,
         }
     }
 
@@ -135,6 +137,7 @@ impl Code {
             Self::SmallProduct(dtype) => (of(dtype), headers!("small_product.cuh").to_owned()),
             Self::Triangle(dtype) => (of(dtype), headers!("triangle.cuh").to_owned()),
             Self::Chores => (String::new(), headers!("chores.cuh").to_owned()),
+            Self::Screen => (String::new(), headers!("screen.cuh").to_owned()),
             Self::Product(tiling) => (tiling.constants(), headers!("product.cuh").to_owned()),
         };
         let stage_bytes = match self {

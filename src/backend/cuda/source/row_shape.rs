@@ -152,10 +152,5 @@ fn is_strided(kernel: &Kernel) -> bool {
             _ => -1,
         }
     };
-    let read = kernel.sources.iter().filter_map(|source| match source {
-        Source::Array(view) => Some(view),
-        _ => None,
-    });
-    let views = read.chain(kernel.sinks.iter().map(|sink| &sink.view));
-    views.map(|view| vote(&view.layout)).sum::<isize>() > 0
+    kernel.views().map(|view| vote(&view.layout)).sum::<isize>() > 0
 }

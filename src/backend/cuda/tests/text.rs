@@ -130,7 +130,7 @@ fn nvrtc_compiles_every_kind_of_kernel() {
     texts.extend([F32, F64, I64].map(|dtype| Code::Sort(dtype).text()));
     texts.extend([F32, F64].map(|dtype| Code::SmallProduct(dtype).text()));
     texts.extend([F32, F64].map(|dtype| Code::Triangle(dtype).text()));
-    texts.push(Code::Chores.text());
+    texts.extend([Code::Chores.text(), Code::Screen.text()]);
     for (down, left_along_k, right_along_k) in
         [(1, false, false), (2, true, false), (4, true, true)]
     {

@@ -38,17 +38,17 @@ pub(crate) enum Part {
 
 /// Where the tables, the spare array and the workspace start.
 fn offsets(step: &Routines) -> [usize; 4] {
-    let &Routines { routine, batch, .. } = step;
     let [statuses, table, spare] =
-        [4, 8, spare_bytes(step, routine)].map(|bytes| (batch * bytes).next_multiple_of(256));
+        [4, 8, spare_bytes(step)].map(|bytes| (step.batch * bytes).next_multiple_of(256));
     [statuses, statuses + table, statuses + 2 * table, statuses + 2 * table + spare]
 }
 
-/// For each member: the matrix that an SVD destroys, the factors of reflections, or narrow pivots.
-fn spare_bytes(&Routines { dtype, rows, columns, .. }: &Routines, routine: Routine) -> usize {
+/// For each member: the matrix that an SVD destroys, the factors of reflections, or pivots.
+fn spare_bytes(step @ &Routines { routine, dtype, rows, columns, .. }: &Routines) -> usize {
     match routine {
         Routine::Svd => rows * columns * dtype.size(),
         Routine::Qr => columns * dtype.size(),
+        Routine::Solve(_) if !is_batched(step) => rows * size_of::<i64>(),
         _ => rows * size_of::<i32>(),
     }
 }
@@ -85,6 +85,7 @@ pub(crate) fn parts(
         let upper = Late::Address(slot, dtype.real().size() as isize - 4);
         chore(Chore::Fail, [Late::Scratch(0), upper], [batch, 1, bytes / 4])
     };
+    let pivots = |words| chore(Chore::Clamp, [at(operands[2]), spare], [batch, rows, words]);
     let call = |expands| Factoring::new(libraries, step, expands).map(Part::Library);
     Ok(match (routine, is_batched(step)) {
         (Routine::Cholesky, true) => vec![point(results[0], first), call(false)?, fail(results[0])],
@@ -94,14 +95,14 @@ pub(crate) fn parts(
             vec![point(results[0], first), call(false)?, widen]
         }
         (Routine::Solve(Solve { form, .. }), true) => {
-            let narrow = || chore(Chore::Copy, [at(operands[2]), spare], [batch * rows, 1, 2]);
             let tables = [point(results[0], first), point(operands[1], second)];
             tables
                 .into_iter()
-                .chain((form == Form::Lu).then(narrow))
+                .chain((form == Form::Lu).then(|| pivots(1)))
                 .chain([call(false)?])
                 .collect()
         }
+        (Routine::Solve(Solve { form: Form::Lu, .. }), false) => vec![pivots(2), call(false)?],
         (Routine::Qr, _) => {
             let top = [batch * columns, columns * words, rows * words];
             vec![
@@ -185,7 +186,7 @@ impl Factoring {
                 results: addresses(&results),
                 status: place.scratch + at * size_of::<i32>(),
                 tables: [first, second].map(|table| table + at * size_of::<u64>()),
-                spare: spare + at * spare_bytes(step, step.routine),
+                spare: spare + at * spare_bytes(step),
                 workspace,
             };
             // SAFETY: the caller's promise, and these are the members' own addresses.
@@ -291,7 +292,7 @@ impl Factoring {
                 ),
                 _ if is_query => 0,
                 Routine::Solve(Solve { transposed, .. }) => (g.cusolverDnXgetrs)(
-                    handle, options, transposed.into(), m, n, t, operands[1], m, operands[2], t, a, m, status,
+                    handle, options, transposed.into(), m, n, t, operands[1], m, spare, t, a, m, status,
                 ),
                 _ => (f.cusolverDnTpotrfBatched)(handle, LOWER, i, members.tables[0], i, status, count),
             }

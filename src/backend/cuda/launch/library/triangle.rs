@@ -15,27 +15,29 @@ use crate::plan::Routines;
 
 pub(crate) struct Substitution {
     step: Routines,
-    transposed: bool,
     blocks: Vec<Launch>,
+}
+
+fn is_transposed(step: &Routines) -> bool {
+    matches!(step.routine, Routine::Solve(Solve { transposed: true, .. }))
 }
 
 impl Substitution {
     pub fn new(libraries: &Libraries, step: &Routines, function: &Arc<Function>) -> Result<Self> {
         libraries.blas()?;
-        let transposed = matches!(step.routine, Routine::Solve(Solve { transposed: true, .. }));
         let &Routines { batch, rows, columns, .. } = step;
         let block = |first: usize| {
             let mut arguments = Arguments::default();
             arguments.late(Late::Address(step.operands[1], 0));
             arguments.late(Late::Address(step.results[0], 0));
             let len = TRIANGLE_SIDE.min(rows - first);
-            arguments.sizes(&[rows, columns, first, len, transposed.into()]);
+            arguments.sizes(&[rows, columns, first, len, is_transposed(step).into()]);
             let grid = [columns.div_ceil(TRIANGLE_COLUMNS), batch];
             let launch = Launch { grid, ..Launch::over(1, function.clone(), arguments) };
             launch.verify().map(|()| launch)
         };
         let blocks = (0..rows).step_by(TRIANGLE_SIDE).map(block).collect::<Result<_>>()?;
-        Ok(Self { step: step.clone(), transposed, blocks })
+        Ok(Self { step: step.clone(), blocks })
     }
 
     /// # Safety
@@ -57,11 +59,11 @@ impl Substitution {
             return unsafe { self.blocks[blocks.start].submit(place) };
         }
         let Routines { dtype, batch, rows, columns, ref operands, ref results, .. } = self.step;
-        let middle = blocks.start.midpoint(blocks.end);
+        let (middle, transposed) = (blocks.start.midpoint(blocks.end), is_transposed(&self.step));
         let (upper, lower) = (blocks.start..middle, middle..blocks.end);
         let span = |of: &Range<usize>| of.start * TRIANGLE_SIDE..rows.min(of.end * TRIANGLE_SIDE);
         let corner = span(&upper).start * rows + span(&lower).start;
-        let [earlier, later] = if self.transposed { [lower, upper] } else { [upper, lower] };
+        let [earlier, later] = if transposed { [lower, upper] } else { [upper, lower] };
         let (known, unknown) = (span(&earlier), span(&later));
         let part = |slot, offset: usize| Columns {
             address: place.frame.address(slot) + offset * dtype.size(),
@@ -75,7 +77,7 @@ impl Substitution {
                 let [solved, rest] = [known.start, unknown.start]
                     .map(|row| part(results[0], member * rows * columns + row));
                 let sizes = [unknown.len(), columns, known.len()];
-                let factors = ([between, solved], self.transposed);
+                let factors = ([between, solved], transposed);
                 libraries.blas()?.subtract(place.stream, dtype, factors, rest, sizes)?;
             }
             self.solve(libraries, place, later)
