@@ -128,11 +128,18 @@ impl Array {
     ) -> Self {
         let site = Site::here(name);
         let _scope = notes::enter(site);
-        let metas: Result<SmallVec<[&Meta; 4]>> = operands.into_iter().map(Self::meta).collect();
-        Self(
-            metas
-                .and_then(|metas| Self::from(body(&metas)).0.map_err(|error| error.moved_to(site))),
-        )
+        match Self::metas_of(&mut operands.into_iter()) {
+            Ok(metas) => Self::blamed_on(site, body(&metas)),
+            Err(error) => Self(Err(error)),
+        }
+    }
+
+    fn metas_of<'a>(arrays: &mut dyn Iterator<Item = &'a Self>) -> Result<SmallVec<[&'a Meta; 4]>> {
+        arrays.map(Self::meta).collect()
+    }
+
+    fn blamed_on(site: Site, outcome: Result<Self>) -> Self {
+        Self(Self::from(outcome).0.map_err(|error| error.moved_to(site)))
     }
 
     /// [`Self::operation`] for several results, which all carry any error. It has an operand.

@@ -31,7 +31,10 @@ impl Walk {
         roots: impl IntoIterator<Item = &'n Node>,
         enter: impl Fn(&Node) -> bool,
     ) -> Self {
-        let mut stack: Vec<Node> = roots.into_iter().cloned().collect();
+        Self::from(roots.into_iter().cloned().collect(), &enter)
+    }
+
+    fn from(mut stack: Vec<Node>, enter: &dyn Fn(&Node) -> bool) -> Self {
         stack.reverse();
         let mut numbers = FxHashMap::default();
         let mut entered = FxHashSet::default();
@@ -45,7 +48,7 @@ impl Walk {
             };
             if operation.results.len() == 1 || entered.insert(operation.serial) {
                 stack.extend(operation.operands.iter().rev().cloned());
-                stack.extend(operation.siblings().filter(&enter));
+                stack.extend(operation.siblings().filter(enter));
             }
             interior.push((operation, index, node));
         }

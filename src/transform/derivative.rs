@@ -6,6 +6,7 @@ use super::evaluate::evaluate_if_outermost;
 use super::nesting::transform;
 use super::opaque::checked_against;
 use super::tape::Tape;
+use super::trace::Body;
 use super::tree::{IntoTree, Structure, Tree, refill, template};
 use crate::array::Array;
 use crate::error::{Result, ensure};
@@ -191,11 +192,15 @@ impl Mode {
         x: &X,
         select: impl FnOnce(&Y) -> Vec<Array>,
     ) -> Result<(Y, Tape)> {
-        let (structure, leaves) = Structure::of(x);
         let mut y = None;
         let body = |marked| Ok(select(y.insert(f(&refill(x, marked)?)?)));
-        let (_, tape) = Tape::record(self, &leaves, &structure.trained(&leaves), body)?;
+        let tape = self.tape(x, Box::new(body))?;
         Ok((y.expect("a tape is recorded by running its function"), tape))
+    }
+
+    fn tape<X: Tree>(self, x: &X, body: Body<'_>) -> Result<Tape> {
+        let (structure, leaves) = Structure::of(x);
+        Ok(Tape::record(self, &leaves, &structure.trained(&leaves), body)?.1)
     }
 
     pub(super) fn loss_and_gradients<X: Tree, A>(
@@ -204,11 +209,16 @@ impl Mode {
         x: &X,
     ) -> Result<((Array, A), Vec<Array>)> {
         let (value, tape) = self.linearize(f, x, |(loss, _)| vec![loss.clone()])?;
-        let loss = &tape.results.metas[0];
-        check_loss(loss)?;
-        let slopes = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
-        Ok((value, checked_against(tape.into_opaque_results(), slopes)?))
+        Ok((value, gradients(tape)?))
     }
+}
+
+/// The slopes of a tape's one result, which must be a loss.
+fn gradients(tape: Tape) -> Result<Vec<Array>> {
+    let loss = &tape.results.metas[0];
+    check_loss(loss)?;
+    let slopes = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
+    checked_against(tape.into_opaque_results(), slopes)
 }
 
 pub(super) fn check_loss(loss: &Meta) -> Result<()> {

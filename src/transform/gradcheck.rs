@@ -39,59 +39,60 @@ const ABSOLUTE_TOLERANCE: f64 = 1e-8;
 /// ```
 #[track_caller]
 pub fn gradcheck<X: Tree, R: IntoTree>(f: impl Fn(&X) -> R, x: &X) -> Result<()> {
-    transform("gradcheck", || {
-        let (x, f) =
-            (x.map_leaves(doubled), |x: &X| without_collectives(LOCAL, || f(x)).into_tree());
-        let ((point, arguments), y) = (flatten(&x)?, f(&x)?);
-        let (value, results) = flatten(&y)?;
-        let (columns, rows) = (point.size()?, value.size()?);
-        ensure!(columns > 0, Argument, "x has no number that gets a gradient: nothing to check");
-        ensure!(rows > 0, Argument, "f(x) has no number that has a derivative: nothing to check");
-        let is_single = |leaf: &Array| leaf.dtype().is_ok_and(|dtype| dtype.real() == DType::F32);
+    let local = |x: &X| without_collectives(LOCAL, || f(x)).into_tree();
+    transform("gradcheck", || compare(&local, x.map_leaves(doubled)))
+}
+
+fn compare<X: Tree, Y: Tree>(f: &dyn Fn(&X) -> Result<Y>, x: X) -> Result<()> {
+    let ((point, arguments), y) = (flatten(&x)?, f(&x)?);
+    let (value, results) = flatten(&y)?;
+    let (columns, rows) = (point.size()?, value.size()?);
+    ensure!(columns > 0, Argument, "x has no number that gets a gradient: nothing to check");
+    ensure!(rows > 0, Argument, "f(x) has no number that has a derivative: nothing to check");
+    let is_single = |leaf: &Array| leaf.dtype().is_ok_and(|dtype| dtype.real() == DType::F32);
+    ensure!(
+        !y.leaves().iter().any(is_single),
+        Type,
+        "f(x) has single precision, too little for finite differences: keep the type of x"
+    );
+
+    let (point, mut differences) = (point.to_vec::<f64>()?, Vec::new());
+    for column in 0..columns {
+        let step = STEP * point[column].abs().max(SMALLEST_SCALE);
+        let value = |offset: f64| {
+            let mut moved = point.clone();
+            moved[column] += offset;
+            flatten(&f(&arguments.call(&Array::new(moved, [columns]))?)?)?.0.to_vec::<f64>()
+        };
+        let (above, below) = (value(step)?, value(-step)?);
         ensure!(
-            !y.leaves().iter().any(is_single),
-            Type,
-            "f(x) has single precision, too little for finite differences: keep the type of x"
+            above.len() == rows && below.len() == rows,
+            Shape,
+            "the size of f(x) changes with {}",
+            arguments.describe("x", column)
         );
+        differences.extend(above.into_iter().zip(below).map(|(a, b)| difference(a, b, step)));
+    }
 
-        let (point, mut differences) = (point.to_vec::<f64>()?, Vec::new());
-        for column in 0..columns {
-            let step = STEP * point[column].abs().max(SMALLEST_SCALE);
-            let value = |offset: f64| {
-                let mut moved = point.clone();
-                moved[column] += offset;
-                flatten(&f(&arguments.call(&Array::new(moved, [columns]))?)?)?.0.to_vec::<f64>()
-            };
-            let (above, below) = (value(step)?, value(-step)?);
-            ensure!(
-                above.len() == rows && below.len() == rows,
-                Shape,
-                "the size of f(x) changes with {}",
-                arguments.describe("x", column)
-            );
-            differences.extend(above.into_iter().zip(below).map(|(a, b)| difference(a, b, step)));
-        }
-
-        let ways = [(Mode::Mixed, Way::Rows, "pullback"), (Mode::Forward, Way::Columns, "tangent")];
-        for (mode, way, method) in ways {
-            let slopes = mode.matrix(way, f, &x)?.transpose().to_vec::<f64>()?;
-            let is_wrong = |&entry: &usize| !differences[entry].admits(slopes[entry]);
-            let wrong: Vec<usize> = (0..slopes.len()).filter(is_wrong).collect();
-            ensure!(
-                wrong.is_empty(),
-                Rule,
-                "the slope of {} in {} is {:.7e} by {method}, but {:.7e} by finite differences; {} \
+    let ways = [(Mode::Mixed, Way::Rows, "pullback"), (Mode::Forward, Way::Columns, "tangent")];
+    for (mode, way, method) in ways {
+        let slopes = mode.matrix(way, f, &x)?.transpose().to_vec::<f64>()?;
+        let is_wrong = |&entry: &usize| !differences[entry].admits(slopes[entry]);
+        let wrong: Vec<usize> = (0..slopes.len()).filter(is_wrong).collect();
+        ensure!(
+            wrong.is_empty(),
+            Rule,
+            "the slope of {} in {} is {:.7e} by {method}, but {:.7e} by finite differences; {} \
                  of {} slopes differ: a rule is wrong, or f is not smooth here",
-                results.describe("f(x)", wrong[0] % rows),
-                arguments.describe("x", wrong[0] / rows),
-                slopes[wrong[0]],
-                differences[wrong[0]].slope,
-                wrong.len(),
-                slopes.len()
-            );
-        }
-        Ok(())
-    })
+            results.describe("f(x)", wrong[0] % rows),
+            arguments.describe("x", wrong[0] / rows),
+            slopes[wrong[0]],
+            differences[wrong[0]].slope,
+            wrong.len(),
+            slopes.len()
+        );
+    }
+    Ok(())
 }
 
 fn doubled(leaf: &Array) -> Array {

@@ -140,32 +140,36 @@ impl Mode {
         let (vector, unravel) = flatten(x)?;
         let body = |marked: Vec<Array>| Ok(vec![flatten(&f(&unravel.call(&marked[0])?)?)?.0]);
         let (_, tape) = Tape::record(self, &[vector], &[true], body)?;
-        let (argument, result) = (&tape.arguments.metas[0], &tape.results.metas[0]);
-        let common = argument.with_type(argument.ty.promote(result.ty));
-        let columns = || {
-            let column = |seed| Ok(tape.results.fill(tape.push(vec![Some(seed)])?));
-            let turned = images(argument, &common.with_shape(result.shape.clone()), column);
-            turned.map(|turned| turned.transpose())
-        };
-        let rows = || {
-            images(result, &common, |seed| Ok(tape.arguments.fill(tape.pull(vec![Some(seed)])?)))
-        };
-        let suits_columns = || {
-            argument.count() < result.count()
-                && !tape.entries.iter().any(|entry| has_adjoint_rule(&entry.call.primitive))
-        };
-        let matrix = match way {
-            // A row would add up all ranks' results.
-            _ if tape.communicates() => columns(),
-            Way::Columns => columns(),
-            // A tangent rule may itself call a function that only a pullback gets through.
-            Way::Shorter if suits_columns() => columns().or_else(|_| rows()),
-            Way::Shorter | Way::Rows => rows(),
-        }?;
-        let matrix = checked_against(tape.into_opaque_results(), vec![matrix])?.remove(0);
-        evaluate_if_outermost(std::slice::from_ref(&matrix))?;
-        Ok(matrix)
+        matrix_of(tape, way)
     }
+}
+
+/// The Jacobian of a tape from one vector to another.
+fn matrix_of(tape: Tape, way: Way) -> Result<Array> {
+    let (argument, result) = (&tape.arguments.metas[0], &tape.results.metas[0]);
+    let common = argument.with_type(argument.ty.promote(result.ty));
+    let columns = || {
+        let column = |seed| Ok(tape.results.fill(tape.push(vec![Some(seed)])?));
+        let turned = images(argument, &common.with_shape(result.shape.clone()), column);
+        turned.map(|turned| turned.transpose())
+    };
+    let rows =
+        || images(result, &common, |seed| Ok(tape.arguments.fill(tape.pull(vec![Some(seed)])?)));
+    let suits_columns = || {
+        argument.count() < result.count()
+            && !tape.entries.iter().any(|entry| has_adjoint_rule(&entry.call.primitive))
+    };
+    let matrix = match way {
+        // A row would add up all ranks' results.
+        _ if tape.communicates() => columns(),
+        Way::Columns => columns(),
+        // A tangent rule may itself call a function that only a pullback gets through.
+        Way::Shorter if suits_columns() => columns().or_else(|_| rows()),
+        Way::Shorter | Way::Rows => rows(),
+    }?;
+    let matrix = checked_against(tape.into_opaque_results(), vec![matrix])?.remove(0);
+    evaluate_if_outermost(std::slice::from_ref(&matrix))?;
+    Ok(matrix)
 }
 
 /// The matrix whose rows, each like `to`, are what `map` makes of the basis vectors like `from`.

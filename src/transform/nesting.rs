@@ -28,9 +28,14 @@ pub(crate) fn is_transforming() -> bool {
 #[track_caller]
 pub(super) fn transform<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     let site = Site::here(name);
+    let _entered = enter(site)?;
+    body().map_err(|error| error.at(site))
+}
+
+/// Counts a transform as running until the result is dropped.
+fn enter(site: Site) -> Result<impl Sized> {
     if DEPTH.get() == MAX_NESTING {
         return Err(error!(Limit, "transforms nest at most {MAX_NESTING} deep").at(site));
     }
-    let _entered = (scoped::set(&DEPTH, DEPTH.get() + 1), notes::enter(site));
-    body().map_err(|error| error.at(site))
+    Ok((scoped::set(&DEPTH, DEPTH.get() + 1), notes::enter(site)))
 }

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::rules::rules;
+use super::trace::Body;
 use super::{group, tree};
 use crate::array::{Array, collectives};
 use crate::error::Result;
@@ -61,6 +62,15 @@ impl Tape {
         arguments: &[Array],
         active: &[bool],
         body: impl FnOnce(Vec<Array>) -> Result<Vec<Array>>,
+    ) -> Result<(Vec<Array>, Self)> {
+        Self::of_body(mode, arguments, active, Box::new(body))
+    }
+
+    fn of_body(
+        mode: Mode,
+        arguments: &[Array],
+        active: &[bool],
+        body: Body<'_>,
     ) -> Result<(Vec<Array>, Self)> {
         let level = Level::open(Purpose::Derivative);
         let mark =

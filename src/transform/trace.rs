@@ -12,6 +12,9 @@ use crate::graph::{Graph, Level, Meta, Node, Operation, Primitive, Purpose, Walk
 /// Fewer equal numbers than this stay apart, so that chance does not change a function's kernels.
 const MIN_COPIES: usize = 32;
 
+/// A transform's closure, whose type is erased so that a program with many compiles the transform once.
+pub(super) type Body<'f> = Box<dyn FnOnce(Vec<Array>) -> Result<Vec<Array>> + 'f>;
+
 /// A function as a graph, whose inputs are the arguments and then the arrays that it captured.
 pub(super) struct ClosedGraph {
     pub graph: Graph,
@@ -23,6 +26,10 @@ impl ClosedGraph {
         arguments: &[Meta],
         body: impl FnOnce(Vec<Array>) -> Result<Vec<Array>>,
     ) -> Result<Self> {
+        Self::of_body(arguments, Box::new(body))
+    }
+
+    fn of_body(arguments: &[Meta], body: Body<'_>) -> Result<Self> {
         let (start, level) = (Operation::next_serial(), Level::open(Purpose::Trace));
         let inputs: Vec<Node> =
             arguments.iter().map(|meta| Node::placeholder(meta.clone(), Some(&level))).collect();

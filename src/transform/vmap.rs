@@ -3,7 +3,7 @@
 use super::loops::neutralized;
 use super::nesting::transform;
 use super::rules::rules;
-use super::trace::ClosedGraph;
+use super::trace::{Body, ClosedGraph};
 use super::tree::{self, IntoTree, Tree, refill, template};
 use crate::array::Array;
 use crate::error::{Result, ensure, error};
@@ -50,6 +50,10 @@ pub(super) fn map_active(
     active: Option<&Array>,
     body: impl FnOnce(Vec<Array>) -> Result<Vec<Array>>,
 ) -> Result<Vec<Array>> {
+    map_body(arguments, active, Box::new(body))
+}
+
+fn map_body(arguments: &[Array], active: Option<&Array>, body: Body<'_>) -> Result<Vec<Array>> {
     let metas = tree::metas(arguments)?;
     let first =
         &metas.first().ok_or_else(|| error!(Structure, "there is no array to map over"))?.shape;

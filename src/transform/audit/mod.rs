@@ -110,58 +110,55 @@ pub fn audit<X: Tree, R: IntoTree<Tree = Array>>(
     x: &X,
 ) -> Result<Vec<Finding>> {
     let site = Site::here("audit");
-    transform("audit", || {
-        let (structure, leaves) = Structure::of(x);
-        let trained = structure.trained(&leaves);
-        let level = Level::open(Purpose::Derivative);
-        let mark =
-            |(node, &is_trained): (Node, _)| if is_trained { node.marked(&level) } else { node };
-        let inputs: Vec<Node> = tree::nodes(&leaves)?.into_iter().zip(&trained).map(mark).collect();
+    transform("audit", || findings(Box::new(|x: &X| f(x).into_tree()), x, site))
+}
 
-        let marked = refill(x, inputs.iter().cloned().map(Array::of))?;
-        let after_marks = Operation::next_serial();
-        let (loss, reads) = notes::taking(site, || unasked::tentatively(|| f(&marked).into_tree()));
-        let loss = loss?.node()?.clone();
-        check_loss(loss.meta())?;
-        // Imported memory has a layout without rules, so it counts as given.
-        let walk = Walk::new(inputs.iter().chain([&loss]), |node| {
-            node.origin().is_some_and(|(operation, _)| {
-                operation.serial >= after_marks
-                    && !matches!(operation.primitive, Primitive::Strided(_))
-            })
-        });
-        let graph = walk.graph(vec![walk.number(&loss)]);
-        let given =
-            walk.leaves.iter().map(|leaf| (Array::of(leaf.clone()), leaf.has_level(&level)));
-        let given: Vec<(Array, bool)> = given.collect();
-        let places: Vec<usize> = inputs.iter().map(|input| walk.number(input)).collect();
-        drop((walk, level));
+type Loss<'f, X> = Box<dyn FnOnce(&X) -> Result<Array> + 'f>;
 
-        let (mut findings, has_slope) = checks::all(&Run::of(&graph, given, site)?, site)?;
-        let advice =
-            "no gradient passes through the host: keep to arrays, or read its stop_gradient()";
-        findings.extend(reads.into_iter().map(|site| Finding {
-            kind: FindingKind::HostRead,
-            site,
-            message: format!("a differentiated value was read, and {advice}"),
-        }));
-        let mut seen = rustc_hash::FxHashSet::default();
-        findings.retain(|finding| seen.insert((finding.kind, finding.site)));
+fn findings<X: Tree>(f: Loss<'_, X>, x: &X, site: Site) -> Result<Vec<Finding>> {
+    let (structure, leaves) = Structure::of(x);
+    let trained = structure.trained(&leaves);
+    let level = Level::open(Purpose::Derivative);
+    let mark = |(node, &is_trained): (Node, _)| if is_trained { node.marked(&level) } else { node };
+    let inputs: Vec<Node> = tree::nodes(&leaves)?.into_iter().zip(&trained).map(mark).collect();
 
-        let inputs = structure.names().into_iter().zip(structure.frozen()).zip(inputs).zip(places);
-        for (((name, is_frozen), input), place) in inputs {
-            let name =
-                if name.is_empty() { "the input".into() } else { format!("the input {name}") };
-            let reason = match input.meta().dtype() {
-                _ if is_frozen || has_slope[place] => continue,
-                dtype if dtype.is_float() => {
-                    "the loss does not use it, or only as a constant".into()
-                }
-                dtype => format!("it is {dtype}, and not a float"),
-            };
-            let message = format!("{name} gets no gradient: {reason}");
-            findings.push(Finding { kind: FindingKind::NoGradient, site, message });
-        }
-        Ok(findings)
-    })
+    let marked = refill(x, inputs.iter().cloned().map(Array::of))?;
+    let after_marks = Operation::next_serial();
+    let (loss, reads) = notes::taking(site, || unasked::tentatively(|| f(&marked)));
+    let loss = loss?.node()?.clone();
+    check_loss(loss.meta())?;
+    // Imported memory has a layout without rules, so it counts as given.
+    let walk = Walk::new(inputs.iter().chain([&loss]), |node| {
+        node.origin().is_some_and(|(operation, _)| {
+            operation.serial >= after_marks && !matches!(operation.primitive, Primitive::Strided(_))
+        })
+    });
+    let graph = walk.graph(vec![walk.number(&loss)]);
+    let given = walk.leaves.iter().map(|leaf| (Array::of(leaf.clone()), leaf.has_level(&level)));
+    let given: Vec<(Array, bool)> = given.collect();
+    let places: Vec<usize> = inputs.iter().map(|input| walk.number(input)).collect();
+    drop((walk, level));
+
+    let (mut findings, has_slope) = checks::all(&Run::of(&graph, given, site)?, site)?;
+    let advice = "no gradient passes through the host: keep to arrays, or read its stop_gradient()";
+    findings.extend(reads.into_iter().map(|site| Finding {
+        kind: FindingKind::HostRead,
+        site,
+        message: format!("a differentiated value was read, and {advice}"),
+    }));
+    let mut seen = rustc_hash::FxHashSet::default();
+    findings.retain(|finding| seen.insert((finding.kind, finding.site)));
+
+    let inputs = structure.names().into_iter().zip(structure.frozen()).zip(inputs).zip(places);
+    for (((name, is_frozen), input), place) in inputs {
+        let name = if name.is_empty() { "the input".into() } else { format!("the input {name}") };
+        let reason = match input.meta().dtype() {
+            _ if is_frozen || has_slope[place] => continue,
+            dtype if dtype.is_float() => "the loss does not use it, or only as a constant".into(),
+            dtype => format!("it is {dtype}, and not a float"),
+        };
+        let message = format!("{name} gets no gradient: {reason}");
+        findings.push(Finding { kind: FindingKind::NoGradient, site, message });
+    }
+    Ok(findings)
 }

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::graph::{Control, Exit, Loops, Meta, Primitive, Recurrence, chosen};
 use crate::plan::Members;
 use crate::shape::Shape;
-use crate::transform::trace::{ClosedGraph, replay};
+use crate::transform::trace::{Body, ClosedGraph, replay};
 use crate::transform::tree;
 
 /// A loop's operands, or what one step sees of them.
@@ -39,9 +39,13 @@ impl Operands {
     /// Traces one step, which returns the next carries and then what is to be stacked.
     pub fn trace(&self, step: impl FnOnce(Self) -> Result<Vec<Array>>) -> Result<ClosedGraph> {
         let (carries, sequences) = (self.carries.len(), self.sequences.len());
+        self.trace_body(Box::new(|inputs| step(Self::split(inputs, carries, sequences))))
+    }
+
+    fn trace_body(&self, step: Body<'_>) -> Result<ClosedGraph> {
         let mut metas = tree::metas(&self.all())?;
-        metas[carries..][..sequences].iter_mut().for_each(|meta| _ = meta.shape.remove(0));
-        let step = |inputs| step(Self::split(inputs, carries, sequences));
+        let slices = &mut metas[self.carries.len()..][..self.sequences.len()];
+        slices.iter_mut().for_each(|meta| _ = meta.shape.remove(0));
         unasked::tentatively(|| ClosedGraph::new(&metas, step))
     }
 }

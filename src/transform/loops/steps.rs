@@ -114,11 +114,14 @@ fn meet<T: Tree>(first: &T, second: &T, sides: &Sides) -> Result<Vec<Meta>> {
     tree::metas(&ours)?.into_iter().zip(tree::metas(&theirs)?).enumerate().map(leaf).collect()
 }
 
+/// From a carry and slices to the next carry and outputs.
+type Step<'f, C> = dyn FnMut(&C, &[Array]) -> Result<(C, Vec<Array>)> + 'f;
+
 /// Traces `step`, and again for as long as that changes a weak carry's type or a number's device.
 pub(super) fn settle<C: Tree>(
     init: &C,
     sequences: Vec<Array>,
-    mut step: impl FnMut(&C, &[Array]) -> Result<(C, Vec<Array>)>,
+    step: &mut Step<'_, C>,
 ) -> Result<(Operands, ClosedGraph)> {
     let converted = |leaves: Vec<Array>, metas: &[Meta]| {
         leaves.iter().zip(metas).map(|(leaf, meta)| leaf.converted_like(meta)).collect::<Vec<_>>()

@@ -215,7 +215,7 @@ impl Loop {
             None => (UNBOUNDED, Exit::Guard),
         };
         transform("while_loop", || {
-            let step = |carry: &C, _: &[Array]| Ok((step(carry).into_tree()?, Vec::new()));
+            let step = &mut |carry: &C, _: &[Array]| Ok((step(carry).into_tree()?, Vec::new()));
             let (Operands { carries, .. }, body) = settle(init, Vec::new(), step)?;
             let test = |carry: &C| as_guard(&condition(carry).into_tree()?);
             let (test, _) = ClosedGraph::of_tree(|x| { test }(x), init, &tree::metas(&carries)?)?;
@@ -241,11 +241,12 @@ impl Loop {
         let limit = self.limit.unwrap_or(steps);
         ensure!(steps <= limit, Limit, "the loop has {steps} steps, and its limit is {limit}");
         let mut output = None;
-        let (operands, traced) = settle(init, Structure::of(xs).1.into_vec(), |carry, slices| {
-            let (next, y) = step(carry, &refill(xs, slices.iter().cloned())?)?;
-            output = Some(template(&y));
-            Ok((next, y.leaves()))
-        })?;
+        let (operands, traced) =
+            settle(init, Structure::of(xs).1.into_vec(), &mut |carry, slices| {
+                let (next, y) = step(carry, &refill(xs, slices.iter().cloned())?)?;
+                output = Some(template(&y));
+                Ok((next, y.leaves()))
+            })?;
         let mut last = run(&self.control(site, steps, Exit::Never, &traced), &operands, &traced)?;
         let stacked = last.split_off(operands.carries.len());
         Ok((refill(init, last)?, refill(&output.expect("tracing runs the step"), stacked)?))
