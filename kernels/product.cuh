@@ -13,17 +13,20 @@ constexpr int LINES = 32, DEPTH = 16;
 // Two sets of panels are on their way while one is multiplied.
 constexpr int STAGES = 3;
 
-struct Factor {
-    const float* data;
-    i64 batch_stride;
+struct Matrices {
+    float* data;
+    i64 group_stride, member_stride;
     // The stride that is not 1.
     i64 leading;
+
+    DEVICE float* start(u32 at, u32 members) const {
+        return data + at / members * group_stride + at % members * member_stride;
+    }
 };
 
 struct Arguments {
-    Factor left, right;
-    float* output;
-    u64 m, n, k;
+    Matrices left, right, output;
+    u64 members, m, n, k;
     u64 accumulates;
 };
 
@@ -43,13 +46,13 @@ struct Feed {
     i64 leading;
     int lines_left, k, to;
 
-    DEVICE Feed(const Factor& factor, u32 member, int first_line, int lines) {
+    DEVICE Feed(const Matrices& factor, u32 member, u32 members, int first_line, int lines) {
         const int line = ALONG_K ? threadIdx.x / 4 : threadIdx.x % 8 * 4;
         k = ALONG_K ? threadIdx.x % 4 * 4 : threadIdx.x / 8;
         leading = factor.leading;
         lines_left = lines - first_line - line;
         to = place<ALONG_K>(line, k);
-        from = factor.data + member * factor.batch_stride +
+        from = factor.start(member, members) +
                (ALONG_K ? (first_line + line) * leading + k : first_line + line + k * leading);
     }
 
@@ -125,8 +128,8 @@ extern "C" __global__ void __launch_bounds__(WARPS * 32, 3) run(const Arguments 
     const int top = blockIdx.x / across % down * DOWN * LINES;
     const int side = blockIdx.x % across * ACROSS * LINES;
 
-    Feed<LEFT_ALONG_K, DOWN> left(a.left, member, top, m);
-    Feed<RIGHT_ALONG_K, ACROSS> right(a.right, member, side, n);
+    Feed<LEFT_ALONG_K, DOWN> left(a.left, member, a.members, top, m);
+    Feed<RIGHT_ALONG_K, ACROSS> right(a.right, member, a.members, side, n);
     const auto fetch = [&](u32 step) {
         if (step * DEPTH < k) {
             left.start_copying(stages[step % STAGES], k - step * DEPTH);
@@ -154,12 +157,12 @@ extern "C" __global__ void __launch_bounds__(WARPS * 32, 3) run(const Arguments 
 
     const int row = top + warp % DOWN * LINES + line, column = side + warp / DOWN * LINES + quad;
     if (row >= m) return;
-    float* const corner = a.output + (i64(member) * m + row) * n + column;
+    float* const corner = a.output.start(member, a.members) + row * a.output.leading + column;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-            float4* const to = reinterpret_cast<float4*>(corner + i64(i) * n + 16 * half);
+            float4* const to = reinterpret_cast<float4*>(corner + i * a.output.leading + 16 * half);
             if (column + 16 * half < n) store(*to, sums.at[i][half], a.accumulates);
         }
     }

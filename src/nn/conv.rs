@@ -68,7 +68,9 @@ fn convolved(x: &Array, weight: &Array, sliding: &Sliding) -> Result<Array> {
     let patches = patches(x, &ways, &Array::scalar(0))?;
     let weight = weight.reshape([groups, each, inputs, taps]).permute([0, 3, 2, 1]);
     let y = if groups == 1 {
-        patches.reshape([rows, taps * inputs]).matmul(weight.reshape([taps * inputs, outputs]))
+        // Each output's weights are rearranged among themselves, which stays within a cache.
+        let weight = turned.reshape([outputs, taps * inputs]).transpose();
+        patches.reshape([rows, taps * inputs]).matmul(weight)
     } else if inputs == 1 {
         // Products of one channel are too thin for a matrix product.
         (patches.reshape([rows, taps, groups, 1]) * weight.squeeze(2).swap_axes(0, 1)).sum_axes(1)

@@ -129,7 +129,9 @@ impl Step {
                 Arc::make_mut(kernel).ports.iter_mut().map(|port| &mut port.slot).collect()
             }
             Self::Update(step) => vec![&mut step.starts, &mut step.values, &mut step.table],
-            Self::Matmul(step) => vec![&mut step.left.slot, &mut step.right.slot, &mut step.output],
+            Self::Matmul(step) => {
+                vec![&mut step.left.slot, &mut step.right.slot, &mut step.output.slot]
+            }
             Self::Convolve(step) => step.slots.iter_mut().collect(),
             Self::Fft(step) => vec![&mut step.input, &mut step.output],
             Self::Routines(step) => step.operands.iter_mut().chain(&mut step.results).collect(),

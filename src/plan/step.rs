@@ -32,10 +32,23 @@ pub(crate) struct Slot {
 pub(crate) struct Matrices {
     pub slot: SlotId,
     pub offset: usize,
-    /// May be zero.
-    pub batch_stride: usize,
+    /// From one group of members to the next, and from one member to the next within it. Either may be zero.
+    pub batch_strides: [usize; 2],
     pub row_stride: usize,
     pub column_stride: usize,
+}
+
+impl Matrices {
+    /// Matrices that fill a slot, one after another, in groups of so many `members`.
+    pub fn row_major(slot: SlotId, members: usize, [rows, columns]: [usize; 2]) -> Self {
+        let batch_strides = [members * rows * columns, rows * columns];
+        Self { slot, offset: 0, batch_strides, row_stride: columns, column_stride: 1 }
+    }
+
+    /// The element at which matrix `at` starts, in groups of so many `members`.
+    pub fn start(&self, at: usize, members: usize) -> usize {
+        self.offset + at / members * self.batch_strides[0] + at % members * self.batch_strides[1]
+    }
 }
 
 /// `output[batch, m, n] = left[batch, m, k] · right[batch, k, n]`, in floats or complex floats.
@@ -45,13 +58,15 @@ pub(crate) struct Matmul {
     /// Full, unless the type has 32-bit parts.
     pub precision: Precision,
     pub batch: usize,
+    /// How many of the batch make a group. Groups let heads, say, stay between their rows and columns.
+    pub members: usize,
     pub m: usize,
     pub n: usize,
     pub k: usize,
     pub left: Matrices,
     pub right: Matrices,
-    /// Row-major.
-    pub output: SlotId,
+    /// Fills its slot, and has contiguous rows.
+    pub output: Matrices,
     /// Whether the product is added to what `output` holds.
     pub accumulate: bool,
 }
@@ -166,7 +181,7 @@ impl Step {
             Self::Convolve(step) => step.slots[..2].to_vec(),
             Self::Routines(step) => step.operands.clone(),
             Self::Matmul(product) => {
-                let sum = product.accumulate.then_some(product.output);
+                let sum = product.accumulate.then_some(product.output.slot);
                 [product.left.slot, product.right.slot].into_iter().chain(sum).collect()
             }
             Self::Fft(Fft { input, .. }) | Self::RunningSum(RunningSum { input, .. }) => {
@@ -184,9 +199,10 @@ impl Step {
             Self::Convolve(step) => vec![step.slots[2]],
             Self::Routines(step) => step.results.clone(),
             Self::Fft(fft) if fft.kind == FftKind::ComplexToReal => vec![fft.output, fft.input],
-            Self::Matmul(Matmul { output, .. })
-            | Self::Fft(Fft { output, .. })
-            | Self::RunningSum(RunningSum { output, .. }) => vec![*output],
+            Self::Matmul(product) => vec![product.output.slot],
+            Self::Fft(Fft { output, .. }) | Self::RunningSum(RunningSum { output, .. }) => {
+                vec![*output]
+            }
         }
     }
 }

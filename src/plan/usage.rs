@@ -8,7 +8,6 @@ use smallvec::{SmallVec, smallvec};
 use super::flatten::{Entry, Flat};
 use super::fusion::is_short;
 use crate::graph::{Call, Cost, Loops, Permutation, Primitive, Region};
-use crate::shape::Shape;
 
 /// More contexts or slices of one value than this are not told apart.
 const MAX_TRACKED: usize = 32;
@@ -16,15 +15,15 @@ const MAX_TRACKED: usize = 32;
 /// A value that lazy evaluation would compute more often than this is worth a decision.
 const ONCE: f32 = 1.5;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Usage {
     pub uses: usize,
     /// Whether it will be needed in a slot, so that it is best stored as soon as it is defined.
     pub is_stored: bool,
     /// Whether some use reads it from memory, under whatever layout.
     pub needs_memory: bool,
-    /// Whether its only use swaps its last two axes, and is stored.
-    pub is_transposed: bool,
+    /// The order in which its axes are used, if its only use permutes them.
+    pub order: Option<Box<[usize]>>,
     /// Whether it leads, through elementwise work, to anything but slices and totals, which could
     /// take it piece by piece.
     pub is_needed_whole: bool,
@@ -93,9 +92,9 @@ pub(super) fn analyse(flat: &mut Flat) -> Vec<Usage> {
                 operand_contexts(call, (movement, place), from, &inherited),
             );
             let needs_memory = reads_memory(&call.primitive, place, usage[*first].needs_memory);
-            let is_stored = usage[*first].is_stored;
+            let order = operand_order(&call.primitive, usage[*first].order.as_deref());
             let own = &mut usage[operand];
-            own.is_transposed = own.uses == 0 && is_stored && transposes(&call.primitive);
+            own.order = order.filter(|_| own.uses == 0);
             own.uses += 1;
             own.needs_memory |= needs_memory;
             own.is_needed_whole |= match call.primitive {
@@ -132,13 +131,10 @@ fn only_moves(primitive: &Primitive) -> bool {
         || matches!(primitive, Primitive::Overlay(_))
 }
 
-fn transposes(primitive: &Primitive) -> bool {
-    let Primitive::Permute(Permutation(axes)) = primitive else { return false };
-    axes.len() >= 2 && *axes == swap_of_last_axes(axes.len())
-}
-
-pub(super) fn swap_of_last_axes(rank: usize) -> Shape {
-    (0..rank - 2).chain([rank - 1, rank - 2]).collect()
+/// The order in which a permutation uses its operand's axes, given that in which its result's are used.
+fn operand_order(primitive: &Primitive, result: Option<&[usize]>) -> Option<Box<[usize]>> {
+    let Primitive::Permute(Permutation(axes)) = primitive else { return None };
+    Some(result.map_or_else(|| axes[..].into(), |order| order.iter().map(|&at| axes[at]).collect()))
 }
 
 fn reads_memory(primitive: &Primitive, operand: usize, result_needs_memory: bool) -> bool {

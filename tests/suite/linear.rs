@@ -202,6 +202,45 @@ fn matrix_products_match_loops() {
     }
 }
 
+/// The larger is large enough for a GPU to take its batch in groups.
+#[test]
+fn heads_stay_between_their_rows_and_columns() -> Result<()> {
+    for [count, len, heads, width] in [[3, 40, 5, 36], [2, 512, 4, 64]] {
+        // Small whole numbers have exact sums in any order.
+        let whole = |seed| (3.0 * noise(seed, [count, len, heads, width], DType::F32)).round();
+        let [q, k, v] = [1, 2, 3].map(whole);
+        let mixed = |(q, k, v): &(Array, Array, Array)| {
+            let [q, k, v] = [q, k, v].map(|x| x.swap_axes(1, 2));
+            q.matmul(k.transpose()).matmul(v).swap_axes(1, 2)
+        };
+        let all = (q, k, v);
+        if len > 100 || device() == Device::cpu() {
+            assert_eq!(plan(mixed, &all)?.steps(), 2);
+        }
+        let found = mixed(&all);
+        for (member, head) in (0..count).flat_map(|at| (0..heads).map(move |head| (at, head))) {
+            let own = |x: &Array| x.slice((member, .., head));
+            let expected = own(&all.0).matmul(own(&all.1).transpose()).matmul(own(&all.2));
+            assert_alike(&own(&found), &expected, 0.0);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_product_is_right_in_every_order_of_its_axes() -> Result<()> {
+    let (a, b) = (noise(1, [2, 3, 33, 7], DType::F64), noise(2, [2, 3, 7, 34], DType::F64));
+    let stored = a.matmul(&b);
+    eval(&stored)?;
+    for code in 0..256 {
+        let order = [0, 2, 4, 6].map(|bits| code >> bits & 3);
+        if (0..4).all(|axis| order.contains(&axis)) {
+            assert_alike(&a.matmul(&b).permute(order), &stored.permute(order), 1e-14);
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn matrix_products_read_through_views() {
     // Each makes two 4 × 4 matrices from a 4 × 8 × 8 array.

@@ -77,8 +77,8 @@ struct Lowering<'f> {
 
 impl<'f> Lowering<'f> {
     fn define(&mut self, value: usize, parts: Parts) {
-        let (Usage { is_stored, repeats, .. }, device) =
-            (self.usage[value], self.meta(value).device);
+        let (&Usage { is_stored, repeats, .. }, device) =
+            (&self.usage[value], self.meta(value).device);
         self.values[value] = parts;
         let repeated = || repeats * self.fuser.cost_of_copy(device, &self.values[value]) as f32;
         if is_stored {

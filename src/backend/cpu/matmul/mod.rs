@@ -15,7 +15,7 @@ use super::{CPU, threads, vectorized};
 use crate::backend::interface::Frame;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::plan::Matmul;
+use crate::plan::{Matmul, Matrices};
 
 /// The bytes of a row that the widest microkernel covers. Panels start at multiples of this.
 const STRIP: usize = 4 * CACHE_LINE;
@@ -83,7 +83,7 @@ fn grid(product: &Matmul, matrices: usize, strips: usize) -> [usize; 2] {
 }
 
 unsafe fn multiply<T: SimdReal>(product: &Matmul, frame: Frame<'_>) -> Result<()> {
-    let &Matmul { dtype, batch, m, n, k, left, right, accumulate, .. } = product;
+    let &Matmul { dtype, batch, members, m, n, k, left, right, accumulate, .. } = product;
     let (parts, strip, bytes) = (dtype.parts(), STRIP / dtype.size(), batch * m * n * dtype.size());
     let (slices, strips) = (slices(product), n.div_ceil(strip));
     let [down, across] = grid(product, slices * batch, strips);
@@ -91,33 +91,38 @@ unsafe fn multiply<T: SimdReal>(product: &Matmul, frame: Frame<'_>) -> Result<()
     let spare = (slices > 1).then(|| CPU.pool.allocate((slices - 1) * bytes)).transpose()?;
     let output = |slice: usize| match &spare {
         Some(spare) if slice > 0 => spare.address + (slice - 1) * bytes,
-        _ => frame.address(product.output),
+        _ => frame.address(product.output.slot),
     };
     // A panel is of several matrices only if there are more of those than tasks.
-    let groups =
+    let shares =
         if down * across > 1 { batch } else { threads::free_task_count(batch, cycles(product)) };
-    threads::for_each(groups * down * across * slices, |task| {
+    threads::for_each(shares * down * across * slices, |task| {
         let (slice, panel) = (task % slices, task / slices);
-        let matrices = threads::share(batch, groups, panel / (down * across));
+        let matrices = threads::share(batch, shares, panel / (down * across));
         let rows = threads::share(m, down, panel / across % down);
         let columns = threads::share(strips, across, panel % across);
         let columns = columns.start * strip..n.min(columns.end * strip);
         let inner = threads::share(k, slices, slice);
-        let [left, right] = [left, right].map(|of| {
-            let first = (frame.address(of.slot) + of.offset * dtype.size()) as *mut T;
-            Matrix { first, strides: [of.row_stride * parts, of.column_stride * parts] }
-        });
-        let output = Matrix { first: output(slice) as *mut T, strides: [n * parts, parts] };
-        let panel = Panel {
-            sizes: [rows.len(), columns.len(), inner.len()],
-            left: left.at(rows.start, inner.start),
-            right: right.at(inner.start, columns.start),
-            output: output.at(rows.start, columns.start),
-            accumulate: accumulate && slice == 0,
+        let matrix = |of: &Matrices, address: usize, at: usize| Matrix {
+            first: (address + of.start(at, members) * dtype.size()) as *mut T,
+            strides: [of.row_stride * parts, of.column_stride * parts],
         };
-        let steps = [product.left.batch_stride, product.right.batch_stride, m * n];
-        // SAFETY: the panel lies within each matrix's output, and is this task's alone.
-        unsafe { panel.multiply(matrices, steps.map(|step| step * parts)) }
+        let steps = [left, right, product.output].map(|of| of.batch_strides[1] * parts);
+        let mut at = matrices.start;
+        while at < matrices.end {
+            let len = (matrices.end - at).min(members - at % members);
+            let panel = Panel {
+                sizes: [rows.len(), columns.len(), inner.len()],
+                left: matrix(&left, frame.address(left.slot), at).at(rows.start, inner.start),
+                right: matrix(&right, frame.address(right.slot), at).at(inner.start, columns.start),
+                output: matrix(&product.output, output(slice), at).at(rows.start, columns.start),
+                accumulate: accumulate && slice == 0,
+            };
+            // SAFETY: the panel lies within each matrix's output, and is this task's alone.
+            unsafe { panel.multiply(len, steps)? };
+            at += len;
+        }
+        Ok::<_, Error>(())
     })?;
     if slices == 1 {
         return Ok(());

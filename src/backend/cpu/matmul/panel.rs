@@ -3,8 +3,6 @@
 //! A block of the left operand stays in the second-level cache while strips of the right one, each
 //! as wide as a tile, pass by. A complex product is two real ones: `Re A · B + Im A · iB`.
 
-use std::ops::Range;
-
 use fearless_simd::{Simd, SimdBase, dispatch};
 
 use super::STRIP;
@@ -47,11 +45,11 @@ struct Scratch<T> {
 }
 
 impl<T: SimdReal> Panel<T> {
-    /// Computes this panel of each of `matrices`, whose operands and outputs lie `steps` apart.
+    /// Computes this panel of each of so many `matrices`, whose operands and outputs lie `steps` apart.
     ///
     /// # Safety
     /// The matrices have these sizes, and nothing else uses the outputs.
-    pub unsafe fn multiply(self, matrices: Range<usize>, steps: [usize; 3]) -> Result<()> {
+    pub unsafe fn multiply(self, matrices: usize, steps: [usize; 3]) -> Result<()> {
         let ([m, n, k], parts) = (self.sizes, self.parts());
         let even = |len: usize, most: usize| {
             if len <= most { len } else { len.div_ceil(len.div_ceil(most)) }
@@ -66,7 +64,7 @@ impl<T: SimdReal> Panel<T> {
                 [0, ROWS, ROWS + depth].map(|rows| (address + rows * STRIP) as *mut T);
             let block = Matrix { first, strides: [pitch / size_of::<T>(), parts] };
             let scratch = Scratch { block, strip, tile };
-            dispatch!(level(), simd => for matrix in matrices {
+            dispatch!(level(), simd => for matrix in 0..matrices {
                 let left = self.left.shifted(matrix * steps[0]);
                 let right = self.right.shifted(matrix * steps[1]);
                 let output = self.output.shifted(matrix * steps[2]);

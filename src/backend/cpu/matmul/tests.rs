@@ -11,26 +11,39 @@ use crate::plan::{Matmul, Matrices, Step};
 const DTYPES: [DType; 4] = [DType::F32, DType::F64, DType::C64, DType::C128];
 
 /// Bits 0 and 1 of `variant` transpose an operand. Bit 2 accumulates, and shares the right operand.
+/// With bit 0, an even batch makes two groups, whose results lie between their rows and columns.
 fn product(dtype: DType, [batch, m, n, k]: [usize; 4], variant: usize) -> Matmul {
-    let accumulate = variant & 4 != 0;
+    let (accumulate, is_grouped) = (variant & 4 != 0, variant & 1 != 0 && batch % 2 == 0);
+    let members = if is_grouped { batch / 2 } else { batch };
     let matrices = |slot: usize, rows: usize, columns: usize| {
         let (row_stride, column_stride) =
             if variant >> slot & 1 == 1 { (1, rows + 1) } else { (columns + 1, 1) };
-        let batch_stride = if slot == 1 && accumulate { 0 } else { (rows + 1) * (columns + 1) };
-        Matrices { slot, offset: 3, batch_stride, row_stride, column_stride }
+        let within = if slot == 1 && accumulate { 0 } else { (rows + 1) * (columns + 1) };
+        let batch_strides = [members * within + 5, within];
+        Matrices { slot, offset: 3, batch_strides, row_stride, column_stride }
     };
     let (left, right) = (matrices(0, m, k), matrices(1, k, n));
-    Matmul { dtype, precision: Precision::Full, batch, m, n, k, left, right, output: 2, accumulate }
+    let mut output = Matrices::row_major(2, members, [m, n]);
+    if is_grouped {
+        (output.batch_strides[1], output.row_stride) = (n, members * n);
+    }
+    let precision = Precision::Full;
+    Matmul { dtype, precision, batch, members, m, n, k, left, right, output, accumulate }
 }
 
-fn place(of: &Matrices, matrix: usize, row: usize, column: usize) -> usize {
-    of.offset + matrix * of.batch_stride + row * of.row_stride + column * of.column_stride
+fn place(product: &Matmul, of: &Matrices, [matrix, row, column]: [usize; 3]) -> usize {
+    let (group, member) = (matrix / product.members, matrix % product.members);
+    let start = of.offset + group * of.batch_strides[0] + member * of.batch_strides[1];
+    start + row * of.row_stride + column * of.column_stride
 }
 
 /// The real numbers in both operands and the output, each no longer than it must be.
 fn arrays(product: &Matmul, number: impl Fn(usize) -> f64) -> [Vec<f64>; 3] {
     let &Matmul { dtype, batch, m, n, k, left, right, .. } = product;
-    let ends = [place(&left, batch - 1, m - 1, k - 1), place(&right, batch - 1, k - 1, n - 1)];
+    let ends = [
+        place(product, &left, [batch - 1, m - 1, k - 1]),
+        place(product, &right, [batch - 1, k - 1, n - 1]),
+    ];
     [ends[0] + 1, ends[1] + 1, batch * m * n]
         .map(|len| (len..len + len * dtype.parts()).map(&number).collect())
 }
@@ -65,9 +78,10 @@ fn assert_exact(product: &Matmul) {
     for at in 0..output.len() / parts {
         let (matrix, row, column) = (at / (m * n), at / n % m, at % n);
         let term = |inner: usize| {
-            element(&arrays[0], place(&left, matrix, row, inner))
-                * element(&arrays[1], place(&right, matrix, inner, column))
+            element(&arrays[0], place(product, &left, [matrix, row, inner]))
+                * element(&arrays[1], place(product, &right, [matrix, inner, column]))
         };
+        let at = place(product, &product.output, [matrix, row, column]);
         let start = element(&arrays[2], at) * f64::from(accumulate);
         let expected = start + (0..k).map(term).sum::<Complex64>();
         assert_eq!(element(&output, at), expected, "element {at} of {product:?}");

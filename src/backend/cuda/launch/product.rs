@@ -9,12 +9,11 @@ use crate::plan::Matmul;
 
 pub(crate) fn launch(step: &Matmul, tiling: Tiling, function: Arc<Function>) -> Launch {
     let mut arguments = Arguments::default();
-    for factor in [step.left, step.right] {
-        arguments.late(Late::Address(factor.slot, (factor.offset * step.dtype.size()) as isize));
-        arguments.sizes(&[factor.batch_stride, leading(factor)]);
+    for array in [step.left, step.right, step.output] {
+        arguments.late(Late::Address(array.slot, (array.offset * step.dtype.size()) as isize));
+        arguments.sizes(&[array.batch_strides[0], array.batch_strides[1], leading(array)]);
     }
-    arguments.late(Late::Address(step.output, 0));
-    arguments.sizes(&[step.m, step.n, step.k, step.accumulate.into()]);
+    arguments.sizes(&[step.members, step.m, step.n, step.k, step.accumulate.into()]);
     let grid = [tiling.blocks(step), 1];
     Launch { function, grid, arguments, scratch_bytes: 0, takes_tickets: false }
 }
@@ -26,9 +25,9 @@ pub(crate) fn launch_small(step: &Matmul, function: Arc<Function>) -> Launch {
         (right, step.n, [right.column_stride, right.row_stride]),
     ] {
         arguments.late(Late::Address(factor.slot, (factor.offset * step.dtype.size()) as isize));
-        arguments.sizes(&[lines, factor.batch_stride, along, across]);
+        arguments.sizes(&[lines, factor.batch_strides[1], along, across]);
     }
-    arguments.late(Late::Address(step.output, 0));
+    arguments.late(Late::Address(step.output.slot, 0));
     arguments.sizes(&[step.k, step.accumulate.into()]);
     Launch { function, grid: small_grid(step), arguments, scratch_bytes: 0, takes_tickets: false }
 }

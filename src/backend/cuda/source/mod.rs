@@ -111,7 +111,8 @@ impl Code {
                 let all = declarations::declarations(signature).into_iter();
                 all.filter_map(|each| each.argument).map(|(_, bytes)| bytes).sum()
             }
-            Self::RunningSum(_) | Self::Product(_) => 88,
+            Self::RunningSum(_) => 88,
+            Self::Product(_) => 136,
             Self::Serial(text) => text.argument_bytes,
             Self::SmallProduct(_) => 104,
             Self::Update(_) => 64,

@@ -30,15 +30,15 @@ pub(crate) struct Tiling {
 impl Tiling {
     /// `None` leaves the product to cuBLAS.
     pub fn of(step: &Matmul) -> Option<Self> {
-        let &Matmul { dtype, m, n, k, left, right, .. } = step;
+        let &Matmul { dtype, m, n, k, left, right, output, .. } = step;
         let has_quads = |factor: Matrices| {
-            (factor.offset | factor.batch_stride | leading(factor)).is_multiple_of(4)
+            (factor.offset | factor.batch_strides[0] | factor.batch_strides[1] | leading(factor))
+                .is_multiple_of(4)
         };
         let fits = dtype == DType::F32
             && step.precision == Precision::Full
             && [m, n, k].iter().all(|&len| len.is_multiple_of(4) && len < 1 << 30)
-            && has_quads(left)
-            && has_quads(right);
+            && [left, right, output].into_iter().all(has_quads);
         let (left_along_k, right_along_k) = (left.column_stride == 1, right.row_stride == 1);
         // A square tile reads the least, so it comes first and wins ties.
         let tilings = [2, 1, 4].map(|down| Self { down, left_along_k, right_along_k });
@@ -75,7 +75,10 @@ pub(crate) fn small_grid(step: &Matmul) -> [usize; 2] {
 /// Whether that kernel ends within the few microseconds that the host takes to call cuBLAS.
 pub(super) fn is_small(step: &Matmul) -> bool {
     let blocks: usize = small_grid(step).iter().product();
+    let &Matmul { batch, members, m, n, output, .. } = step;
+    let is_plain = batch == 1 || members == batch && output.batch_strides[1] == m * n;
     matches!(step.dtype, DType::F32 | DType::F64)
+        && is_plain
         && step.precision == Precision::Full
         && blocks <= 1 << 10
         && step.k <= 1 << 9

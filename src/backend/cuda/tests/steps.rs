@@ -103,37 +103,50 @@ fn scans_run_both_ways_along_short_and_long_axes() {
     }
 }
 
+/// Bits 0 and 1 of `form` transpose a factor, and bit 2 accumulates. Several groups have their results
+/// between their rows and columns. Offsets and strides are multiples of `unit`.
+fn product(
+    dtype: DType,
+    [groups, members, m, n, k]: [usize; 5],
+    form: usize,
+    unit: usize,
+) -> Matmul {
+    let matrices = |slot: usize, rows: usize, columns: usize| {
+        let (row_stride, column_stride) =
+            if form >> slot & 1 == 1 { (1, rows) } else { (columns + unit, 1) };
+        let batch_strides = [5 * unit, (unit / 4 + 3 * slot) * unit];
+        Matrices { slot, offset: unit, batch_strides, row_stride, column_stride }
+    };
+    let (left, right) = (matrices(0, m, k), matrices(1, k, n));
+    let mut output = Matrices::row_major(2, members, [m, n]);
+    if groups > 1 {
+        (output.batch_strides[1], output.row_stride) = (n, members * n);
+    }
+    let (precision, batch, accumulate) = (Precision::Full, groups * members, form >= 4);
+    Matmul { dtype, precision, batch, members, m, n, k, left, right, output, accumulate }
+}
+
+fn assert_same_product(step: Matmul) {
+    let Matmul { dtype, batch, members, m, n, k, left, right, .. } = step;
+    let last = |of: Matrices| of.start(batch - 1, members);
+    let lengths = [last(left) + m * (k + 4), last(right) + k * (n + 4), batch * m * n];
+    assert_same(Step::Matmul(step), &[0, 1, 2].map(|i| data(dtype, lengths[i], 5 * i)));
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn products_take_every_layout() {
-    for dtype in [F32, F64, C64, C128] {
-        for (batch, m, n, k) in
-            [(1, 5, 7, 3), (3, 1, 4, 1), (2, 6, 1, 9), (2, 19, 33, 300), (1, 16, 8, 5000)]
-        {
-            for form in 0..8 {
-                let matrices = |slot, rows: usize, columns: usize, transposed: bool| {
-                    let (row_stride, column_stride) =
-                        if transposed { (1, rows) } else { (columns + 1, 1) };
-                    Matrices { slot, offset: 1, batch_stride: slot * 3, row_stride, column_stride }
-                };
-                let (left, right) =
-                    (matrices(0, m, k, form & 1 != 0), matrices(1, k, n, form & 2 != 0));
-                let step = Matmul {
-                    dtype,
-                    precision: Precision::Full,
-                    batch,
-                    m,
-                    n,
-                    k,
-                    left,
-                    right,
-                    output: 2,
-                    accumulate: form >= 4,
-                };
-                let lengths = [m * (k + 1) + 9, k * (n + 1) + 9, batch * m * n];
-                assert_same(Step::Matmul(step), &[0, 1, 2].map(|i| data(dtype, lengths[i], 5 * i)));
-            }
-        }
+    let all = [
+        [1, 1, 5, 7, 3],
+        [1, 3, 1, 4, 1],
+        [1, 2, 6, 1, 9],
+        [1, 2, 19, 33, 300],
+        [1, 1, 16, 8, 5000],
+        [2, 3, 9, 5, 7],
+        [4, 2, 6, 10, 33],
+    ];
+    for (dtype, sizes) in [F32, F64, C64, C128].into_iter().flat_map(|d| all.map(|own| (d, own))) {
+        (0..8).for_each(|form| assert_same_product(product(dtype, sizes, form, 1)));
     }
 }
 
@@ -141,30 +154,10 @@ fn products_take_every_layout() {
 #[ignore = "needs a GPU"]
 fn large_products_take_every_tiling_and_ragged_edges() {
     for (down, m, n, k) in [(1, 32, 100, 4), (2, 52, 56, 84), (4, 244, 24, 48), (2, 124, 120, 20)] {
-        for form in 0..8 {
-            let matrices = |slot, rows: usize, columns: usize, transposed: bool| {
-                let (row_stride, column_stride) =
-                    if transposed { (1, rows) } else { (columns + 4, 1) };
-                Matrices { slot, offset: 4, batch_stride: 4 + slot * 4, row_stride, column_stride }
-            };
-            let (left, right) =
-                (matrices(0, m, k, form & 1 != 0), matrices(1, k, n, form & 2 != 0));
-            let (dtype, batch, accumulate) = (F32, 256, form >= 4);
-            let step = Matmul {
-                dtype,
-                precision: Precision::Full,
-                batch,
-                m,
-                n,
-                k,
-                left,
-                right,
-                output: 2,
-                accumulate,
-            };
+        for (form, groups) in (0..8).flat_map(|form| [(form, 1), (form, 32)]) {
+            let step = product(F32, [groups, 256 / groups, m, n, k], form, 4);
             assert_eq!(Tiling::of(&step).unwrap().down, down);
-            let lengths = [m * (k + 4) + 4 * batch, k * (n + 4) + 8 * batch, batch * m * n];
-            assert_same(Step::Matmul(step), &[0, 1, 2].map(|i| data(dtype, lengths[i], 5 * i)));
+            assert_same_product(step);
         }
     }
 }
@@ -237,18 +230,19 @@ fn a_replayed_graph_takes_new_numbers() {
         })
     };
     let [left, right] = [(0, 3000, 1), (1, 1, 3000)].map(|(slot, row_stride, column_stride)| {
-        Matrices { slot, offset: 0, batch_stride: 0, row_stride, column_stride }
+        Matrices { slot, offset: 0, batch_strides: [0; 2], row_stride, column_stride }
     });
     let product = Matmul {
         dtype: F64,
         precision: Precision::Full,
         batch: 1,
+        members: 1,
         m: 3,
         n: 3,
         k: 3000,
         left,
         right,
-        output: 4,
+        output: Matrices::row_major(4, 1, [3, 3]),
         accumulate: true,
     };
     let steps = [add(0), add(1), Step::Matmul(product), add(1), add(0)];

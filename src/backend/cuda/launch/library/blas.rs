@@ -127,42 +127,47 @@ impl Product {
     /// `place` has the step's memory.
     pub unsafe fn submit(&self, libraries: &Libraries, place: &Place<'_>) -> Result<()> {
         const NOT_SUPPORTED: Status = 15;
-        let Matmul { dtype, precision, batch, m, n, k, left, right, output, accumulate } = self.0;
-        let compute = compute_type(dtype, precision);
-        let (alpha, beta) = (&Factor::new(1, dtype), &Factor::new(accumulate.into(), dtype));
-        // cuBLAS is column-major, so it is asked for outputᵀ = rightᵀ · leftᵀ.
-        let operand = |matrices: Matrices, columns: usize| {
-            let Matrices { slot, offset, batch_stride, row_stride, column_stride } = matrices;
-            let is_turned = column_stride != 1 || row_stride < columns;
-            let leading = if is_turned { column_stride } else { row_stride };
-            let address = place.frame.address(slot) + offset * dtype.size();
-            (i32::from(is_turned), address, leading as i64, batch_stride as i64)
+        let Matmul { dtype, batch, members, m, n, k, left, right, output, .. } = self.0;
+        let compute = compute_type(dtype, self.0.precision);
+        let [alpha, beta] = &[1, self.0.accumulate.into()].map(|value| Factor::new(value, dtype));
+        // A call takes one group, or one member of every group if that needs fewer calls.
+        let lengths = [batch / members, members];
+        let (outer, inner) = if lengths[0] <= members { (0, 1) } else { (1, 0) };
+        let address = |of: Matrices, call: usize, at: usize| {
+            let start = of.offset + call * of.batch_strides[outer] + at * of.batch_strides[inner];
+            place.frame.address(of.slot) + start * dtype.size()
         };
-        let (op_a, a, lda, stride_a) = operand(right, n);
-        let (op_b, b, ldb, stride_b) = operand(left, k);
-        let (c, t, blas) = (place.frame.address(output), data_type(dtype), libraries.blas()?);
-        let [batch, m, n, k] = [batch, m, n, k].map(|length| length as i64);
+        // cuBLAS is column-major, so it is asked for outputᵀ = rightᵀ · leftᵀ.
+        let form = |of: Matrices, columns: usize| {
+            let is_turned = of.column_stride != 1 || of.row_stride < columns;
+            let leading = if is_turned { of.column_stride } else { of.row_stride };
+            (i32::from(is_turned), leading as i64, of.batch_strides[inner] as i64)
+        };
+        let [(op_a, lda, stride_a), (op_b, ldb, stride_b), (_, ldc, stride_c)] =
+            [form(right, n), form(left, k), form(output, n)];
+        let (t, blas) = (data_type(dtype), libraries.blas()?);
+        let [count, m, n, k] = [lengths[inner], m, n, k].map(|length| length as i64);
         // SAFETY: the caller's promise. The factors are read before the call returns.
         #[rustfmt::skip]
         return unsafe {
             let (handle, common) = (blas.on(place.stream, dtype)?.1, &blas.common);
             check((common.cublasSetWorkspace_v2)(handle, place.scratch, self.scratch_bytes()))?;
-            let member = |at: i64| {
-                let own = |first: usize, stride: i64| first + (at * stride) as usize * dtype.size();
-                check((common.cublasGemmEx_64)(
-                    handle, op_a, op_b, n, m, k, alpha, own(a, stride_a), t, lda, own(b, stride_b), t, ldb,
-                    beta, own(c, m * n), t, n, compute, DEFAULT_ALGORITHM,
-                ))
-            };
-            let all = || (common.cublasGemmStridedBatchedEx_64)(
-                handle, op_a, op_b, n, m, k, alpha, a, t, lda, stride_a, b, t, ldb, stride_b,
-                beta, c, t, n, m * n, batch, compute, DEFAULT_ALGORITHM,
-            );
-            // It refuses some strides between the members of a `C64` batch.
-            match (batch > 1).then(all) {
-                None | Some(NOT_SUPPORTED) => (0..batch).try_for_each(member),
-                Some(status) => check(status),
-            }
+            (0..lengths[outer]).try_for_each(|call| {
+                let addresses = |at: usize| [right, left, output].map(|of| address(of, call, at));
+                let one = |[a, b, c]: [usize; 3]| check((common.cublasGemmEx_64)(
+                    handle, op_a, op_b, n, m, k, alpha, a, t, lda, b, t, ldb,
+                    beta, c, t, ldc, compute, DEFAULT_ALGORITHM,
+                ));
+                let all = |[a, b, c]: [usize; 3]| (common.cublasGemmStridedBatchedEx_64)(
+                    handle, op_a, op_b, n, m, k, alpha, a, t, lda, stride_a, b, t, ldb, stride_b,
+                    beta, c, t, ldc, stride_c, count, compute, DEFAULT_ALGORITHM,
+                );
+                // It refuses some strides between the members of a `C64` batch.
+                match (count > 1).then(|| all(addresses(0))) {
+                    None | Some(NOT_SUPPORTED) => (0..lengths[inner]).map(addresses).try_for_each(one),
+                    Some(status) => check(status),
+                }
+            })
         };
     }
 }
