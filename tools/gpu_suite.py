@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run every test on a GPU, ignored ones included, each in a process of its own.
+"""Run the tests on a GPU, those that need one included, each in a process of its own.
 
 Their time goes to compiling kernels, which gains far more from processes than from threads.
 `build` needs Cargo and a C compiler. It puts stripped binaries and this script in a folder, and
@@ -47,6 +47,14 @@ RANDOM_PROGRAMS = "every_way_of_computing_a_random_program_agrees"
 ALONE = ("a_full_device_is_an_error_until_arrays_are_dropped", "offsets_may_pass_32_bits")
 # These need a launcher, and `.ci/ranks` runs them.
 UNDER_MPIRUN = ("ranks::faults::", "a_message_may_pass_32_bits")
+# The long forms of other tests, which take minutes each.
+LONG = (
+    "a_million",
+    "fft_plans_do_not_pile_up",
+    "many_long_random_loops",
+    "loop_of_100_000_steps",
+    "three_to_five_transforms_nest",
+)
 # Until a run has timed them, these and the ignored tests start first.
 SLOW = ("first_and_second_derivatives", "fourier::", "functions::", "fusing::")
 # Some tests run out of memory on purpose, so errors of the API are not reported.
@@ -151,11 +159,12 @@ def find_jobs(options: argparse.Namespace) -> list[Job]:
             is_slow = test in ignored or any(part in test for part in SLOW)
             job = Job(f"{name}::{test}", command, 50 if is_slow else 1)
             jobs += shards(job, options) if test.endswith(RANDOM_PROGRAMS) else [job]
+    skipped = [*options.skip, *UNDER_MPIRUN, *(() if options.long else LONG)]
     return [
         job
         for job in jobs
         if any(part in job.name for part in options.only or [""])
-        and not any(part in job.name for part in [*options.skip, *UNDER_MPIRUN])
+        and not any(part in job.name for part in skipped)
     ]
 
 
@@ -234,6 +243,7 @@ def main() -> None:
     add("--binaries", nargs="+", choices=binaries, default=binaries, help="build and run these")
     add("--only", nargs="+", metavar="PART", help="run the tests with one of these in their name")
     add("--skip", nargs="+", metavar="PART", default=[], help="and leave out these")
+    add("--long", action="store_true", help="also run the long forms of tests")
     add("--device", default="cuda")
     add("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="processes at a time")
     add("--timeout", type=positive, default=300, help="seconds for each test")

@@ -33,7 +33,7 @@ const MIN_DEPTH: usize = 128;
 const FETCH: usize = 16;
 
 /// A thread's work is cut finer, so that others can take some over, while each panel keeps this
-/// many cycles, into at most this many panels.
+/// many cycles, into at most this many panels. Their fetches may add an eighth to its time.
 const BALANCED: usize = 60_000;
 const MAX_ROUNDS: usize = 4;
 
@@ -70,16 +70,20 @@ fn slices(product @ &Matmul { batch, m, n, k, .. }: &Matmul) -> usize {
 /// Into how many parts the rows and the `strips` of each of `matrices` outputs are cut.
 fn grid(product: &Matmul, matrices: usize, strips: usize) -> [usize; 2] {
     let (m, n, cycles, threads) = (product.m, product.n, cycles(product), threads::available());
-    let rounds = (cycles / threads / BALANCED).clamp(1, MAX_ROUNDS);
-    let wanted = threads::free_task_count(threads * rounds, cycles).div_ceil(matrices);
     let time = |&[down, across]: &[usize; 2]| {
         let (height, width) = (m.div_ceil(down), n.div_ceil(strips) * strips.div_ceil(across));
         let rounds = (matrices * down * across).div_ceil(threads);
         // A thread's next panel usually has the same rows, so those are fetched more cheaply.
         rounds * (height * width + FETCH * (height + 2 * width))
     };
-    let with_rows = |across: usize| [wanted.div_ceil(across).min(m.div_ceil(ROWS)), across];
-    (1..=strips.min(wanted)).map(with_rows).min_by_key(time).expect("no product is empty")
+    let best = |rounds: usize| {
+        let wanted = threads::free_task_count(threads * rounds, cycles).div_ceil(matrices);
+        let with_rows = |across: usize| [wanted.div_ceil(across).min(m.div_ceil(ROWS)), across];
+        (1..=strips.min(wanted)).map(with_rows).min_by_key(time).expect("no product is empty")
+    };
+    let (coarse, rounds) = (best(1), (cycles / threads / BALANCED).min(MAX_ROUNDS));
+    let is_cheap = |fine: &[usize; 2]| 8 * time(fine) <= 9 * time(&coarse);
+    (2..=rounds).rev().map(best).find(is_cheap).unwrap_or(coarse)
 }
 
 unsafe fn multiply<T: SimdReal>(product: &Matmul, frame: Frame<'_>) -> Result<()> {

@@ -10,7 +10,11 @@ use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
-const LIMIT_BYTES: u64 = 256 << 20;
+const LIMIT_BYTES: u64 = 1 << 30;
+
+/// Listing a full folder takes longer than a compilation, so it is trimmed about once for each such share
+/// of its limit that is written. Checksums draw the lots, which needs no count across processes.
+const TRIMS: u64 = 64;
 
 /// Ends the name of each file of ours, finished or not. No other file is ever removed.
 const SUFFIX: &str = ".dualcast-kernel";
@@ -47,14 +51,16 @@ impl DiskCache {
         let name = file_name(key);
         fs::create_dir_all(&self.folder)?;
         let mut file = tempfile::Builder::new().suffix(SUFFIX).tempfile_in(&self.folder)?;
-        file.write_all(&checksum(&name, contents))?;
+        let checksum = checksum(&name, contents);
+        file.write_all(&checksum)?;
         file.write_all(contents)?;
         file.persist(self.folder.join(name))?;
-        Ok(())
+        let lot = bytemuck::pod_read_unaligned::<u64>(&checksum[..8]) % (self.limit / TRIMS);
+        if lot < contents.len() as u64 { self.trim() } else { Ok(()) }
     }
 
     /// Removes the least recently used entries until the rest fit the limit.
-    pub fn trim(&self) -> io::Result<()> {
+    fn trim(&self) -> io::Result<()> {
         let describe = |entry: io::Result<fs::DirEntry>| {
             let entry = entry.ok().filter(|e| e.file_name().to_string_lossy().ends_with(SUFFIX))?;
             let metadata = entry.metadata().ok()?;
@@ -139,7 +145,7 @@ mod tests {
 
     #[test]
     fn trimming_drops_the_least_recently_used_and_spares_other_files() {
-        let (_root, cache) = cache(2 * (32 + 100));
+        let (_root, mut cache) = cache(1000);
         for (age, key) in [(300, "a"), (200, "b"), (100, "c")] {
             cache.put(&[key], &[0; 100]).unwrap();
             let file = File::options().write(true).open(cache.folder.join(file_name(&[key])));
@@ -147,9 +153,22 @@ mod tests {
         }
         fs::write(cache.folder.join("notes.txt"), [0; 1000]).unwrap();
         cache.get(&["a"]).unwrap();
+        cache.limit = 2 * (32 + 100);
         cache.trim().unwrap();
         assert_eq!(["a", "b", "c"].map(|key| cache.get(&[key]).is_some()), [true, false, true]);
         assert!(cache.folder.join("notes.txt").exists());
+    }
+
+    #[test]
+    fn a_folder_stays_near_its_limit_though_few_writes_trim_it() {
+        let (_root, cache) = cache(256_000);
+        let mut counts = Vec::new();
+        for key in 0..600 {
+            cache.put(&[&key.to_string()], &[0; 1000 - 32]).unwrap();
+            counts.push(fs::read_dir(&cache.folder).unwrap().count());
+        }
+        assert!(counts[300..].iter().all(|count| (256..300).contains(count)), "{counts:?}");
+        assert!(counts[300..].iter().filter(|&&count| count == 256).count() < 150);
     }
 
     #[test]

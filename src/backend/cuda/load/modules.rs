@@ -93,7 +93,6 @@ impl Modules {
             return Ok(functions);
         }
 
-        let compiled_before = tally.compilations.load(Relaxed);
         let workers = thread::available_parallelism().map_or(1, usize::from).min(missing.len());
         let queue = Mutex::new(missing);
         let work = || -> Result<Vec<_>> {
@@ -112,11 +111,6 @@ impl Modules {
         })?;
         // Work is left only if no thread could start.
         functions.extend(work()?);
-        if let Some(disk) = &self.disk
-            && tally.compilations.load(Relaxed) != compiled_before
-        {
-            let _ = disk.trim();
-        }
         Ok(functions)
     }
 

@@ -26,7 +26,7 @@ pub(crate) struct Compiler {
     nvrtc: Nvrtc,
     log: Product,
     image: Product,
-    options: [CString; 3],
+    options: Vec<CString>,
     /// Everything but the text that the code depends on.
     pub identity: String,
 }
@@ -61,21 +61,25 @@ impl Compiler {
             }
         };
         // Contraction would let an expression round differently in each kernel that holds it.
-        let options = [&format!("--gpu-architecture={target}"), "--fmad=false", "--std=c++17"];
+        let target = format!("--gpu-architecture={target}");
+        let mut options = vec![&*target, "--fmad=false", "--std=c++17"];
+        // It would keep each kernel a second time, in the driver's cache.
+        options.extend((major >= 13).then_some("--no-cache"));
+        let terminated = |&option: &&str| CString::new(option).expect("an option has no NUL");
         let product = |name| Product::of(library, |symbol| symbol.replace("Image", name));
         Ok(Self {
             nvrtc,
             log: product("ProgramLog")?,
             image: product(image)?,
             identity: format!("NVRTC {major}.{minor} {options:?}"),
-            options: options.map(|option| CString::new(option).expect("an option has no NUL")),
+            options: options.iter().map(terminated).collect(),
         })
     }
 
     /// What the driver loads for `text`.
     pub fn compile(&self, text: &str) -> Result<Vec<u8>> {
         let text = CString::new(text).map_err(|cause| error!(Backend, "bad text: {cause}"))?;
-        let (options, mut program) = (self.options.each_ref().map(|option| option.as_ptr()), 0);
+        let (options, mut program) = (Vec::from_iter(self.options.iter().map(|x| x.as_ptr())), 0);
         let Nvrtc { nvrtcCreateProgram: create, nvrtcCompileProgram: compile, .. } = self.nvrtc;
         // SAFETY: the strings outlive the calls, and the program is destroyed last.
         unsafe {
