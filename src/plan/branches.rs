@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::Members;
+use super::scalarize::scalarize;
 use super::unrolled::Number;
 use crate::device_id::DeviceId;
 use crate::dtype::DType;
@@ -17,7 +17,7 @@ const MAX_ELEMENTS: usize = 1 << 24;
 /// How many of a product's terms count as an element.
 const TERMS: usize = 16;
 
-/// The same function without a loop. `None` unless the loop is such a branch, and cannot be one kernel.
+/// The same function without a loop, whose body is flat. `None` unless the loop is such a branch, and cannot be one kernel.
 pub(super) fn as_selects(recurrence: &Recurrence) -> Option<Graph> {
     let Recurrence { body, carries, control, .. } = recurrence;
     let guard = body.inputs.first()?;
@@ -30,7 +30,7 @@ pub(super) fn as_selects(recurrence: &Recurrence) -> Option<Graph> {
     let switches = body.calls.iter().filter_map(|call| Some(metas[call.operands[switch(call)?]]));
     if work?.into_iter().fold(0, usize::saturating_add) > MAX_ELEMENTS
         || body.inputs[..*carries].iter().chain(switches).any(|meta| meta.device != guard.device)
-        || Members::of(recurrence).is_some()
+        || scalarize(recurrence).is_some()
     {
         return None;
     }

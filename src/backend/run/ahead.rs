@@ -47,7 +47,9 @@ impl Ahead {
         let is_kept = |at: usize| {
             at > 0 && body.bases[at].device == card && owners.get(&body.outputs[at]) == Some(&at)
         };
-        let first_step = if calls_library(body) { CAREFUL_STEPS } else { 0 };
+        // What a batch shares has no mask, so it must have run for some member before it runs for none.
+        let is_batch = body.bases[0].bytes != 1;
+        let first_step = if calls_library(body) { CAREFUL_STEPS } else { is_batch.into() };
         let keeps_all = (0..*carries).all(|at| !is_in_place[at] || is_kept(at));
         keeps_all.then_some(Self { is_in_place, first_step })
     }

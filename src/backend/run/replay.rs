@@ -127,10 +127,7 @@ fn report(
     let Some(Progress { report, scale }) = &control.progress else { return Ok(()) };
     let period = if control.is_guarded() { 1 } else { (control.steps / Progress::REPORTS).max(1) };
     if done.is_multiple_of(period) || done == control.steps {
-        // Reading the guards keeps the host within a step of the card.
-        if !control.is_guarded() {
-            pending.wait()?;
-        }
+        pending.wait()?;
         let own = if scale.counts_down { control.steps - done } else { done };
         let steps = (scale.first + own * scale.stride) as i64;
         opaque[report.number].call(vec![memory::upload(DeviceId::Cpu, &steps.to_ne_bytes())?])?;

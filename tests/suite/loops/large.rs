@@ -52,6 +52,28 @@ fn a_while_loop_ends_with_the_last_step_whose_condition_held() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_batch_that_takes_no_step_runs_nothing_that_it_shares() -> Result<()> {
+    let (xs, table) = (0.0 * noise(1, [4, 1000], DType::F64), noise(2, [10], DType::F64));
+    let beyond = Array::scalar(99).to(&device());
+    let step = |x: &Array| 0.5 * x.sort(0) * table.take(0, &beyond);
+    assert_alike(&vmap(|x| while_loop(|x| x.sum().gt(1.0), step, x), &xs)?, &xs, 0.0);
+    Ok(())
+}
+
+/// Planning it would not end if each level planned those within it twice.
+#[test]
+fn a_long_chain_of_branches_finds_its_own() -> Result<()> {
+    fn from(level: i32, x: &Array) -> Result<Array> {
+        match level {
+            26 => Ok(-x),
+            _ => cond(&x.lt(level), |x| x * level, |x| from(level + 1, x), x),
+        }
+    }
+    assert_close(&from(0, &array([20.5], []))?, [20.5 * 21.0], 0.0);
+    Ok(())
+}
+
 /// Behind the last condition, a card's libraries get matrices and pivots that no kernel has written.
 #[test]
 fn a_while_loop_may_sort_factorise_and_report_its_progress() -> Result<()> {
