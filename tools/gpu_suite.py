@@ -45,8 +45,8 @@ C_PROGRAMS = {"c_tests": "ffi/tests/c/*.c", "c_fit": "ffi/examples/fit.c"}
 RANDOM_PROGRAMS = "every_way_of_computing_a_random_program_agrees"
 # These take all of the card's memory, or much of it.
 ALONE = ("a_full_device_is_an_error_until_arrays_are_dropped", "offsets_may_pass_32_bits")
-# These need a launcher, and `.ci/ranks` runs them.
-UNDER_MPIRUN = ("ranks::faults::", "a_message_may_pass_32_bits")
+# These need a launcher or a compiler, but no card, and `.ci/run` runs them.
+ELSEWHERE = ("ranks::faults::", "a_message_may_pass_32_bits", "nvrtc")
 # The long forms of other tests, which take minutes each.
 LONG = (
     "a_million",
@@ -159,7 +159,7 @@ def find_jobs(options: argparse.Namespace) -> list[Job]:
             is_slow = test in ignored or any(part in test for part in SLOW)
             job = Job(f"{name}::{test}", command, 50 if is_slow else 1)
             jobs += shards(job, options) if test.endswith(RANDOM_PROGRAMS) else [job]
-    skipped = [*options.skip, *UNDER_MPIRUN, *(() if options.long else LONG)]
+    skipped = [*options.skip, *ELSEWHERE, *(() if options.long else LONG)]
     return [
         job
         for job in jobs
