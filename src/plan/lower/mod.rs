@@ -2,6 +2,7 @@
 
 mod indexing;
 mod loops;
+mod matrices;
 mod overwrite;
 mod products;
 mod reductions;

@@ -5,6 +5,7 @@
 //! write, and takes on trust that different sinks write different ones.
 
 mod kernel;
+mod product;
 mod serial;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::memory::can_overwrite;
-use super::{Fft, Matmul, Matrices, Plan, Replay, RunningSum, Segment, Slot, SlotId, Step, Update};
+use super::{Fft, Plan, Replay, RunningSum, Segment, Slot, SlotId, Step, Update};
 use crate::device_id::DeviceId;
 use crate::graph::FftKind;
 use crate::shape::count;
@@ -222,7 +223,7 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
             let table = Access { reads: true, ..write(table, line * len) };
             vec![read(starts, groups * size_of::<i64>()), read(values, line * width), table]
         }
-        Step::Matmul(ref product) => product_accesses(product, device)?,
+        Step::Matmul(ref product) => product::accesses(product, device)?,
         Step::Convolve(ref step) => {
             let [a, b, result] = step.slots;
             let fits = step.kind.fits(step.shapes.each_ref().map(|shape| &shape[..]));
@@ -261,30 +262,4 @@ fn accesses(step: &Step, device: DeviceId) -> Verdict<Vec<Access>> {
             vec![read(input, bytes), write(output, bytes)]
         }
     })
-}
-
-fn product_accesses(product: &Matmul, device: DeviceId) -> Verdict<Vec<Access>> {
-    let &Matmul { dtype, batch, members, m, n, k, left, right, output, accumulate, .. } = product;
-    require!(![batch, m, n, k].contains(&0), "a product is empty");
-    require!(batch.is_multiple_of(members), "a product's groups differ in size");
-    require!(![left.slot, right.slot].contains(&output.slot), "a product overwrites a factor");
-    let has_rows = |of: Matrices, columns| of.column_stride == 1 && of.row_stride >= columns;
-    let suits_blas = |of: Matrices, rows: usize, columns: usize| {
-        has_rows(of, columns) || of.row_stride == 1 && of.column_stride >= rows
-    };
-    require!(suits_blas(left, m, k) && suits_blas(right, k, n), "a factor's lines overlap");
-
-    let [across, within] = output.batch_strides;
-    let mut axes = [(across, batch / members), (within, members), (output.row_stride, m)];
-    axes.sort_unstable();
-    let tile = |size, (stride, len)| (len == 1 || stride == size).then_some(size * len);
-    let is_dense = output.offset == 0 && axes.into_iter().try_fold(n, tile).is_some();
-    require!(is_dense && has_rows(output, n), "a product's results overlap, or leave gaps");
-
-    let factor = |of: Matrices, rows: usize, columns: usize| {
-        let corner = (rows - 1) * of.row_stride + (columns - 1) * of.column_stride;
-        Access::read(of.slot, device, (of.start(batch - 1, members) + corner + 1) * dtype.size())
-    };
-    let result = Access::write(output.slot, device, batch * m * n * dtype.size());
-    Ok(vec![factor(left, m, k), factor(right, k, n), Access { reads: accumulate, ..result }])
 }

@@ -171,6 +171,37 @@ fn a_sink_does_not_fold_two_axes_onto_each_other() {
 }
 
 #[test]
+fn a_products_groups_stay_within_their_slots_and_apart() {
+    let product = |read: [usize; 2], written: [usize; 3]| {
+        move |plan: &mut Plan| {
+            let plain = |slot| Matrices::row_major(slot, 2, [4, 4]);
+            let (left, right) = (Matrices { batch_strides: read, ..plain(FIRST) }, plain(TABLE));
+            let [across, within, row_stride] = written;
+            let output = Matrices { batch_strides: [across, within], row_stride, ..plain(SECOND) };
+            let (dtype, precision, accumulate) = (F32, crate::graph::Precision::Full, false);
+            let [batch, members, m, n, k] = [4, 2, 4, 4, 4];
+            let step = Matmul {
+                dtype,
+                precision,
+                batch,
+                members,
+                m,
+                n,
+                k,
+                left,
+                right,
+                output,
+                accumulate,
+            };
+            steps(plan)[1] = Step::Matmul(step);
+        }
+    };
+    assert_eq!(verdict(product([32, 16], [32, 4, 8])), Ok(()));
+    assert_refused("reaches", product([33, 16], [32, 4, 8]));
+    assert_refused("overlap", product([32, 16], [32, 4, 4]));
+}
+
+#[test]
 fn a_result_is_no_temporary() {
     assert_refused("outlives", |plan| plan.slots[RESULT].temporary = true);
 }
