@@ -78,6 +78,13 @@ pub(crate) fn axes(axes: &[isize], shape: &[usize]) -> Result<Shape> {
     Ok(resolved)
 }
 
+/// The permutation that undoes this one.
+pub(crate) fn inverse(order: &[usize]) -> Shape {
+    let mut places: Shape = smallvec![0; order.len()];
+    order.iter().enumerate().for_each(|(place, &axis)| places[axis] = place);
+    places
+}
+
 /// Whether an array of this shape is so much larger than `part` of its elements that work on those
 /// should spare the rest, even at the price of a launch.
 pub(crate) fn dwarfs(shape: &[usize], part: usize) -> bool {

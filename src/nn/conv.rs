@@ -66,17 +66,17 @@ fn convolved(x: &Array, weight: &Array, sliding: &Sliding) -> Result<Array> {
         return Ok(y.reshape(shape));
     }
     let patches = patches(x, &ways, &Array::scalar(0))?;
-    let weight = weight.reshape([groups, each, inputs, taps]).permute([0, 3, 2, 1]);
+    let grouped = || weight.reshape([groups, each, inputs, taps]).permute([0, 3, 2, 1]);
     let y = if groups == 1 {
         // Each output's weights are rearranged among themselves, which stays within a cache.
         let weight = turned.reshape([outputs, taps * inputs]).transpose();
         patches.reshape([rows, taps * inputs]).matmul(weight)
     } else if inputs == 1 {
         // Products of one channel are too thin for a matrix product.
-        (patches.reshape([rows, taps, groups, 1]) * weight.squeeze(2).swap_axes(0, 1)).sum_axes(1)
+        (patches.reshape([rows, taps, groups, 1]) * grouped().squeeze(2).swap_axes(0, 1)).sum_axes(1)
     } else {
         let patches = patches.reshape([rows, taps, groups, inputs]).permute([2, 0, 1, 3]);
-        let weight = weight.reshape([groups, taps * inputs, each]);
+        let weight = grouped().reshape([groups, taps * inputs, each]);
         patches.reshape([groups, rows, taps * inputs]).matmul(weight).swap_axes(0, 1)
     };
     Ok(y.reshape(shape))

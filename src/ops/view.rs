@@ -1,7 +1,5 @@
 //! The same elements under another shape or order. These fuse into the kernels that read them.
 
-use smallvec::smallvec;
-
 use super::arguments::Integers;
 use super::rules::{Applied, Batch, Linear, Term};
 use crate::array::Array;
@@ -168,9 +166,7 @@ impl Array {
 
     /// Undoes [`Self::permuted`].
     pub(crate) fn unpermuted(&self, axes: &[usize]) -> Self {
-        let mut inverse: Shape = smallvec![0; axes.len()];
-        axes.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
-        self.permuted(&inverse)
+        self.permuted(&shape::inverse(axes))
     }
 
     pub(crate) fn with_axis_moved(&self, from: usize, to: usize) -> Self {

@@ -4,6 +4,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use super::draft::Draft;
 use super::scalarize::scalarize;
 use super::unrolled::Number;
 use crate::device_id::DeviceId;
@@ -34,24 +35,22 @@ pub(super) fn as_selects(recurrence: &Recurrence) -> Option<Graph> {
     {
         return None;
     }
-    let mut graph = Graph { inputs: body.inputs.clone(), ..Graph::default() };
-    let Ok(outputs) = body.interpret((0..body.inputs.len()).collect(), |call, mut operands| {
+    let mut graph = Draft::new(body.inputs.clone());
+    let Ok(mut outputs) = body.interpret((0..body.inputs.len()).collect(), |call, mut operands| {
         if let Some(at) = switch(call) {
             operands[at] = select(&mut graph, operands[at], None, metas[call.operands[at]]);
         }
         let first = graph.add(call.primitive.clone(), &operands, call.results.to_vec());
         Ok::<_, Infallible>(first..first + call.results.len())
     });
-    graph.outputs = outputs;
     for (carry, meta) in body.inputs[..*carries].iter().enumerate() {
-        let new = graph.outputs[carry];
-        graph.outputs[carry] = select(&mut graph, new, Some(carry), meta);
+        outputs[carry] = select(&mut graph, outputs[carry], Some(carry), meta);
     }
-    Some(graph)
+    Some(graph.finish(outputs))
 }
 
 /// Appends `then` if the graph's first input holds, and else `otherwise` or zeros.
-fn select(graph: &mut Graph, then: usize, otherwise: Option<usize>, meta: &Meta) -> usize {
+fn select(graph: &mut Draft, then: usize, otherwise: Option<usize>, meta: &Meta) -> usize {
     let (builder, dtypes) = (Builder::default(), [DType::Bool, meta.dtype(), meta.dtype()]);
     let [mask, new, old] = [0, 1, 2].map(|at| Number::input(&builder, at, dtypes[at]));
     let old = otherwise.map_or_else(|| Number::constant(&builder, 0.0, meta.dtype()), |_| old);

@@ -14,6 +14,7 @@
 
 mod branches;
 pub(crate) mod cost;
+mod draft;
 mod describe;
 mod expressions;
 mod flatten;

@@ -45,6 +45,11 @@ impl Matrices {
         Self { slot, offset: 0, batch_strides, row_stride: columns, column_stride: 1 }
     }
 
+    /// Whether each matrix of a group starts where the one before it ends.
+    pub fn lie_in_turn(&self, batch: usize, [rows, columns]: [usize; 2]) -> bool {
+        batch == 1 || self.batch_strides[1] == rows * columns
+    }
+
     /// The element at which matrix `at` starts, in groups of so many `members`.
     pub fn start(&self, at: usize, members: usize) -> usize {
         self.offset + at / members * self.batch_strides[0] + at % members * self.batch_strides[1]

@@ -6,7 +6,7 @@ use crate::graph::Meta;
 use crate::plan::reindex::{Movement, Reindex};
 use crate::plan::{Layout, Matmul, Matrices, SlotId, Step, View};
 use crate::scalar::program::Parts;
-use crate::shape::{Shape, count};
+use crate::shape::{Shape, count, inverse};
 
 /// The fewest terms for which a call of cuBLAS on a part of a batch beats a copy that lets it take all.
 const MIN_CALL: usize = 1 << 26;
@@ -78,7 +78,7 @@ impl<'f> Lowering<'f> {
             let order = usage[value].order.as_deref().filter(|_| operands.len() == 2)?;
             let view = View { slot: 0, layout: layout_in_order(shape, order) };
             let output = Matrices::of(&view, shape, groups)?;
-            let is_plain = batch == 1 || output.batch_strides[1] == m * n;
+            let is_plain = output.lie_in_turn(batch, [m, n]);
             let is_wide = output.column_stride == 1 || m >= n.min(MIN_COLUMNS);
             (is_wide && (is_plain || is_large(groups))).then_some(order)
         };
@@ -102,9 +102,7 @@ impl<'f> Lowering<'f> {
     ) -> Parts {
         let turned = result.with_shape(order.iter().map(|&at| result.shape[at]).collect::<Shape>());
         let parts = self.step(step, output, &turned);
-        let mut inverse = Shape::from(order);
-        order.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
-        let back = Reindex::new(&turned.shape, &result.shape, Movement::Permute(inverse));
+        let back = Reindex::new(&turned.shape, &result.shape, Movement::Permute(inverse(order)));
         let parts = self.fuser.expressions.reindex(result.device, &parts, &back);
         parts.expect("any layout can be permuted")
     }

@@ -9,8 +9,9 @@ use smallvec::smallvec;
 
 use self::formulas::Matrix;
 pub(super) use self::formulas::Number;
+use super::draft::Draft;
 use crate::dtype::DType;
-use crate::graph::{Call, Graph, Meta, Overlay, Primitive, Region, Routine};
+use crate::graph::{Graph, Meta, Overlay, Primitive, Region, Routine};
 use crate::scalar::builder::Builder;
 use crate::shape::Shape;
 
@@ -40,10 +41,10 @@ pub(super) fn unrolled(routine: Routine, operands: Vec<Meta>, results: &[Meta]) 
     let outputs = matrices.iter().flatten().flatten().map(|number| number.output()).collect();
     let (program, kept) = builder.finish(&dtypes, outputs);
 
-    let mut graph = Graph { inputs: operands, ..Graph::default() };
+    let mut graph = Draft::new(operands.clone());
     let slice = |&input: &usize| {
         let (operand, region) = elements[input].clone();
-        let result = graph.inputs[operand].with_shape(region.shape.clone());
+        let result = operands[operand].with_shape(region.shape.clone());
         graph.add(Primitive::Slice(region), &[operand], vec![result])
     };
     let inputs: Vec<usize> = kept.iter().map(slice).collect();
@@ -52,45 +53,30 @@ pub(super) fn unrolled(routine: Routine, operands: Vec<Meta>, results: &[Meta]) 
         std::iter::repeat_n(meta.with_shape(domain.clone()), matrix.len() * matrix[0].len())
     });
     let mut values = graph.add(Primitive::Broadcast(Arc::new(program)), &inputs, cells.collect())..;
+    let mut wholes = Vec::new();
     for (meta, matrix) in results.iter().zip(&matrices) {
         let mut column = meta.with_shape(domain.clone());
         column.shape[rank - 1] = matrix[0].len();
-        let join = |own: &Vec<_>| {
+        let join_cells = |own: &Vec<_>| {
             let cells: Vec<usize> = values.by_ref().take(own.len()).collect();
-            graph.join(&cells, rank - 1, &column)
+            join(&mut graph, &cells, rank - 1, &column)
         };
-        let columns: Vec<usize> = matrix.iter().map(join).collect();
-        let whole = graph.join(&columns, rank - 2, meta);
-        graph.outputs.push(whole);
+        let columns: Vec<usize> = matrix.iter().map(join_cells).collect();
+        wholes.push(join(&mut graph, &columns, rank - 2, meta));
     }
-    graph
+    graph.finish(wholes)
 }
 
-impl Graph {
-    /// Appends a call, and returns the number of its first result.
-    pub(super) fn add(
-        &mut self,
-        primitive: Primitive,
-        operands: &[usize],
-        results: Vec<Meta>,
-    ) -> usize {
-        let first = self.metas().len();
-        let (operands, results) = (operands.into(), results.into());
-        self.calls.push(Call { primitive, operands, results, site: None });
-        first
+/// Appends `pieces` side by side along `axis`.
+fn join(graph: &mut Draft, pieces: &[usize], axis: usize, whole: &Meta) -> usize {
+    if let [only] = pieces {
+        return *only;
     }
-
-    /// `pieces` side by side along `axis`.
-    fn join(&mut self, pieces: &[usize], axis: usize, whole: &Meta) -> usize {
-        if let [only] = pieces {
-            return *only;
-        }
-        let builder = Builder::default();
-        let zero = Number::constant(&builder, 0.0, whole.dtype()).output();
-        let fill = Primitive::Broadcast(Arc::new(builder.finish(&[], vec![zero]).0));
-        let mut operands: Shape = smallvec![self.add(fill, &[], vec![whole.clone()])];
-        operands.extend_from_slice(pieces);
-        let regions = (0..pieces.len()).map(|at| Region::along(&whole.shape, axis, at..at + 1));
-        self.add(Primitive::Overlay(Overlay(regions.collect())), &operands, vec![whole.clone()])
-    }
+    let builder = Builder::default();
+    let zero = Number::constant(&builder, 0.0, whole.dtype()).output();
+    let fill = Primitive::Broadcast(Arc::new(builder.finish(&[], vec![zero]).0));
+    let mut operands: Shape = smallvec![graph.add(fill, &[], vec![whole.clone()])];
+    operands.extend_from_slice(pieces);
+    let regions = (0..pieces.len()).map(|at| Region::along(&whole.shape, axis, at..at + 1));
+    graph.add(Primitive::Overlay(Overlay(regions.collect())), &operands, vec![whole.clone()])
 }

@@ -76,7 +76,7 @@ pub(crate) fn small_grid(step: &Matmul) -> [usize; 2] {
 pub(super) fn is_small(step: &Matmul) -> bool {
     let blocks: usize = small_grid(step).iter().product();
     let &Matmul { batch, members, m, n, output, .. } = step;
-    let is_plain = batch == 1 || members == batch && output.batch_strides[1] == m * n;
+    let is_plain = members == batch && output.lie_in_turn(batch, [m, n]);
     matches!(step.dtype, DType::F32 | DType::F64)
         && is_plain
         && step.precision == Precision::Full
