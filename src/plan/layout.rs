@@ -93,7 +93,7 @@ impl Layout {
     }
 
     /// Whether this steps evenly from the end of `inner`, of length `len`, on along `outer`.
-    pub(super) fn merges(&self, outer: usize, inner: usize, len: usize) -> bool {
+    pub fn merges(&self, outer: usize, inner: usize, len: usize) -> bool {
         self.strides[outer] == self.strides[inner] * len as isize
             && self.edges_on(inner).next().is_none()
     }

@@ -11,7 +11,7 @@ use self::oracle::{Linear, Position, assert_same, place, positions, whole, with}
 use crate::common::{assert_alike, assert_close, device, elements, noise, noise_values};
 
 /// Long axes beside short ones in each place, below and above the size of a compiled loop.
-const SHAPES: [Position; 9] = [
+const SHAPES: [Position; 10] = [
     [19, 2, 3],
     [3, 37, 4],
     [2, 16, 33],
@@ -21,6 +21,7 @@ const SHAPES: [Position; 9] = [
     [3, 2, 3001],
     [67, 131, 2],
     [23, 29, 16],
+    [3, 701, 7],
 ];
 
 /// `count` indices below `len`, and an array of them in which some count from the end.
@@ -48,6 +49,14 @@ fn rolls_wrap_around_their_axes() {
         Linear::new(shape, shape, terms, move |x| {
             x.roll(axis as isize, shift as isize) + x.roll(axis as isize, -1).roll(next as isize, 1)
         })
+    }));
+}
+
+#[test]
+fn a_slice_broadcasts_along_its_axis() {
+    Linear::check_all(axes().map(|(shape, axis, _)| {
+        let terms = positions(shape).flat_map(|p| [(p, p), (with(p, axis, 0), p)]);
+        Linear::new(shape, shape, terms, move |x| x + x.slice_axis(axis as isize, ..1))
     }));
 }
 

@@ -1,15 +1,22 @@
 //! Chooses a kernel's sides, the size of its tiles, and its tasks. It looks at sizes and strides
 //! alone, so that no result depends on the number of threads.
 
+use smallvec::smallvec;
+
 use super::routine::BLOCK;
 use super::scatter::{Log, Scattered};
 use super::tiling::{LANES, LINES, POINT, Side, Span};
 use crate::plan::{Kernel, Layout, SinkKind, Source, Table};
-
 use crate::shape::{Shape, count};
 
 /// Trailing axes with fewer elements than this are too short to be the lanes alone.
 const SHORT: usize = 16;
+
+/// An axis of this length may be the lanes alone, in front of such axes.
+const LONG: usize = 64;
+
+/// Copying an operand in short runs takes about as long as transposing this many does.
+const UNEVEN_COST: usize = 8;
 
 /// The bytes of buffers that stay in the first-level cache, and in the second.
 const NEAR: usize = 24 << 10;
@@ -37,22 +44,43 @@ pub(super) struct Sides {
     pub row: usize,
     /// Whether a tile must hold that side whole.
     holds_rows: bool,
+    /// The lines that share their cache lines, so that a tile holds all or none of them.
+    neighbours: usize,
 }
 
 impl Sides {
     pub fn new(kernel: &Kernel) -> Self {
         let dims = &kernel.dims;
         let holds_rows = kernel.has_phases() || kernel.sinks.iter().any(|sink| sink.per_row);
+        let mut neighbours = 1;
+        let first = (0..dims.len()).rfind(|&axis| count(&dims[axis..]) >= SHORT).unwrap_or(0);
         let (row, [lanes, lines]) = if kernel.reduced.contains(&true) {
             Self::with_rows(kernel, holds_rows)
+        } else if Self::leaves_short_axes(kernel, first) {
+            neighbours = count(&dims[first + 1..]);
+            (LANES, [smallvec![first], (0..dims.len()).filter(|&axis| axis != first).collect()])
         } else {
-            let first = (0..dims.len()).rfind(|&axis| count(&dims[axis..]) >= SHORT).unwrap_or(0);
             (LANES, [(first..dims.len()).collect(), (0..first).collect()])
         };
         let least = |side: usize, least| if holds_rows && side == row { usize::MAX } else { least };
         let lanes = Side::new(dims, lanes, least(LANES, SHORT));
-        let lines = Side::new(dims, lines, least(LINES, 1024usize.div_ceil(lanes.capacity())));
-        Self { sides: [lanes, lines, Side::new(dims, Shape::new(), 1)], row, holds_rows }
+        let enough = 1024usize.div_ceil(lanes.capacity()).max(neighbours);
+        let lines = Side::new(dims, lines, least(LINES, enough));
+        Self {
+            sides: [lanes, lines, Side::new(dims, Shape::new(), 1)],
+            row,
+            holds_rows,
+            neighbours,
+        }
+    }
+
+    /// Whether the axis `first` is better as the lanes without the short ones behind it. With them, an
+    /// operand that does not run evenly through both is copied a few elements at a time.
+    fn leaves_short_axes(kernel: &Kernel, first: usize) -> bool {
+        let dims = &kernel.dims;
+        let is_uneven = |x: &&Layout| (first + 1..dims.len()).any(|a| !x.merges(a - 1, a, dims[a]));
+        let uneven = operands(kernel).filter(is_uneven).count();
+        UNEVEN_COST * uneven > operands(kernel).count() && dims[first] >= LONG
     }
 
     /// Lanes run along the rows, unless those are short or memory is contiguous across them.
@@ -110,14 +138,14 @@ impl Sides {
             _ if is_transposed || shares_lines => 32,
             _ => 1,
         };
-        let least = least.min(lines.capacity());
+        let least = least.max(self.neighbours).min(lines.capacity());
         if !holds(LANES) {
             let long = if is_transposed { 64 } else { 1024 };
             lanes.fit((area / least).max((room / least).clamp(BLOCK, long)));
         }
         if !holds(LINES) {
             let width = lanes.capacity();
-            lines.fit((area / width).max(least.min(room / width)).max(1));
+            lines.fit((area / width).max(least.min(room / width)).max(self.neighbours));
         }
     }
 }
