@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::draft::Draft;
+use super::graph_builder::GraphBuilder;
 use super::scalarize::scalarize;
 use super::unrolled::Number;
 use crate::device_id::DeviceId;
@@ -35,7 +35,7 @@ pub(super) fn as_selects(recurrence: &Recurrence) -> Option<Graph> {
     {
         return None;
     }
-    let mut graph = Draft::new(body.inputs.clone());
+    let mut graph = GraphBuilder::new(body.inputs.clone());
     let Ok(mut outputs) = body.interpret((0..body.inputs.len()).collect(), |call, mut operands| {
         if let Some(at) = switch(call) {
             operands[at] = select(&mut graph, operands[at], None, metas[call.operands[at]]);
@@ -50,7 +50,7 @@ pub(super) fn as_selects(recurrence: &Recurrence) -> Option<Graph> {
 }
 
 /// Appends `then` if the graph's first input holds, and else `otherwise` or zeros.
-fn select(graph: &mut Draft, then: usize, otherwise: Option<usize>, meta: &Meta) -> usize {
+fn select(graph: &mut GraphBuilder, then: usize, otherwise: Option<usize>, meta: &Meta) -> usize {
     let (builder, dtypes) = (Builder::default(), [DType::Bool, meta.dtype(), meta.dtype()]);
     let [mask, new, old] = [0, 1, 2].map(|at| Number::input(&builder, at, dtypes[at]));
     let old = otherwise.map_or_else(|| Number::constant(&builder, 0.0, meta.dtype()), |_| old);

@@ -14,11 +14,11 @@
 
 mod branches;
 pub(crate) mod cost;
-mod draft;
 mod describe;
 mod expressions;
 mod flatten;
 mod fusion;
+mod graph_builder;
 mod in_place;
 mod kernel;
 mod layout;

@@ -101,6 +101,24 @@ fn a_kernel_matrix_times_a_few_columns_is_summed_where_it_is_computed() {
 }
 
 #[test]
+fn a_few_rows_times_a_kernel_matrix_compute_it_once() {
+    let (rates, times) = (noise(1, [300, 1], F64), noise(2, [200], F64));
+    assert_passes(1, [&[3, 300]], |[weights]| weights.matmul((&rates * &times).sin()).abs2().sum());
+    assert_passes(3, [&[300, 3]], |[x]| x.matmul(x.transpose()).exp().sum());
+}
+
+#[test]
+fn the_corners_of_cells_are_looked_up_and_scattered_in_one_pass() {
+    for corners in [2, 3, 4, 8] {
+        let cells = indices(5, 700 * corners, 90).reshape([700, corners]);
+        assert_passes(2, [&[90, 3]], |[x]| {
+            let at = x.take(0, &cells);
+            (&at - at.mean_axes(Keep(1))).abs2().sum_axes([1, 2]).cos().sum()
+        });
+    }
+}
+
+#[test]
 fn the_pullback_of_a_long_chain_restarts_from_a_few_stored_states() {
     assert_passes(12, [&[50], &[50]], |[start, rate]| {
         let step =
@@ -134,6 +152,8 @@ fn pairs_and_edges_are_never_stored() -> Result<()> {
     assert!(plan(tail, &[points(10), points(20_000)])?.bytes() < 8 << 20);
     let field = |[x, v]: &[Array; 2]| (-squared_distances(x, x)).exp().matmul(v).abs2().sum();
     assert_small(&field, [points(20_000), points(20_000)])?;
+    let dots = |[x, y]: &[Array; 2]| x.matmul(y.transpose()).exp().sum();
+    assert_small(&dots, [points(20_000), points(20_000)])?;
 
     let samples = zeros(&[1 << 22, 16], F32);
     let mixture = |[centres, sharpness]: &[Array; 2]| {
@@ -142,6 +162,14 @@ fn pairs_and_edges_are_never_stored() -> Result<()> {
     };
     assert_small(&mixture, [zeros(&[32, 16], F32), zeros(&[32, 16], F32)])?;
 
+    for corners in [2, 3, 4] {
+        let cells = zeros(&[1 << 22, corners], I64);
+        let spread = |[x, _]: &[Array; 2]| {
+            let at = x.take(0, &cells);
+            (at.slice((.., 1..)) - at.slice((.., ..1))).abs2().sum_axes([1, 2]).sqrt().sum()
+        };
+        assert_small(&spread, [points(10_000), points(1)])?;
+    }
     let ends = [zeros(&[1 << 22], I64), zeros(&[1 << 22], I64)];
     let springs = |[x, y]: &[Array; 2]| {
         (x.take(0, &ends[0]) - y.take(0, &ends[1])).abs2().sum_axes(-1).sqrt().sum()

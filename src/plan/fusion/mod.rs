@@ -12,6 +12,8 @@ mod rows;
 mod spill;
 mod unroll;
 
+use std::cmp::{Ordering, Reverse};
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::open_kernel::Admission;
@@ -192,7 +194,7 @@ impl Fuser {
 
     fn latest_first(&self, tasks: impl Iterator<Item = TaskId>) -> Vec<TaskId> {
         let mut tasks: Vec<TaskId> = tasks.collect();
-        tasks.sort_unstable_by_key(|&task| std::cmp::Reverse((self.schedule.time(task), task)));
+        tasks.sort_unstable_by_key(|&task| Reverse((self.schedule.time(task), task)));
         tasks.dedup();
         tasks
     }
@@ -209,12 +211,14 @@ impl Fuser {
                 return Some(task);
             }
             let Some(kernel) = self.schedule.kernel(task) else { continue };
-            let (expressions, domain) = (&mut self.expressions, &kernel.domain);
-            let forms = if count(domain) == count(&request.domain) {
-                request.rearranged(expressions, domain)
-            } else {
-                let lift = |row| request.lifted(expressions, domain, row);
-                kernel.possible_rows().filter_map(lift).collect()
+            let (expressions, domain) = (&mut self.expressions, kernel.domain.clone());
+            let forms = match count(&request.domain).cmp(&count(&domain)) {
+                Ordering::Equal => request.rearranged(expressions, &domain),
+                Ordering::Less => {
+                    let lift = |row| request.lifted(expressions, &domain, row);
+                    kernel.possible_rows().filter_map(lift).collect()
+                }
+                Ordering::Greater => Vec::from_iter(self.unfolded(request, &domain)),
             };
             for form in forms {
                 let cone = self.expressions.cone(form.device, &form.roots());

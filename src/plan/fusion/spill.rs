@@ -6,6 +6,7 @@ use crate::device_id::DeviceId;
 use crate::dtype::DType;
 use crate::plan::cost::Figures;
 use crate::plan::expressions::{Cone, Expressions, Load};
+use crate::plan::layout::trimmed;
 use crate::plan::size::Size;
 use crate::scalar::program::{Id, Kind, Op, Parts};
 use crate::shape::{self, Shape, count};
@@ -135,6 +136,24 @@ impl Fuser {
         frontier.sort_unstable();
         frontier.dedup();
         frontier
+    }
+
+    /// Whether `cone` has costly work that varies along all of a large `domain` but `axis`.
+    pub(super) fn repeats_work_along(
+        &self,
+        device: DeviceId,
+        (domain, axis): (&[usize], usize),
+        cone: &Cone,
+    ) -> bool {
+        let mut rest = Shape::from(domain);
+        rest[axis] = 1;
+        let is_repeated = |&&id: &&Id| {
+            !self.expressions.is_leaf(device, id)
+                && self.expressions.shape(id)[..] == *trimmed(&rest)
+        };
+        let work =
+            cone.members.iter().filter(is_repeated).map(|&id| self.expressions.cost(device, id));
+        count(domain) >= Figures::of(device).small_domain && work.sum::<usize>() > TRIVIAL_COST
     }
 
     /// Stores costly values of a small shape, which broadcasting would compute over and over.

@@ -7,12 +7,12 @@ use super::{Fuser, Fusion};
 use crate::device_id::DeviceId;
 use crate::graph::Reduction;
 use crate::plan::expressions::Cone;
-use crate::plan::reindex::Reindex;
+use crate::plan::reindex::{Movement, Reindex};
 use crate::plan::size::Size;
 use crate::plan::{Layout, SinkKind, Source};
 use crate::scalar::program::{Id, Op, Parts};
 use crate::scalar::table::Binary;
-use crate::shape::count;
+use crate::shape::{Shape, count};
 
 /// An axis of up to `MAX_TINY` elements is short anywhere, and one of up to `MAX_SHORT` behind a
 /// long one. In front, that would more likely be a small batch, whose size should compile nothing.
@@ -74,20 +74,39 @@ impl Fuser {
         request.domain.len() < rank
     }
 
-    fn with_one_axis_unrolled(&mut self, request: &Request) -> Option<Request> {
-        let (device, domain) = (request.device, &request.domain);
-        let taken = [request.row(), request.targets[0].reduced()];
-        let is_free = |&axis: &usize| {
-            self.fusion == Fusion::On
-                && is_short(domain, axis)
-                && request.targets.len() * domain[axis] <= MAX_TARGETS
-                && taken.iter().flatten().all(|axes| !axes[axis])
-        };
-        let free: SmallVec<[usize; 4]> = (0..domain.len()).filter(is_free).collect();
-        free.first()?;
-        let cone = self.expressions.cone(device, &request.roots());
-        let axis = free.into_iter().rfind(|&axis| self.gains_by_unrolling(request, &cone, axis))?;
+    /// The same work over `domain`, if one of its axes is one of those with a short axis folded in, as
+    /// the indices of a mesh's corners are in a scatter.
+    pub(super) fn unfolded(&mut self, request: &Request, domain: &[usize]) -> Option<Request> {
+        let axis = request.domain.iter().zip(domain).position(|(own, other)| own != other)?;
+        let (len, mut apart) = (request.domain[axis] / domain[axis], Shape::from(domain));
+        apart.insert(axis + 1, len);
+        let fits = len * domain[axis] == request.domain[axis]
+            && request.domain[axis + 1..] == domain[axis + 1..];
+        (fits && is_short(&apart, axis + 1)).then_some(())?;
+        let split = Reindex::new(&request.domain, &apart, Movement::Reshape);
+        let request = request.reindexed(&mut self.expressions, &split)?;
+        self.may_unroll(&request, axis + 1).then(|| self.unrolled_along(&request, axis + 1))?
+    }
 
+    fn may_unroll(&self, request: &Request, axis: usize) -> bool {
+        let taken = || [request.row(), request.targets[0].reduced()];
+        self.fusion == Fusion::On
+            && is_short(&request.domain, axis)
+            && request.targets.len() * request.domain[axis] <= MAX_TARGETS
+            && taken().iter().flatten().all(|axes| !axes[axis])
+    }
+
+    fn with_one_axis_unrolled(&mut self, request: &Request) -> Option<Request> {
+        let free = (0..request.domain.len()).filter(|&axis| self.may_unroll(request, axis));
+        let free: SmallVec<[usize; 4]> = free.collect();
+        free.first()?;
+        let cone = self.expressions.cone(request.device, &request.roots());
+        let axis = free.into_iter().rfind(|&axis| self.gains_by_unrolling(request, &cone, axis))?;
+        self.unrolled_along(request, axis)
+    }
+
+    fn unrolled_along(&mut self, request: &Request, axis: usize) -> Option<Request> {
+        let (device, domain) = (request.device, &request.domain);
         let layer =
             |at| request.reindexed(&mut self.expressions, &Reindex::layer(domain, axis, at));
         let layers: Vec<Request> = (0..domain[axis]).map(layer).collect::<Option<_>>()?;
@@ -134,5 +153,7 @@ impl Fuser {
         // A tiny axis near the end would be the lanes' own, unless it merges with the one before.
         let is_inner = axis > 0 && domain[axis] <= MAX_TINY && count(&domain[axis..]) <= MAX_SHORT;
         is_inner && !layouts.iter().all(|layout| layout.merges(axis - 1, axis, domain[axis]))
+            || domain[axis] <= MAX_TINY
+                && self.repeats_work_along(request.device, (domain, axis), cone)
     }
 }

@@ -51,7 +51,7 @@ impl Lowering<'_> {
                 .map(|total| self.values[total].clone())
                 .unwrap_or_else(|| self.zeros(result));
         }
-        if self.is_elementwise(operands[0], [count(batch), m, n, k]) {
+        if self.is_elementwise(operands, [count(batch), m, n, k]) {
             return self.elementwise_matmul(operands, result, k);
         }
         let dtype = result.dtype();
@@ -126,14 +126,28 @@ impl Lowering<'_> {
     }
 
     /// Whether a product has too few terms for each element read to be worth a call of BLAS.
-    fn is_elementwise(&self, left: usize, sizes @ [batch, m, n, k]: [usize; 4]) -> bool {
+    fn is_elementwise(&self, factors: &[usize], sizes @ [batch, m, n, k]: [usize; 4]) -> bool {
         let is_tiny = |axis: usize| sizes[axis] <= MAX_TINY && is_short(&sizes, axis);
         let are_small = m.max(n).max(k) <= MAX_SMALL_MATRIX && is_short(&[batch, k], 1);
-        // A few columns are so many products with a vector, which spare a lazy factor its storing.
-        let is_thin = is_tiny(2) && (is_tiny(1) || self.existing_view(left).is_none());
+        // A few columns are so many products with a vector, which spare a lazy factor its storing. A
+        // few rows may take a pass each, which only a factor that fills no memory can afford.
+        let is_thin = is_tiny(2) && (is_tiny(1) || self.existing_view(factors[0]).is_none())
+            || is_tiny(1) && self.is_outer(factors[1]);
         let unrolls = is_tiny(3) || is_thin || are_small;
         unrolls && self.fuser.fusion == Fusion::On
-            || !self.meta(left).dtype().is_complex() && [m, n, k].contains(&1)
+            || !self.meta(factors[0]).dtype().is_complex() && [m, n, k].contains(&1)
+    }
+
+    /// Whether a value is computed from smaller ones alone, as one for each pair of points is.
+    fn is_outer(&self, value: usize) -> bool {
+        let (meta, expressions) = (self.meta(value), &self.fuser.expressions);
+        let is_whole = |&load: &usize| expressions.load(load).is_whole(meta.count());
+        self.existing_view(value).is_none()
+            && !expressions
+                .unordered_cone(meta.device, &self.values[value])
+                .loads
+                .iter()
+                .any(is_whole)
     }
 
     /// The sum along `k` of terms over `[.., m, k, n]`, which fuses like any other.

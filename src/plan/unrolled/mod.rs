@@ -9,7 +9,7 @@ use smallvec::smallvec;
 
 use self::formulas::Matrix;
 pub(super) use self::formulas::Number;
-use super::draft::Draft;
+use super::graph_builder::GraphBuilder;
 use crate::dtype::DType;
 use crate::graph::{Graph, Meta, Overlay, Primitive, Region, Routine};
 use crate::scalar::builder::Builder;
@@ -41,7 +41,7 @@ pub(super) fn unrolled(routine: Routine, operands: Vec<Meta>, results: &[Meta]) 
     let outputs = matrices.iter().flatten().flatten().map(|number| number.output()).collect();
     let (program, kept) = builder.finish(&dtypes, outputs);
 
-    let mut graph = Draft::new(operands.clone());
+    let mut graph = GraphBuilder::new(operands.clone());
     let slice = |&input: &usize| {
         let (operand, region) = elements[input].clone();
         let result = operands[operand].with_shape(region.shape.clone());
@@ -68,7 +68,7 @@ pub(super) fn unrolled(routine: Routine, operands: Vec<Meta>, results: &[Meta]) 
 }
 
 /// Appends `pieces` side by side along `axis`.
-fn join(graph: &mut Draft, pieces: &[usize], axis: usize, whole: &Meta) -> usize {
+fn join(graph: &mut GraphBuilder, pieces: &[usize], axis: usize, whole: &Meta) -> usize {
     if let [only] = pieces {
         return *only;
     }

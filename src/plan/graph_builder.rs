@@ -2,14 +2,14 @@
 
 use crate::graph::{Call, Graph, Meta, Primitive};
 
-pub(super) struct Draft {
+pub(super) struct GraphBuilder {
     inputs: Vec<Meta>,
     calls: Vec<Call>,
     /// How many values there are so far.
     values: usize,
 }
 
-impl Draft {
+impl GraphBuilder {
     pub fn new(inputs: Vec<Meta>) -> Self {
         Self { values: inputs.len(), inputs, calls: Vec::new() }
     }
