@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Run the tests on a GPU, those that need one included, each in a process of its own.
+"""Run the tests on a GPU, those that need one included, in parallel processes.
 
 Their time goes to compiling kernels, which gains far more from processes than from threads.
+Opening the card takes seconds, so quick tests share a process, in which they run in turn.
 `build` needs Cargo and a C compiler. It puts stripped binaries and this script in a folder, and
 packs that as FOLDER.tar.xz. `run` needs only the folder, so it may happen on another machine:
 
@@ -55,8 +56,20 @@ LONG = (
     "loop_of_100_000_steps",
     "three_to_five_transforms_nest",
 )
-# Until a run has timed them, these and the ignored tests start first.
-SLOW = ("first_and_second_derivatives", "fourier::", "functions::", "fusing::")
+# These have a process each. Until a run has timed them, they start first.
+SLOW = (
+    "first_and_second_derivatives",
+    "functions::every",
+    "in_place_leave",
+    "linalg::derivatives",
+    "linalg::failures",
+    "linalg::identities",
+    "random_",
+    "solvers::problems",
+    "third_order",
+    "under_every_transform",
+)
+TESTS_A_PROCESS = 12
 # Some tests run out of memory on purpose, so errors of the API are not reported.
 SANITIZER = "compute-sanitizer --error-exitcode 1 --require-cuda-init no --report-api-errors no"
 SANITIZER_TOOLS = {
@@ -73,11 +86,12 @@ class Job:
     # Its rank among the jobs that no earlier run has timed.
     guessed_seconds: float
     environment: dict[str, str] = field(default_factory=dict)
+    tests: int = 1
 
 
 @dataclass
 class Outcome:
-    name: str
+    job: Job
     seconds: float
     failure: str | None
 
@@ -125,8 +139,8 @@ def pack(folder: Path) -> None:
     print(f"{archive}: {archive.stat().st_size / 2**20:.1f} MiB")
 
 
-def listed(binary: Path, *flags: str) -> list[str]:
-    output = subprocess.check_output([binary, "--list", "--format=terse", *flags], text=True)
+def listed(binary: Path) -> list[str]:
+    output = subprocess.check_output([binary, "--list", "--format=terse"], text=True)
     return re.findall(r"^(.+): test$", output, re.MULTILINE)
 
 
@@ -144,28 +158,41 @@ def shards(job: Job, options: argparse.Namespace) -> list[Job]:
     return list(map(shard, edges, edges[1:]))
 
 
+def process(name: str, tests: list[str], options: argparse.Namespace) -> Job:
+    """One process of the binary `name`, which runs these tests in turn."""
+    flags = ["--include-ignored", "--test-threads=1", "--exact"]
+    more = f" and {len(tests) - 1} more" if tests[1:] else ""
+    command = [str(options.folder / name), *flags, *tests]
+    return Job(f"{name}::{tests[0]}{more}", command, 1 if more else 50, tests=len(tests))
+
+
 def find_jobs(options: argparse.Namespace) -> list[Job]:
+    skipped = [*options.skip, *ELSEWHERE, *(() if options.long else LONG)]
+
+    def is_wanted(name: str) -> bool:
+        is_named = any(part in name for part in options.only or [""])
+        return is_named and not any(part in name for part in skipped)
+
     jobs = []
     for name in options.binaries:
         binary = options.folder / name
         if not binary.exists():
             sys.exit(f"{binary} is missing: build it, or leave it out of --binaries")
         if name in C_PROGRAMS:
-            jobs.append(Job(name, [str(binary), options.device], 30))
+            jobs += [Job(name, [str(binary), options.device], 50)] if is_wanted(name) else []
             continue
-        ignored = listed(binary, "--ignored")
-        for test in listed(binary):
-            command = [str(binary), "--exact", test, "--include-ignored"]
-            is_slow = test in ignored or any(part in test for part in SLOW)
-            job = Job(f"{name}::{test}", command, 50 if is_slow else 1)
-            jobs += shards(job, options) if test.endswith(RANDOM_PROGRAMS) else [job]
-    skipped = [*options.skip, *ELSEWHERE, *(() if options.long else LONG)]
-    return [
-        job
-        for job in jobs
-        if any(part in job.name for part in options.only or [""])
-        and not any(part in job.name for part in skipped)
-    ]
+        quick = []
+        for test in (test for test in listed(binary) if is_wanted(f"{name}::{test}")):
+            if test.endswith(RANDOM_PROGRAMS):
+                jobs += shards(process(name, [test], options), options)
+            elif options.sanitizer or any(part in test for part in SLOW + LONG + ALONE):
+                jobs.append(process(name, [test], options))
+            else:
+                quick.append(test)
+        # Neighbours in the list are alike in cost, so they are dealt out.
+        count = math.ceil(len(quick) / TESTS_A_PROCESS)
+        jobs += [process(name, quick[first::count], options) for first in range(count)]
+    return jobs
 
 
 def execute(job: Job, options: argparse.Namespace, limit: float) -> Outcome:
@@ -187,12 +214,12 @@ def execute(job: Job, options: argparse.Namespace, limit: float) -> Outcome:
     if done.returncode:
         late = "timed out" if limit == options.timeout else "cut off by the deadline"
         failure = late if seconds >= limit else f"status {done.returncode}"
-    elif "--exact" in job.command and "test result: ok. 1 passed" not in done.stdout:
+    elif "--exact" in job.command and f"test result: ok. {job.tests} passed" not in done.stdout:
         failure = "did not run"
     if failure:
         tail = "\n".join(done.stdout.strip().splitlines()[-options.lines :])
         print(f"---- {job.name}: {failure}\n{tail}\n", flush=True)
-    return Outcome(job.name, seconds, failure)
+    return Outcome(job, seconds, failure)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -213,19 +240,21 @@ def run(options: argparse.Namespace) -> None:
         results = list(pool.map(in_time, [job for job in jobs if not job.name.endswith(ALONE)]))
     results += [in_time(job) for job in jobs if job.name.endswith(ALONE)]
     outcomes = [outcome for outcome in results if outcome]
-    record.write_text(json.dumps(known | {each.name: each.seconds for each in outcomes}))
+    record.write_text(json.dumps(known | {each.job.name: each.seconds for each in outcomes}))
 
     print("slowest:")
     for each in sorted(outcomes, key=lambda each: -each.seconds)[:8]:
-        print(f"{each.seconds:7.1f} s  {each.name}")
+        print(f"{each.seconds:7.1f} s  {each.job.name}")
     failed = [each for each in outcomes if each.failure]
     for each in failed:
-        print(f"FAILED ({each.failure}) {each.name}")
-    seconds, passed = time.perf_counter() - start, len(outcomes) - len(failed)
-    print(f"{passed} passed and {len(failed)} failed on {options.device}, in {seconds:.0f} s")
+        print(f"FAILED ({each.failure}) {each.job.name}")
+    seconds = time.perf_counter() - start
+    passed = sum(each.job.tests for each in outcomes if not each.failure)
+    print(f"{passed} tests passed on {options.device} in {seconds:.0f} s")
+    print(f"{len(failed)} of {len(jobs)} processes failed")
     if len(outcomes) < len(jobs):
         print(f"{len(jobs) - len(outcomes)} had not started by the deadline")
-    sys.exit(passed < len(jobs))
+    sys.exit(bool(failed) or len(outcomes) < len(jobs))
 
 
 def positive(text: str) -> int:
@@ -246,7 +275,7 @@ def main() -> None:
     add("--long", action="store_true", help="also run the long forms of tests")
     add("--device", default="cuda")
     add("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="processes at a time")
-    add("--timeout", type=positive, default=300, help="seconds for each test")
+    add("--timeout", type=positive, default=300, help="seconds for each process")
     add("--deadline", type=positive, default=math.inf, help="seconds for all of them")
     add("--programs", type=positive, default=16, help="how many random programs")
     add("--seed", type=int, default=0, help="the first random program")
