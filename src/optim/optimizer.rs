@@ -119,8 +119,8 @@ impl<O: Optimizer> State<O> {
         let (steps, mut rules) = (&self.steps + 1, Vec::new());
         let (mut parts, mut memory) = (Vec::new(), BTreeMap::new());
 
-        let slopes = real_parts(&fitted(gradient, model)?)?;
-        for ((name, parameter), (_, slope)) in real_parts(model)?.into_iter().zip(slopes) {
+        let gradients = real_parts(&fitted(gradient, model)?)?;
+        for ((name, parameter), (_, gradient)) in real_parts(model)?.into_iter().zip(gradients) {
             let device = parameter.device()?;
             let place = rules.iter().position(|(known, _)| *known == device).unwrap_or_else(|| {
                 let weak = Array::scalar(0.0).to(&device);
@@ -129,7 +129,7 @@ impl<O: Optimizer> State<O> {
                 rules.len() - 1
             });
             let old = self.memory_of(&name, &optimizer.blank(&parameter))?;
-            let (part, new) = rules[place].1(&parameter, &slope, old);
+            let (part, new) = rules[place].1(&parameter, &gradient, old);
             let (before, after) = (parameter.shape()?, part.shape()?);
             ensure!(after == before, Shape, "the rule turns `{name}` from {before:?} to {after:?}");
             parts.push(part);

@@ -22,10 +22,10 @@ pub(super) fn real_parts(model: &impl Tree) -> Result<Vec<(String, Array)>> {
 /// `gradient` with the types and devices of `model`, whose structure and shapes it must have.
 #[track_caller]
 pub(super) fn fitted<M: Tree>(gradient: &M, model: &M) -> Result<M> {
-    let gradient = model.zip_leaves(gradient, |leaf, slope| slope.convert_like(leaf))?;
+    let gradient = model.zip_leaves(gradient, |leaf, part| part.convert_like(leaf))?;
     let pairs = model.leaves().into_iter().zip(gradient.leaves());
-    for (name, (leaf, slope)) in model.leaf_names().iter().zip(pairs) {
-        let (needed, found) = (leaf.shape()?, slope.shape()?);
+    for (name, (leaf, part)) in model.leaf_names().iter().zip(pairs) {
+        let (needed, found) = (leaf.shape()?, part.shape()?);
         ensure!(
             found == needed,
             Shape,

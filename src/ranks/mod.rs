@@ -119,9 +119,9 @@ impl World {
             let own = own?;
             // A rank without data may have a constant for its loss, of any precision and device.
             let device = own.1.leaves().first().unwrap_or(&own.0).device()?;
-            let slopes = own.1.map_leaves(summable);
-            let sums =
-                self.summed("a sum of gradients", &(own.0.cast(DType::F64).to(&device), slopes))?;
+            let gradients = own.1.map_leaves(summable);
+            let sums = self
+                .summed("a sum of gradients", &(own.0.cast(DType::F64).to(&device), gradients))?;
             sums.zip_leaves(&own, |sum, leaf| sum.convert_like(leaf))
         })
     }

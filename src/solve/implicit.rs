@@ -63,8 +63,8 @@ impl Linear {
             if is_dense {
                 return Ok(Mode::Forward.jacobian(|y| f.call(y), y)?.solve(push));
             }
-            let slope = TracedFn::new(|dy| Ok(jvp(|y| f.call(y), y, dy)?.1), y)?;
-            Ok(self.differentiable(&slope, preconditioner.clone(), &push)?.value)
+            let jacobian = TracedFn::new(|dy| Ok(jvp(|y| f.call(y), y, dy)?.1), y)?;
+            Ok(self.differentiable(&jacobian, preconditioner.clone(), &push)?.value)
         });
         // A dense solve can be transposed, and without an adjoint rule duals can go through it.
         let rules = match is_dense {

@@ -180,10 +180,11 @@ impl Root {
 
     fn newton(self, f: &Map, point: &Array, tolerance: Tolerance<'_>) -> Result<Move> {
         let residual = f.call(point)?;
-        let slope = TracedFn::new(|change| Ok(jvp(|y| f.call(y), point, change)?.1), point)?;
-        let (found, size) = (self.linear.attempt(&slope, None, &-&residual)?, residual.norm());
+        let jacobian = TracedFn::new(|change| Ok(jvp(|y| f.call(y), point, change)?.1), point)?;
+        let (found, size) = (self.linear.attempt(&jacobian, None, &-&residual)?, residual.norm());
         // A residual may be as small as rounding the point makes it. There the Jacobian may be singular.
-        let rounding = slope.call(point)?.abs() + slope.call(&(point * scrambled(point)?))?.abs();
+        let rounding =
+            jacobian.call(point)?.abs() + jacobian.call(&(point * scrambled(point)?))?.abs();
         let is_root = (residual.abs().le(8.0 * epsilon(point)? * &rounding) & rounding.is_finite())
             .all()
             | size.eq(0.0);

@@ -79,13 +79,13 @@ impl Rules for Graph {
     }
 }
 
-/// The same slopes, of which none exists before all do. One that stayed pending, as a parameter's
+/// The same cotangents, of which none exists before all do. One that stayed pending, as a parameter's
 /// does while the state's goes on to earlier checkpoints, would keep the recomputed values alive.
-fn together(mut slopes: Derivatives) -> Result<Derivatives> {
-    let pending: Vec<Array> = slopes.iter().flatten().cloned().collect();
+fn together(mut cotangents: Derivatives) -> Result<Derivatives> {
+    let pending: Vec<Array> = cotangents.iter().flatten().cloned().collect();
     let tied = Array::record_many(Primitive::Barrier, &pending, tree::metas(&pending)?)?;
-    slopes.iter_mut().flatten().zip(tied).for_each(|(slope, tied)| *slope = tied);
-    Ok(slopes)
+    cotangents.iter_mut().flatten().zip(tied).for_each(|(cotangent, tied)| *cotangent = tied);
+    Ok(cotangents)
 }
 
 /// The rules of an identity whose further operands only say what must run first.

@@ -57,8 +57,10 @@ impl OpaqueFunction for Call {
 }
 
 /// A rank takes part even if its own derivative is zero.
-fn or_zeros(mut slopes: Derivatives, like: &Meta) -> Array {
-    slopes.remove(0).map_or_else(|| Array::filled(like, 0.0), |slope| slope.converted_like(like))
+fn or_zeros(mut derivatives: Derivatives, like: &Meta) -> Array {
+    derivatives
+        .remove(0)
+        .map_or_else(|| Array::filled(like, 0.0), |derivative| derivative.converted_like(like))
 }
 
 impl Rules for Collective {

@@ -234,11 +234,11 @@ where
     })
 }
 
-fn zero_filled(slopes: impl IntoIterator<Item = Option<Array>>, metas: &[Meta]) -> Vec<Array> {
-    slopes
+fn zero_filled(derivatives: impl IntoIterator<Item = Option<Array>>, metas: &[Meta]) -> Vec<Array> {
+    derivatives
         .into_iter()
         .zip(metas)
-        .map(|(slope, meta)| slope.unwrap_or_else(|| Array::filled(meta, 0.0)))
+        .map(|(derivative, meta)| derivative.unwrap_or_else(|| Array::filled(meta, 0.0)))
         .collect()
 }
 

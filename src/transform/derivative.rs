@@ -108,9 +108,9 @@ impl Mode {
         x: &X,
     ) -> Result<X> {
         transform("grad", || {
-            let (_, slopes) = self.loss_and_gradients(|x| Ok((f(x).into_tree()?, ())), x)?;
-            evaluate_if_outermost(&slopes)?;
-            refill(x, slopes)
+            let (_, gradients) = self.loss_and_gradients(|x| Ok((f(x).into_tree()?, ())), x)?;
+            evaluate_if_outermost(&gradients)?;
+            refill(x, gradients)
         })
     }
 
@@ -134,9 +134,9 @@ impl Mode {
         x: &X,
     ) -> Result<((Array, A), X)> {
         transform("value_and_grad", || {
-            let (value, slopes) = self.loss_and_gradients(|x| f(x).into_tree(), x)?;
-            evaluate_if_outermost(&[value.leaves(), slopes.clone()].concat())?;
-            Ok((value, refill(x, slopes)?))
+            let (value, gradients) = self.loss_and_gradients(|x| f(x).into_tree(), x)?;
+            evaluate_if_outermost(&[value.leaves(), gradients.clone()].concat())?;
+            Ok((value, refill(x, gradients)?))
         })
     }
 
@@ -164,9 +164,9 @@ impl Mode {
         tangent: &X,
     ) -> Result<(R::Tree, R::Tree)> {
         transform("jvp", || {
-            let (y, slopes) = self.directional(|x| f(x).into_tree(), x, tangent)?;
-            evaluate_if_outermost(&[y.leaves(), slopes.clone()].concat())?;
-            let tangent = refill(&y, slopes)?;
+            let (y, tangents) = self.directional(|x| f(x).into_tree(), x, tangent)?;
+            evaluate_if_outermost(&[y.leaves(), tangents.clone()].concat())?;
+            let tangent = refill(&y, tangents)?;
             Ok((y, tangent))
         })
     }
@@ -180,9 +180,9 @@ impl Mode {
     ) -> Result<(Y, Vec<Array>)> {
         let (y, mut tape) = self.linearize(f, x, Tree::leaves)?;
         let tangents = Structure::of(x).0.conform(&tape.arguments.metas, tangent, "tangent")?;
-        let slopes = tape.push_once(tangents)?;
-        let slopes = tape.results.fill(slopes);
-        Ok((y, checked_against(tape.into_opaque_results(), slopes)?))
+        let tangents = tape.push_once(tangents)?;
+        let tangents = tape.results.fill(tangents);
+        Ok((y, checked_against(tape.into_opaque_results(), tangents)?))
     }
 
     /// `f(x)`, and the tape from `x` to those of its leaves that `select` gives.
@@ -213,12 +213,12 @@ impl Mode {
     }
 }
 
-/// The slopes of a tape's one result, which must be a loss.
+/// The gradients of a tape's one result, which must be a loss.
 fn gradients(tape: Tape) -> Result<Vec<Array>> {
     let loss = &tape.results.metas[0];
     check_loss(loss)?;
-    let slopes = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
-    checked_against(tape.into_opaque_results(), slopes)
+    let gradients = tape.arguments.fill(tape.pull(vec![Some(Array::filled(loss, 1.0))])?);
+    checked_against(tape.into_opaque_results(), gradients)
 }
 
 pub(super) fn check_loss(loss: &Meta) -> Result<()> {
@@ -259,10 +259,10 @@ impl<X: Tree, Y: Tree> Pullback<X, Y> {
                 cotangent,
                 "cotangent",
             )?;
-            let slopes = self.tape.arguments.fill(self.tape.pull(cotangents)?);
-            let slopes = checked_against(self.tape.opaque_results.clone(), slopes)?;
-            evaluate_if_outermost(&slopes)?;
-            refill(&self.argument, slopes)
+            let cotangents = self.tape.arguments.fill(self.tape.pull(cotangents)?);
+            let cotangents = checked_against(self.tape.opaque_results.clone(), cotangents)?;
+            evaluate_if_outermost(&cotangents)?;
+            refill(&self.argument, cotangents)
         })
     }
 }

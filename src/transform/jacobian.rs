@@ -105,7 +105,7 @@ impl Mode {
         f: impl FnOnce(&X) -> R,
         x: &X,
     ) -> Result<Array> {
-        transform("hessian", || Self::Forward.matrix(Way::Columns, |x| self.slopes(f, x), x))
+        transform("hessian", || Self::Forward.matrix(Way::Columns, |x| self.gradient(f, x), x))
     }
 
     /// [`hvp`] as the forward derivative of the gradient in this mode.
@@ -117,13 +117,13 @@ impl Mode {
         direction: &X,
     ) -> Result<X> {
         transform("hvp", || {
-            let (_, product) = Self::Forward.directional(|x| self.slopes(f, x), x, direction)?;
+            let (_, product) = Self::Forward.directional(|x| self.gradient(f, x), x, direction)?;
             evaluate_if_outermost(&product)?;
             refill(x, product)
         })
     }
 
-    fn slopes<X: Tree, R: IntoTree<Tree = Array>>(
+    fn gradient<X: Tree, R: IntoTree<Tree = Array>>(
         self,
         f: impl FnOnce(&X) -> R,
         x: &X,

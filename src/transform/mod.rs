@@ -2,7 +2,7 @@
 //! checkpoints and users' own rules. They nest in any order.
 //!
 //! A derivative runs its function once and keeps the operations on a `tape`, where neighbouring
-//! broadcasts form a `group`. `slopes` pushes tangents along the tape, or pulls cotangents back.
+//! broadcasts form a `group`. `sweeps` pushes tangents along the tape, or pulls cotangents back.
 //! The other transforms `trace` their function on placeholders, and replay the graph.
 
 mod audit;

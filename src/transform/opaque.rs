@@ -17,27 +17,27 @@ pub(super) const OPERATION: &str = "opaque function";
 
 type Function<X, Y> = Arc<dyn Fn(&X) -> Result<Y> + Send + Sync>;
 
-/// `slopes`, which now fail if the `values` that they belong to do.
+/// `derivatives`, which now fail if the `values` that they belong to do.
 ///
 /// Only running an opaque call shows whether it captured an array that is being differentiated, and
-/// the slopes alone may not need it to run.
-pub(super) fn checked_against(values: Vec<Array>, slopes: Vec<Array>) -> Result<Vec<Array>> {
+/// the derivatives alone may not need it to run.
+pub(super) fn checked_against(values: Vec<Array>, derivatives: Vec<Array>) -> Result<Vec<Array>> {
     if values.is_empty() {
-        return Ok(slopes);
+        return Ok(derivatives);
     }
     if !unasked::is_tentative() {
-        eval(&(values.clone(), without_fills(&slopes)))?;
+        eval(&(values.clone(), without_fills(&derivatives)))?;
     }
     let is_pending = |value: &&Array| value.node().is_ok_and(|node| node.outcome().is_none());
     let tokens: Vec<&Array> = values.iter().filter(is_pending).collect();
     if tokens.is_empty() {
-        return Ok(slopes);
+        return Ok(derivatives);
     }
-    let after = |slope: &Array| {
-        let operands = [slope].into_iter().chain(tokens.iter().copied());
-        slope.then(|meta| Array::record(Primitive::After, operands, meta.clone()))
+    let after = |derivative: &Array| {
+        let operands = [derivative].into_iter().chain(tokens.iter().copied());
+        derivative.then(|meta| Array::record(Primitive::After, operands, meta.clone()))
     };
-    Ok(slopes.iter().map(after).collect())
+    Ok(derivatives.iter().map(after).collect())
 }
 
 /// A function from `X` to `Y` that reads its argument's values: a solver from another crate, say.

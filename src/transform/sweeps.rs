@@ -20,15 +20,16 @@ const MAX_BASIS_ELEMENTS: usize = 1 << 24;
 
 impl Endpoints {
     /// Arrays with exactly these shapes, types and devices.
-    pub fn fill(&self, slopes: Derivatives) -> Vec<Array> {
-        let fill = |(slope, meta): (Option<Array>, &Meta)| {
-            slope.map_or_else(|| Array::filled(meta, 0.0), |slope| slope.retyped(meta.ty))
+    pub fn fill(&self, derivatives: Derivatives) -> Vec<Array> {
+        let fill = |(derivative, meta): (Option<Array>, &Meta)| {
+            derivative
+                .map_or_else(|| Array::filled(meta, 0.0), |derivative| derivative.retyped(meta.ty))
         };
-        slopes.into_iter().zip(&self.metas).map(fill).collect()
+        derivatives.into_iter().zip(&self.metas).map(fill).collect()
     }
 
-    fn pair(&self, slopes: Derivatives) -> impl Iterator<Item = (usize, Array)> {
-        self.values.iter().zip(slopes).filter_map(|(&value, slope)| value.zip(slope))
+    fn pair(&self, derivatives: Derivatives) -> impl Iterator<Item = (usize, Array)> {
+        self.values.iter().zip(derivatives).filter_map(|(&value, derivative)| value.zip(derivative))
     }
 }
 
@@ -135,7 +136,7 @@ impl Tape {
 
     /// Each element of an argument's cotangent is ⟨cotangents, the tangents of its basis vector⟩.
     fn pull_by_tangents(&self, cotangents: &Derivatives) -> Result<Derivatives> {
-        let slope = |argument: usize, direction: Array| {
+        let element = |argument: usize, direction: Array| {
             let mut tangents = vec![None; self.arguments.values.len()];
             tangents[argument] = Some(direction);
             let own = &self.arguments.metas[argument];
@@ -150,10 +151,10 @@ impl Tape {
         let cotangent = |argument: usize, meta: &Meta| {
             let along = |unit: &dyn Fn(Array) -> Array| {
                 let stretches = basis(meta).map(|basis| {
-                    let slopes = map_batch(&[unit(basis)], |mut direction| {
-                        slope(argument, direction.remove(0))
+                    let elements = map_batch(&[unit(basis)], |mut direction| {
+                        element(argument, direction.remove(0))
                     });
-                    slopes.map(|mut slopes| slopes.remove(0))
+                    elements.map(|mut elements| elements.remove(0))
                 });
                 let flat = Meta {
                     shape: [meta.count()][..].into(),

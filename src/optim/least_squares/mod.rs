@@ -149,10 +149,10 @@ impl LeastSquares {
 
         // At a minimum, each parameter has no slope or is held by a bound.
         let optimality = |x: &Array| {
-            let slope = grad(|x| Ok(model.loss(&model.residuals.call(x)?).0), x)?;
-            let Some(limits) = &limits else { return Ok(slope) };
+            let gradient = grad(|x| Ok(model.loss(&model.residuals.call(x)?).0), x)?;
+            let Some(limits) = &limits else { return Ok(gradient) };
             Ok(is_held
-                .select(x - last.le(&limits.lower).select(&limits.lower, &limits.upper), slope))
+                .select(x - last.le(&limits.lower).select(&limits.lower, &limits.upper), gradient))
         };
         let x = Linear::dense().attach(TracedFn::new(optimality, &last)?, None, &last)?;
         let Quadratic { loss, curvature, .. } = model.around(&x)?;
@@ -181,7 +181,7 @@ struct Model {
 #[derive(Tree)]
 struct Quadratic {
     loss: Array,
-    slope: Array,
+    gradient: Array,
     curvature: Array,
 }
 
@@ -216,7 +216,7 @@ impl Model {
         let weighted = &columns * weights;
         Ok(Quadratic {
             loss,
-            slope: weighted.matmul(r),
+            gradient: weighted.matmul(r),
             curvature: weighted.matmul(columns.transpose()),
         })
     }

@@ -86,18 +86,19 @@ impl Search<'_> {
     }
 
     fn held(&self, x: &Array, near: &Quadratic) -> Array {
-        self.limits.map_or(false.into(), |limits| limits.blocks(x, &-&near.slope))
+        self.limits.map_or(false.into(), |limits| limits.blocks(x, &-&near.gradient))
     }
 
     fn attempt(&self, State { x, near, scales, radius, .. }: &State) -> Result<Trial> {
         let is_held = self.held(x, near);
         let (units, fixed) = (is_held.select(0.0, scales.recip()), is_held * scales.ones_like());
         let matrix = &near.curvature * &units * units.unsqueeze(1) + fixed.diag_embed(0);
-        let [direction, is_damped, is_singular] = within(&matrix, &(&near.slope * &units), radius)?;
+        let [direction, is_damped, is_singular] =
+            within(&matrix, &(&near.gradient * &units), radius)?;
         let planned = direction * units;
         let reached = self.clamp(&(x + planned.convert_like(x)));
         let (far, change) = (self.model.around(&reached)?, reached.cast(DType::F64) - x);
-        let descent = -dot(&near.slope, &change);
+        let descent = -dot(&near.gradient, &change);
         let promised = &descent - 0.5 * dot(&change, &near.curvature.matmul(&change));
         let gained = far.is_finite().select(&near.loss - &far.loss, f64::NEG_INFINITY);
         Ok(Trial {
@@ -154,7 +155,7 @@ impl Search<'_> {
         let is_settled = is_short | is_idle | has_vanished;
 
         // Little change shows a minimum only if the step was whole, or the slope is flat.
-        let cosines = near.slope.abs() / (near.column_norms() * near.residual_norm());
+        let cosines = near.gradient.abs() / (near.column_norms() * near.residual_norm());
         let is_flat = !(cosines.gt(self.tolerance.powf(0.25)) & !self.held(x, near)).any();
         let is_stuck =
             !now.radius.gt(self.rounding * (length(&(scales * x)) + near.residual_norm()));
@@ -172,18 +173,18 @@ fn length(x: &Array) -> Array {
     dot(x, x).sqrt()
 }
 
-/// `−(matrix + λ·I)⁻¹·slope` for about the least λ that keeps it within `radius`, and whether the
+/// `−(matrix + λ·I)⁻¹·gradient` for about the least λ that keeps it within `radius`, and whether the
 /// radius or else a singular matrix set that λ. The step's reciprocal length is nearly linear in λ, which suits Newton's method.
-fn within(matrix: &Array, slope: &Array, radius: &Array) -> Result<[Array; 3]> {
+fn within(matrix: &Array, gradient: &Array, radius: &Array) -> Result<[Array; 3]> {
     let attempt = |[_, damping, was_long, count]: &[Array; 4]| {
-        let factor = (matrix + (damping * slope.ones_like()).diag_embed(0)).cholesky();
-        let step = -factor.cholesky_solve(slope);
+        let factor = (matrix + (damping * gradient.ones_like()).diag_embed(0)).cholesky();
+        let step = -factor.cholesky_solve(gradient);
         let (size, inner) = (length(&step), length(&factor.solve_lower(&step)));
         let raised = damping + (&size / inner).abs2() * (&size / radius - 1.0);
         let next = size.is_nan().select((10.0 * damping).maximum(1e-15), raised);
         [step, next, size.gt(1.1 * radius) | was_long, count + 1]
     };
-    let first = [slope * f64::NAN, LEAST_DAMPING.into(), false.into(), Array::scalar(0)];
+    let first = [gradient * f64::NAN, LEAST_DAMPING.into(), false.into(), Array::scalar(0)];
     let goes_on =
         |[step, .., count]: &[Array; 4]| !length(step).le(1.1 * radius) & count.lt(MAX_DAMPINGS);
     let [step, _, is_damped, count] = while_loop(goes_on, attempt, &first)?;

@@ -112,10 +112,10 @@ impl<'m> Seeds<'m> {
                         .converted_like(&real),
                 )
             });
-            if let Some(slope) = terms.reduce(|sum, term| sum + term) {
+            if let Some(cotangent) = terms.reduce(|sum, term| sum + term) {
                 let part = &mut parts[seed.operand][usize::from(seed.is_imaginary)];
                 let others = part.take().unwrap_or_else(|| Array::filled(&real, 0.0));
-                *part = Some(self.mask(seed, meta).select(slope, others));
+                *part = Some(self.mask(seed, meta).select(cotangent, others));
             }
         }
         let join = |[re, im]: [Option<Array>; 2]| match im {

@@ -99,8 +99,8 @@ impl<'a> Pullback<'a> {
             .for_each(|(at, total)| placed[at] = Some(total.clone()));
         let carried = placed[..self.recurrence.carries].iter_mut().map(Option::take);
         let cotangents = carried.chain(stacked).collect();
-        let slopes = tape.arguments.fill(tape.pull_onto(placed, cotangents)?);
-        let convert = |at: usize| slopes[at].converted_like(&tape.arguments.metas[at]);
+        let pulled = tape.arguments.fill(tape.pull_onto(placed, cotangents)?);
+        let convert = |at: usize| pulled[at].converted_like(&tape.arguments.metas[at]);
         Ok((outputs, self.returned().map(convert).collect()))
     }
 
@@ -111,10 +111,10 @@ impl<'a> Pullback<'a> {
 
     /// The operands' cotangents, from the results of a reversed loop of [steps](Self::step).
     pub fn finish(&self, results: impl IntoIterator<Item = Array>) -> Derivatives {
-        let mut slopes = vec![None; self.active.len()];
-        for (at, slope) in self.returned().zip(results) {
-            slopes[at] = self.active[at].then_some(slope);
+        let mut cotangents = vec![None; self.active.len()];
+        for (at, cotangent) in self.returned().zip(results) {
+            cotangents[at] = self.active[at].then_some(cotangent);
         }
-        slopes
+        cotangents
     }
 }
