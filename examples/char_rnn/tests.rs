@@ -23,6 +23,14 @@ fn a_resumed_run_ends_with_the_same_bits_as_an_unbroken_one() -> Result<()> {
 }
 
 #[test]
+fn a_byte_order_mark_is_no_part_of_the_text() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let marked = run(folder.path(), "\u{feff}abc", "marked", 1)?;
+    assert_eq!(marked, run(folder.path(), "abc", "plain", 1)?);
+    Ok(())
+}
+
+#[test]
 fn bad_input_is_refused_and_no_file_is_changed() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let saved = run(folder.path(), "abc", "saved", 0)?;

@@ -119,7 +119,7 @@ class Array:
         if max_version is None or max_version[0] < 1:
             if copy is False:
                 raise BufferError("only DLPack 1 can flag a tensor as read-only")
-            name, export = UNVERSIONED, lib.dc_to_dlpack_unversioned
+            name, export = UNVERSIONED, lib.dc_to_dlpack_unversioned_copy
         if stream == -1:  # The consumer wants no ordering.
             stream = stream_of(self.device())
         tensor = c_void_p()
@@ -189,10 +189,8 @@ def from_dlpack(source: Any, *, copy: bool = False) -> Array:
     name = VERSIONED if is_named(id(capsule), VERSIONED) else UNVERSIONED
     tensor = contents(id(capsule), name)
     rename(id(capsule), USED[name])
-    if name == VERSIONED:
-        array: Array = (lib.dc_from_dlpack_copy if copy else lib.dc_from_dlpack)(tensor, stream)
-    else:
-        array = lib.dc_from_dlpack_unversioned(tensor, stream, copy)
+    suffix = ("" if name == VERSIONED else "_unversioned") + ("_copy" if copy else "")
+    array: Array = getattr(lib, f"dc_from_dlpack{suffix}")(tensor, stream)
     check(lib.dc_check(array))
     return array
 

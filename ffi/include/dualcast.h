@@ -1492,7 +1492,7 @@ dc_array dc_triu(dc_array x, int64_t offset);
 // A diagonal of each matrix.
 dc_array dc_diagonal(dc_array x, int64_t offset);
 
-// For each vector along the last axis, the least square matrix that has it as a diagonal.
+// For each vector along the last axis, the smallest square matrix that has it as a diagonal.
 dc_array dc_diag_embed(dc_array x, int64_t offset);
 
 // The lower triangle L of each matrix's Hermitian part, which is L times its adjoint.
@@ -1754,35 +1754,35 @@ typedef int32_t dc_convolve_mode;
 
 // The real FFT of a signal with Hermitian symmetry, which has length `len` on the last of `axes`.
 // `x` holds its first len / 2 + 1 samples there.
-dc_array dc_hfft(dc_array x,
-                 int64_t len,
-                 const int64_t *axes,
-                 size_t n_axes,
-                 const int64_t *lengths,
-                 dc_fft_norm norm);
+dc_array dc_hfft_axes(dc_array x,
+                      int64_t len,
+                      const int64_t *axes,
+                      size_t n_axes,
+                      const int64_t *lengths,
+                      dc_fft_norm norm);
 
-// The inverse of `dc_hfft`, from a real spectrum.
-dc_array dc_ihfft(dc_array x,
-                  const int64_t *axes,
-                  size_t n_axes,
-                  const int64_t *lengths,
-                  dc_fft_norm norm);
+// The inverse of `dc_hfft_axes`, from a real spectrum.
+dc_array dc_ihfft_axes(dc_array x,
+                       const int64_t *axes,
+                       size_t n_axes,
+                       const int64_t *lengths,
+                       dc_fft_norm norm);
 
 // The discrete cosine transform of type `kind`, from 1 to 4, as by SciPy's `dctn`.
-dc_array dc_dct(dc_array x,
-                int32_t kind,
-                const int64_t *axes,
-                size_t n_axes,
-                const int64_t *lengths,
-                dc_fft_norm norm);
+dc_array dc_dct_axes(dc_array x,
+                     int32_t kind,
+                     const int64_t *axes,
+                     size_t n_axes,
+                     const int64_t *lengths,
+                     dc_fft_norm norm);
 
-// The inverse of `dc_dct` with the same type and norm.
-dc_array dc_idct(dc_array x,
-                 int32_t kind,
-                 const int64_t *axes,
-                 size_t n_axes,
-                 const int64_t *lengths,
-                 dc_fft_norm norm);
+// The inverse of `dc_dct_axes` with the same type and norm.
+dc_array dc_idct_axes(dc_array x,
+                      int32_t kind,
+                      const int64_t *axes,
+                      size_t n_axes,
+                      const int64_t *lengths,
+                      dc_fft_norm norm);
 
 // The convolution of `x` with `kernel` along some axes, as by SciPy's `fftconvolve`. The operand
 // with fewer axes gets leading ones, and the other axes broadcast.
@@ -2092,8 +2092,11 @@ dc_array dc_from_dlpack(struct DLManagedTensorVersioned *tensor, void *stream);
 // `dc_from_dlpack` for a copy. The deleter has been called on return, and the memory may change.
 dc_array dc_from_dlpack_copy(struct DLManagedTensorVersioned *tensor, void *stream);
 
-// `dc_from_dlpack`, or with `copy` `dc_from_dlpack_copy`, for an unversioned tensor.
-dc_array dc_from_dlpack_unversioned(struct DLManagedTensor *tensor, void *stream, bool copy);
+// `dc_from_dlpack` for an unversioned tensor.
+dc_array dc_from_dlpack_unversioned(struct DLManagedTensor *tensor, void *stream);
+
+// `dc_from_dlpack_copy` for an unversioned tensor.
+dc_array dc_from_dlpack_unversioned_copy(struct DLManagedTensor *tensor, void *stream);
 
 // Starts the work behind an array, and describes its memory in a new tensor, or sets that to null
 // on failure. The elements are row-major, flagged read-only, and ready for whatever `stream` is
@@ -2112,8 +2115,9 @@ dc_status dc_to_dlpack(dc_array x,
 // `dc_to_dlpack` for a copy, which the consumer may overwrite.
 dc_status dc_to_dlpack_copy(dc_array x, void *stream, struct DLManagedTensorVersioned **tensor);
 
-// `dc_to_dlpack_copy` for an unversioned tensor. It is always a copy, since it cannot be read-only.
-dc_status dc_to_dlpack_unversioned(dc_array x, void *stream, struct DLManagedTensor **tensor);
+// `dc_to_dlpack_copy` for an unversioned tensor. Such a tensor cannot be read-only, so it is never
+// shared.
+dc_status dc_to_dlpack_unversioned_copy(dc_array x, void *stream, struct DLManagedTensor **tensor);
 
 // The `cudaStream_t` that takes all of this library's work on a device, or null for the CPU.
 //

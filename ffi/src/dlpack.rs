@@ -39,10 +39,7 @@ pub unsafe extern "C" fn dc_from_dlpack(
     stream: *mut c_void,
 ) -> dc_array {
     // SAFETY: the pointer rule, and the caller leaves the elements alone until the deleter runs.
-    operation("dc_from_dlpack", || unsafe {
-        argument::check(tensor, 1, "tensor")?;
-        Taken::Versioned(tensor).array(stream, false)
-    })
+    unsafe { importing("dc_from_dlpack", (tensor, stream), Taken::Versioned, false) }
 }
 
 /// `dc_from_dlpack` for a copy. The deleter has been called on return, and the memory may change.
@@ -52,23 +49,42 @@ pub unsafe extern "C" fn dc_from_dlpack_copy(
     stream: *mut c_void,
 ) -> dc_array {
     // SAFETY: the pointer rule, and the deleter runs after the copy.
-    operation("dc_from_dlpack_copy", || unsafe {
-        argument::check(tensor, 1, "tensor")?;
-        Taken::Versioned(tensor).array(stream, true)
-    })
+    unsafe { importing("dc_from_dlpack_copy", (tensor, stream), Taken::Versioned, true) }
 }
 
-/// `dc_from_dlpack`, or with `copy` `dc_from_dlpack_copy`, for an unversioned tensor.
+/// `dc_from_dlpack` for an unversioned tensor.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dc_from_dlpack_unversioned(
     tensor: *mut DLManagedTensor,
     stream: *mut c_void,
+) -> dc_array {
+    // SAFETY: as for `dc_from_dlpack`.
+    unsafe { importing("dc_from_dlpack_unversioned", (tensor, stream), Taken::Unversioned, false) }
+}
+
+/// `dc_from_dlpack_copy` for an unversioned tensor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dc_from_dlpack_unversioned_copy(
+    tensor: *mut DLManagedTensor,
+    stream: *mut c_void,
+) -> dc_array {
+    let name = "dc_from_dlpack_unversioned_copy";
+    // SAFETY: as for `dc_from_dlpack_copy`.
+    unsafe { importing(name, (tensor, stream), Taken::Unversioned, true) }
+}
+
+/// The frame of an import, by the pointer rule. Unless it is a copy, the elements stay unchanged until
+/// the deleter runs.
+unsafe fn importing<T>(
+    name: &'static str,
+    (tensor, stream): (*mut T, *mut c_void),
+    take: fn(*mut T) -> Taken,
     copy: bool,
 ) -> dc_array {
-    // SAFETY: as for those two.
-    operation("dc_from_dlpack_unversioned", || unsafe {
+    // SAFETY: the caller's promise.
+    operation(name, || unsafe {
         argument::check(tensor, 1, "tensor")?;
-        Taken::Unversioned(tensor).array(stream, copy)
+        take(tensor).array(stream, copy)
     })
 }
 
@@ -105,16 +121,17 @@ pub unsafe extern "C" fn dc_to_dlpack_copy(
     unsafe { exporting("dc_to_dlpack_copy", (x, stream, tensor), export) }
 }
 
-/// `dc_to_dlpack_copy` for an unversioned tensor. It is always a copy, since it cannot be read-only.
+/// `dc_to_dlpack_copy` for an unversioned tensor. Such a tensor cannot be read-only, so it is never
+/// shared.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dc_to_dlpack_unversioned(
+pub unsafe extern "C" fn dc_to_dlpack_unversioned_copy(
     x: dc_array,
     stream: *mut c_void,
     tensor: *mut *mut DLManagedTensor,
 ) -> dc_status {
     let export = |x: &Array, stream| export::unversioned(x, x.lend_copy(stream)?);
     // SAFETY: the pointer rule.
-    unsafe { exporting("dc_to_dlpack_unversioned", (x, stream, tensor), export) }
+    unsafe { exporting("dc_to_dlpack_unversioned_copy", (x, stream, tensor), export) }
 }
 
 /// The frame of an export, by the pointer rule, which for a stream says that it is live.

@@ -24,7 +24,7 @@ operations! {
     dc_triu(x: dc_array, offset: i64) => x.get()?.triu(position(offset));
     /// A diagonal of each matrix.
     dc_diagonal(x: dc_array, offset: i64) => x.get()?.diagonal(position(offset));
-    /// For each vector along the last axis, the least square matrix that has it as a diagonal.
+    /// For each vector along the last axis, the smallest square matrix that has it as a diagonal.
     dc_diag_embed(x: dc_array, offset: i64) => x.get()?.diag_embed(position(offset));
     /// The lower triangle L of each matrix's Hermitian part, which is L times its adjoint.
     dc_cholesky(a: dc_array) => a.get()?.cholesky();

@@ -23,21 +23,21 @@ pub const DC_CONVOLVE_VALID: dc_convolve_mode = 2;
 operations! {
     /// The real FFT of a signal with Hermitian symmetry, which has length `len` on the last of `axes`.
     /// `x` holds its first len / 2 + 1 samples there.
-    unsafe dc_hfft(
+    unsafe dc_hfft_axes(
         x: dc_array, len: i64, axes: *const i64, n_axes: usize, lengths: *const i64,
         norm: dc_fft_norm
     ) => x.get()?.hfft(length(len, "len")?, fft_axes(axes, n_axes, lengths, norm)?);
-    /// The inverse of `dc_hfft`, from a real spectrum.
-    unsafe dc_ihfft(
+    /// The inverse of `dc_hfft_axes`, from a real spectrum.
+    unsafe dc_ihfft_axes(
         x: dc_array, axes: *const i64, n_axes: usize, lengths: *const i64, norm: dc_fft_norm
     ) => x.get()?.ihfft(fft_axes(axes, n_axes, lengths, norm)?);
     /// The discrete cosine transform of type `kind`, from 1 to 4, as by SciPy's `dctn`.
-    unsafe dc_dct(
+    unsafe dc_dct_axes(
         x: dc_array, kind: i32, axes: *const i64, n_axes: usize, lengths: *const i64,
         norm: dc_fft_norm
     ) => x.get()?.dct(dct(kind)?, fft_axes(axes, n_axes, lengths, norm)?);
-    /// The inverse of `dc_dct` with the same type and norm.
-    unsafe dc_idct(
+    /// The inverse of `dc_dct_axes` with the same type and norm.
+    unsafe dc_idct_axes(
         x: dc_array, kind: i32, axes: *const i64, n_axes: usize, lengths: *const i64,
         norm: dc_fft_norm
     ) => x.get()?.idct(dct(kind)?, fft_axes(axes, n_axes, lengths, norm)?);

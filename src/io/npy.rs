@@ -157,23 +157,27 @@ fn stored(code: &str) -> Result<Stored> {
     let refuse = |what| Err(error!(Type, "NumPy's type `{code}` cannot be loaded: {what}"));
     Ok(match code.trim_start_matches(['<', '>', '=', '|']) {
         "b1" | "?" | "bool" | "bool_" => Stored::Bool,
-        "i1" | "b" | "int8" => Stored::I8,
-        "i2" | "h" | "int16" => Stored::I16,
+        "i1" | "b" | "int8" | "byte" => Stored::I8,
+        "i2" | "h" | "int16" | "short" => Stored::I16,
         "i4" | "i" | "int32" | "intc" => Stored::I32,
-        "i8" | "q" | "int64" | "l" | "int" => Stored::I64,
-        "u1" | "B" | "uint8" => Stored::U8,
-        "u2" | "H" | "uint16" => Stored::U16,
-        "u4" | "I" | "uint32" => Stored::U32,
-        "u8" | "Q" | "uint64" | "L" | "uint" => Stored::U64,
+        "i8" | "q" | "int64" | "l" | "int" | "int_" | "long" | "longlong" | "p" | "n" | "intp" => {
+            Stored::I64
+        }
+        "u1" | "B" | "uint8" | "ubyte" => Stored::U8,
+        "u2" | "H" | "uint16" | "ushort" => Stored::U16,
+        "u4" | "I" | "uint32" | "uintc" => Stored::U32,
+        "u8" | "Q" | "uint64" | "L" | "uint" | "ulong" | "ulonglong" | "P" | "N" | "uintp" => {
+            Stored::U64
+        }
         "f2" | "e" | "float16" | "half" => Stored::F16,
         "f4" | "f" | "float32" | "single" => Stored::F32,
         "f8" | "d" | "float64" | "double" | "float" => Stored::F64,
-        "c8" | "F" | "complex64" => Stored::C64,
-        "c16" | "D" | "complex128" | "complex" => Stored::C128,
-        kind if kind.starts_with(['M', 'm']) => {
+        "c8" | "F" | "complex64" | "csingle" => Stored::C64,
+        "c16" | "D" | "complex128" | "complex" | "cdouble" => Stored::C128,
+        kind if kind.starts_with(['M', 'm']) || kind.contains("time") => {
             return refuse("these are dates or durations, so use astype('int64') first");
         }
-        kind if kind.starts_with('O') => {
+        kind if kind.starts_with(['O', 'o']) => {
             return refuse("these are pickled Python objects, so save each as an array");
         }
         _ => return refuse("use astype first"),

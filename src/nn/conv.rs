@@ -73,7 +73,8 @@ fn convolved(x: &Array, weight: &Array, sliding: &Sliding) -> Result<Array> {
         patches.reshape([rows, taps * inputs]).matmul(weight)
     } else if inputs == 1 {
         // Products of one channel are too thin for a matrix product.
-        (patches.reshape([rows, taps, groups, 1]) * grouped().squeeze(2).swap_axes(0, 1)).sum_axes(1)
+        (patches.reshape([rows, taps, groups, 1]) * grouped().squeeze(2).swap_axes(0, 1))
+            .sum_axes(1)
     } else {
         let patches = patches.reshape([rows, taps, groups, inputs]).permute([2, 0, 1, 3]);
         let weight = grouped().reshape([groups, taps * inputs, each]);

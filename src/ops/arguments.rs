@@ -1,5 +1,6 @@
-//! The forms in which operations take axes and lengths.
+//! The forms in which operations take axes, lengths and lists of arrays.
 
+use crate::array::Array;
 use crate::error::Result;
 use crate::shape::{self, Shape, Strides};
 
@@ -9,6 +10,31 @@ use crate::shape::{self, Shape, Strides};
 pub trait Integers: sealed::Integers {}
 
 impl<T: sealed::Integers> Integers for T {}
+
+/// A Rust array or a `Vec`, of arrays or of references to them. The trait is sealed.
+pub trait Arrays: sealed::Arrays {
+    /// The same collection, of owned arrays.
+    type Owned: AsMut<[Array]>;
+
+    #[doc(hidden)]
+    fn into_owned(self) -> Self::Owned;
+}
+
+impl<T: Into<Array>, const N: usize> Arrays for [T; N] {
+    type Owned = [Array; N];
+
+    fn into_owned(self) -> [Array; N] {
+        self.map(Into::into)
+    }
+}
+
+impl<T: Into<Array>> Arrays for Vec<T> {
+    type Owned = Vec<Array>;
+
+    fn into_owned(self) -> Vec<Array> {
+        self.into_iter().map(Into::into).collect()
+    }
+}
 
 /// The axes of a reduction: [`Integers`], or the same inside [`Keep`]. The trait is sealed.
 pub trait Axes: sealed::Axes {}
@@ -72,6 +98,12 @@ pub(super) mod sealed {
     pub trait Integers {
         fn into_list(self) -> Strides;
     }
+
+    pub trait Arrays {}
+
+    impl<T, const N: usize> Arrays for [T; N] {}
+
+    impl<T> Arrays for Vec<T> {}
 
     pub trait Axes {
         /// The axes, and whether they are kept.

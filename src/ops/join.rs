@@ -17,7 +17,7 @@ fn meeting(metas: &[&Meta]) -> Result<Meta> {
 
 impl Array {
     /// Joins arrays along `axis`, the only one in whose length they may differ. Their types promote.
-    /// For `[&a, &b]`, use [`concat_iter`](Self::concat_iter).
+    /// For borrowed arrays, write [`concat_iter`](Self::concat_iter)`([&a, &b], axis)`.
     ///
     /// ```
     /// use dualcast::*;
@@ -64,8 +64,8 @@ impl Array {
         Self::stack(&Vec::from_iter(arrays.into_iter().map(Into::into)), axis)
     }
 
-    /// Joins arrays of one shape along a new axis, which is `axis` in the result. For `[&a, &b]`, use
-    /// [`stack_iter`](Self::stack_iter).
+    /// Joins arrays of one shape along a new axis, which is `axis` in the result. For borrowed arrays,
+    /// write [`stack_iter`](Self::stack_iter)`([&a, &b], axis)`.
     ///
     /// ```
     /// use dualcast::*;

@@ -46,7 +46,7 @@ mod truth;
 mod view;
 mod window;
 
-pub use arguments::{Axes, Integers, Keep};
+pub use arguments::{Arrays, Axes, Integers, Keep};
 pub use at::At;
 pub use boundary::Boundary;
 pub use convolve::ConvolveMode;

@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::arguments::Integers;
+use super::arguments::{Arrays, Integers};
 use super::transfer::common_device;
 use crate::array::Array;
 use crate::dtype::{DType, Type};
@@ -101,15 +101,15 @@ impl Array {
     /// ```
     /// use dualcast::*;
     ///
-    /// let vectors = [Array::new([1, 2], [2]), Array::new([10, 20, 30], [3])];
-    /// let [x, y] = Array::meshgrid(vectors, MeshIndexing::Ij);
+    /// let (a, b) = (Array::new([1, 2], [2]), Array::new([10, 20, 30], [3]));
+    /// let [x, y] = Array::meshgrid([&a, &b], MeshIndexing::Ij);
     /// assert_eq!(x.shape()?, [2, 3]);
     /// assert_eq!((x + y).to_vec::<i64>()?, [11, 21, 31, 12, 22, 32]);
     /// # Ok::<(), Error>(())
     /// ```
     #[must_use]
     #[track_caller]
-    pub fn meshgrid<T: AsMut<[Self]>>(vectors: T, indexing: MeshIndexing) -> T {
+    pub fn meshgrid<T: Arrays>(vectors: T, indexing: MeshIndexing) -> T::Owned {
         let axis_of = |number: usize, count: usize| {
             if indexing == MeshIndexing::Xy && number < 2 && count > 1 {
                 1 - number
@@ -125,7 +125,7 @@ impl Array {
             }
             Ok(grid)
         };
-        spread("meshgrid", vectors, joint, |number, vector, grid| {
+        spread("meshgrid", vectors.into_owned(), joint, |number, vector, grid| {
             let (axis, mut line): (_, Shape) =
                 (axis_of(number, grid.len()), smallvec![1; grid.len()]);
             line[axis] = grid[axis];
@@ -146,11 +146,11 @@ impl Array {
     /// ```
     #[must_use]
     #[track_caller]
-    pub fn broadcast_arrays<T: AsMut<[Self]>>(arrays: T) -> T {
+    pub fn broadcast_arrays<T: Arrays>(arrays: T) -> T::Owned {
         let joint = |metas: &[&Meta]| {
             metas.iter().try_fold(Shape::new(), |joint, meta| shape::broadcast(&joint, &meta.shape))
         };
-        spread("broadcast_arrays", arrays, joint, |_, array, _| array.clone())
+        spread("broadcast_arrays", arrays.into_owned(), joint, |_, array, _| array.clone())
     }
 
     /// Makes `count` copies along a new axis at `copies`, and merges that with its neighbour `axis`.

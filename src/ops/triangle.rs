@@ -105,7 +105,7 @@ impl Array {
         })
     }
 
-    /// For each vector along the last axis, the least square matrix that has it as a
+    /// For each vector along the last axis, the smallest square matrix that has it as a
     /// [diagonal](Self::diagonal), and zeros elsewhere.
     #[track_caller]
     pub fn diag_embed(&self, offset: isize) -> Self {

@@ -230,10 +230,22 @@ fn every_header_that_numpy_reads_is_loaded_or_its_type_is_named() {
             assert_alike(&npy_of(code, shape).unwrap(), &real(), 0.0);
         }
     }
-    for (code, cause) in
-        [("<M8[ns]", "dates"), ("<m8[D]", "durations"), ("|O", "objects"), ("|O8", "objects")]
-    {
-        assert_refused(npy_of(code, "(6,)"), ErrorKind::Type, cause);
+    for (code, shape, dtype) in [
+        ("intp", "(6,)", DType::I64),
+        ("short", "(24,)", DType::I64),
+        ("cdouble", "(3,)", DType::C128),
+    ] {
+        assert_eq!(npy_of(code, shape).unwrap().dtype().unwrap(), dtype);
+    }
+    for (codes, cause) in [
+        (["<M8[ns]", "datetime64[s]"], "dates"),
+        (["<m8[D]", "timedelta64[D]"], "durations"),
+        (["|O", "|O8"], "objects"),
+        (["object", "object_"], "objects"),
+    ] {
+        for code in codes {
+            assert_refused(npy_of(code, "(6,)"), ErrorKind::Type, cause);
+        }
     }
 }
 

@@ -139,6 +139,24 @@ fn an_export_is_read_only_and_outlives_its_handle() {
 }
 
 #[test]
+fn a_write_to_a_copying_export_leaves_the_array_as_it_was() {
+    let x = operation("dc_test", || Ok(Array::new([1.0, 2.0], [2])));
+    let (mut versioned, mut unversioned) = (null_mut(), null_mut());
+    // SAFETY: the pointers are to locals, and each tensor has two f64s until it is deleted.
+    unsafe {
+        assert_eq!(dc_to_dlpack_copy(x, null_mut(), &mut versioned), DC_OK);
+        assert_eq!(dc_to_dlpack_unversioned_copy(x, null_mut(), &mut unversioned), DC_OK);
+        assert_eq!((*versioned).flags, IS_COPIED);
+        for data in [(*versioned).tensor.data, (*unversioned).tensor.data] {
+            assert_eq!(data.cast::<[f64; 2]>().replace([0.0; 2]), [1.0, 2.0]);
+        }
+        (*versioned).deleter.unwrap()(versioned);
+        (*unversioned).deleter.unwrap()(unversioned);
+    }
+    assert_eq!(x.get().unwrap().to_vec::<f64>().unwrap(), [1.0, 2.0]);
+}
+
+#[test]
 fn every_type_goes_out_and_comes_back() {
     for dtype in [DType::F32, DType::F64, DType::C64, DType::C128, DType::I64, DType::Bool] {
         let own = Array::arange(3, dtype, &Device::cpu());

@@ -150,8 +150,10 @@ static void an_array_goes_out_and_comes_back_by_dlpack(void) {
     EQUALS(dc_from_dlpack(tensor, stream), -1, -2);
     OK(dc_to_dlpack_copy(x, stream, &tensor));
     EQUALS(dc_from_dlpack(tensor, stream), -1, -2);
-    OK(dc_to_dlpack_unversioned(x, stream, &unversioned));
-    EQUALS(dc_from_dlpack_unversioned(unversioned, stream, false), -1, -2);
+    OK(dc_to_dlpack_unversioned_copy(x, stream, &unversioned));
+    EQUALS(dc_from_dlpack_unversioned(unversioned, stream), -1, -2);
+    OK(dc_to_dlpack_unversioned_copy(x, stream, &unversioned));
+    EQUALS(dc_from_dlpack_unversioned_copy(unversioned, stream), -1, -2);
     OK(dc_to_dlpack(x, NULL, &tensor));
     OK(dc_free(x));
     EQUALS(dc_from_dlpack_copy(tensor, NULL), -1, -2);

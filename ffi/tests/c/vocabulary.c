@@ -80,12 +80,12 @@ static void elements_are_repeated_and_rearranged(void) {
 
 static void relatives_of_the_fft_give_their_sums(void) {
     dc_array v = VECTOR(1, 2, 3), kernel = VECTOR(1, 2), window = VECTOR(1, 1);
-    EQUALS(dc_hfft(v, 4, DC_INTS(0), NULL, DC_NORM_BACKWARD), 8, -2, 0, -2);
-    EQUALS(dc_re(dc_ihfft(VECTOR(8, -2, 0, -2), DC_INTS(0), NULL, DC_NORM_BACKWARD)), 1, 2, 3);
-    EQUALS(dc_dct(v, 1, DC_INTS(0), NULL, DC_NORM_BACKWARD), 8, -2, 0);
-    EQUALS(dc_dct(v, 2, DC_INTS(0), NULL, DC_NORM_BACKWARD), 12, -2 * sqrt(3), 0);
-    EQUALS(dc_idct(VECTOR(2, -sqrt(3) / 3, 0), 2, DC_INTS(0), NULL, DC_NORM_FORWARD), 1, 2, 3);
-    CARRIES(dc_dct(v, 5, DC_INTS(0), NULL, DC_NORM_ORTHO), DC_ERROR_ARGUMENT, "type of DCT");
+    EQUALS(dc_hfft_axes(v, 4, DC_INTS(0), NULL, DC_NORM_BACKWARD), 8, -2, 0, -2);
+    EQUALS(dc_re(dc_ihfft_axes(VECTOR(8, -2, 0, -2), DC_INTS(0), NULL, DC_NORM_BACKWARD)), 1, 2, 3);
+    EQUALS(dc_dct_axes(v, 1, DC_INTS(0), NULL, DC_NORM_BACKWARD), 8, -2, 0);
+    EQUALS(dc_dct_axes(v, 2, DC_INTS(0), NULL, DC_NORM_BACKWARD), 12, -2 * sqrt(3), 0);
+    EQUALS(dc_idct_axes(VECTOR(2, -sqrt(3) / 3, 0), 2, DC_INTS(0), NULL, DC_NORM_FORWARD), 1, 2, 3);
+    CARRIES(dc_dct_axes(v, 5, DC_INTS(0), NULL, DC_NORM_ORTHO), DC_ERROR_ARGUMENT, "type of DCT");
     EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_CONVOLVE_FULL), 1, 4, 7, 6);
     EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_CONVOLVE_SAME), 1, 4, 7);
     EQUALS(dc_fft_convolve(v, kernel, DC_INTS(0), DC_CONVOLVE_VALID), 4, 7);

@@ -54,7 +54,7 @@ fn arrays_are_taken_apart_broadcast_and_filled_in_their_own_types() -> Result<()
     let [same, spread] = Array::broadcast_arrays([x.clone(), array([0.5, 1.5], [2, 1])]);
     assert_alike(&same, &x, 0.0);
     assert_alike(&spread, &array([0.5, 0.5, 0.5, 1.5, 1.5, 1.5], [2, 3]), 0.0);
-    let [_, number] = Array::broadcast_arrays([x.clone(), Array::scalar(2)]);
+    let [_, number] = Array::broadcast_arrays([&x, &Array::scalar(2)]);
     assert_alike(&(number * &x), &(&x + &x), 0.0);
     assert_alike(&x.full_like(7.9), &integers([7; 6], [2, 3]), 0.0);
     assert_eq!(x.full_like(1).device()?, device());

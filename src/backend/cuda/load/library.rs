@@ -124,11 +124,7 @@ impl Toolkits {
         symbol: &'a str,
         number: impl Fn(i32) -> i32,
     ) -> Search<'a> {
-        let file = |major| match (cfg!(windows), stem) {
-            (true, "nvrtc") => format!("nvrtc64_{}0_0.dll", number(major)),
-            (true, _) => format!("{stem}64_{}.dll", number(major)),
-            (false, _) => format!("lib{stem}.so.{}", number(major)),
-        };
+        let file = |major| file_name(stem, number(major), cfg!(windows));
         // Those that are too new are tried last, so that the error can name them.
         let mut files: Vec<String> = (12..=self.0).rev().map(file).collect();
         files.push(format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}"));
@@ -172,5 +168,25 @@ impl Toolkits {
             self.admit(version, version[0] + lag)?;
             make(library)
         })
+    }
+}
+
+fn file_name(stem: &str, number: i32, is_windows: bool) -> String {
+    match (is_windows, stem) {
+        (true, "nvrtc") => format!("nvrtc64_{number}0_0.dll"),
+        (true, _) => format!("{stem}64_{number}.dll"),
+        (false, _) => format!("lib{stem}.so.{number}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::file_name;
+
+    #[test]
+    fn windows_has_the_names_that_the_toolkits_install() {
+        assert_eq!(file_name("nvrtc", 12, true), "nvrtc64_120_0.dll");
+        assert_eq!(file_name("nvrtc", 13, true), "nvrtc64_130_0.dll");
+        assert_eq!(file_name("cufft", 11, true), "cufft64_11.dll");
     }
 }
