@@ -72,8 +72,8 @@ struct Trace<Y> {
     /// For each of the graph's inputs, whether the graph uses it.
     is_used: Vec<bool>,
     opaque: Vec<Arc<dyn OpaqueFunction>>,
-    /// Made by the first call that runs it.
     communicates: bool,
+    /// Made by the first call that runs it.
     prepared: std::sync::OnceLock<Arc<Prepared>>,
 }
 
@@ -134,8 +134,10 @@ impl<X: Tree, Y: Tree> Compiled<'_, X, Y> {
             }
             let (structure, leaves) = Structure::of(x);
             let trace = self.trace(x, structure, &leaves)?;
-            let inputs = leaves.iter().chain(&trace.traced.captured).map(Array::node);
-            let inputs: SmallVec<[&Node; 8]> = inputs.collect::<Result<_>>()?;
+            let mut inputs = SmallVec::<[&Node; 8]>::new();
+            for input in leaves.iter().chain(&trace.traced.captured) {
+                inputs.push(input.node()?);
+            }
             let is_part = trace.communicates
                 && (collectives::depth() > 0 || captures::is_in_opaque_function());
             if is_part || !unasked::may_start(inputs.iter().copied()) {

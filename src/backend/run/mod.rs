@@ -115,9 +115,8 @@ impl Prepared {
             self.plan.bases.iter().max_by_key(|base| (base.device != DeviceId::Cpu, base.bytes));
         let device = largest.map_or(DeviceId::Cpu, |base| base.device);
         let attempt = || {
-            let mut buffers: Buffers<'_> = inputs.iter().map(|&x| Some(Cow::Borrowed(x))).collect();
-            buffers.resize(self.plan.bases.len(), None);
-            self.attempt(buffers, opaque, None)
+            let given = |base: usize| inputs.get(base).map(|&buffer| Cow::Borrowed(buffer));
+            self.attempt((0..self.plan.bases.len()).map(given).collect(), opaque, None)
         };
         if self.communicates {
             return attempt();
@@ -202,11 +201,11 @@ impl Prepared {
             own.releases.iter().for_each(|&base| buffers[base] = None);
         }
         // No segment writes an empty output.
-        let output = |&base: &usize| {
+        for &base in outputs {
             fill(&mut buffers[base], base)?;
-            Ok(buffers[base].as_deref().expect("it was just filled").clone())
-        };
-        outputs.iter().map(output).collect()
+        }
+        let output = |&base: &usize| buffers[base].as_deref().expect("it was just filled").clone();
+        Ok(outputs.iter().map(output).collect())
     }
 
     fn copy(&self, frame: Frame<'_>, from: SlotId, to: SlotId) -> Result<()> {

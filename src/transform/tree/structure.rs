@@ -101,7 +101,7 @@ impl fmt::Debug for Visitor {
 }
 
 #[derive(PartialEq)]
-pub(crate) struct Structure(SmallVec<[Token; 8]>);
+pub(crate) struct Structure(Vec<Token>);
 
 #[derive(PartialEq)]
 enum Token {
@@ -136,8 +136,11 @@ impl PartialEq for dyn Constant {
 
 impl Structure {
     pub fn of(tree: &impl Tree) -> (Self, Leaves) {
-        let mut visitor =
-            Visitor { structure: Self(SmallVec::new()), leaves: Leaves::new(), is_frozen: false };
+        let mut visitor = Visitor {
+            structure: Self(Vec::with_capacity(16)),
+            leaves: Leaves::new(),
+            is_frozen: false,
+        };
         tree.visit(&mut visitor);
         (visitor.structure, visitor.leaves)
     }
