@@ -103,7 +103,7 @@ fn a_kernel_matrix_times_a_few_columns_is_summed_where_it_is_computed() {
 #[test]
 fn a_few_rows_times_a_kernel_matrix_compute_it_once() {
     let (rates, times) = (noise(1, [300, 1], F64), noise(2, [200], F64));
-    assert_passes(1, [&[3, 300]], |[weights]| weights.matmul((&rates * &times).sin()).abs2().sum());
+    assert_passes(1, [&[3, 300]], |[weights]| weights.matmul((&rates * &times).exp()).abs2().sum());
     assert_passes(3, [&[300, 3]], |[x]| x.matmul(x.transpose()).exp().sum());
 }
 
