@@ -74,8 +74,8 @@ impl Fuser {
         request.domain.len() < rank
     }
 
-    /// The same work over `domain`, if one of its axes is one of those with a short axis folded in, as
-    /// the indices of a mesh's corners are in a scatter.
+    /// The same work over `domain`, if the request's domain is that with a short axis folded into one
+    /// of its axes. A scatter by the corners of a mesh's cells has such a domain.
     pub(super) fn unfolded(&mut self, request: &Request, domain: &[usize]) -> Option<Request> {
         let axis = request.domain.iter().zip(domain).position(|(own, other)| own != other)?;
         let (len, mut apart) = (request.domain[axis] / domain[axis], Shape::from(domain));
